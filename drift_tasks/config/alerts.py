@@ -1,0 +1,39 @@
+"""When people are told, and how."""
+
+from pydantic import Field
+
+from drift_tasks.config.base import Names, Settings
+
+
+class Email(Settings):
+    to: Names
+    conn_id: str = "smtp_default"
+
+
+class Slack(Settings):
+    conn_id: str = "slack_default"
+    """A Slack incoming-webhook connection."""
+
+
+class Webhook(Settings):
+    conn_id: str
+    """An HTTP connection. The findings are posted to it as JSON."""
+    endpoint: str = ""
+
+
+class Alerts(Settings):
+    after: int = Field(default=1, ge=1)
+    """Open an incident only after this many alerting chunks in a row."""
+    remind_every: int | None = Field(default=None, ge=1)
+    """Remind people of an open incident every so many chunks."""
+    mute: Names = []
+    """Columns that are measured but never notified."""
+    email: Email | None = None
+    slack: Slack | None = None
+    webhook: Webhook | None = None
+    fail_on_drift: bool = False
+    """Fail the alert task when the run finds drift, as a gate for the tasks after it."""
+    asset: str | None = None
+    """The Airflow asset that gets an event when drift begins."""
+    on_backfill: bool = False
+    """Let backfills notify, gate and emit the asset event too."""

@@ -1,0 +1,43 @@
+"""What all settings share: they are immutable, and unknown keys are refused with the nearest right name."""
+
+from typing import Annotated, Any
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+
+from drift_tasks.errors import suggestion
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(
+        extra="allow",  # refused below, where the right names are known
+        frozen=True,
+        coerce_numbers_to_str=True,
+        hide_input_in_errors=True,  # the input may be a URL with a password
+        use_attribute_docstrings=True,
+        json_schema_extra={"additionalProperties": False},
+    )
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _refuse_unknown_keys(cls, data: Any, validate: Any) -> Any:
+        unknown = [key for key in data if key not in cls.model_fields] if isinstance(data, dict) else []
+        if not unknown:
+            return validate(data)
+        problems = [f"unknown key {key!r}.{suggestion(str(key), cls.model_fields)}" for key in unknown]
+        try:
+            validate({key: value for key, value in data.items() if key not in unknown})
+        except ValidationError as error:
+            problems += problems_in(error)
+        raise ValueError("\n".join(problems))
+
+
+def problems_in(error: ValidationError) -> list[str]:
+    """One line for each problem, led by the key it is under."""
+    problems = []
+    for item in error.errors():
+        place = ".".join(str(part) for part in item["loc"])
+        for line in item["msg"].removeprefix("Value error, ").splitlines():
+            problems.append(f"{place}: {line}" if place else line)
+    return problems

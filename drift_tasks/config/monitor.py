@@ -1,0 +1,190 @@
+"""The monitor: every key of a YAML file."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+
+from drift_tasks.config.alerts import Alerts
+from drift_tasks.config.base import Names, Settings, problems_in
+from drift_tasks.config.parts import Chunking, Labels, MetricEntry, Reference, Threshold
+from drift_tasks.config.periods import Period, Window, to_utc
+from drift_tasks.config.source import Source
+from drift_tasks.config.yaml_file import read_yaml
+from drift_tasks.errors import ConfigError
+
+if TYPE_CHECKING:
+    from drift_tasks.engine.baseline import Baseline
+
+SCHEDULE_PERIODS: dict[str, Period] = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
+
+
+def _as_label(value: Any) -> Any:
+    """A class as the engine spells it: 1.0 and 1 are "1", and True is "true"."""
+    if isinstance(value, bool):
+        return str(value).lower()
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+Label = Annotated[str, BeforeValidator(_as_label, json_schema_input_type=str | float | bool)]
+
+
+class Monitor(Settings):
+    """What to watch. A scheduled monitor needs name, source, timestamp and reference; in Python all are optional."""
+
+    name: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=100)
+    source: Source | None = None
+    timestamp: str | None = None
+    """The column that says when each row was scored."""
+    timestamp_format: str | None = None
+    """A strptime pattern such as %d/%m/%Y, or epoch_s, epoch_ms, epoch_us or epoch_ns."""
+    timezone: str = "UTC"
+    reference: Reference | None = None
+    schedule: str = "daily"
+    """hourly, daily, weekly, monthly or a cron line."""
+    chunk: Chunking | None = None
+    """Default: the schedule's period."""
+    features: Names | None = None
+    """Default: every column with no other role."""
+    ignore: Names = []
+    """Columns that are not features."""
+    categorical: Names = []
+    continuous: Names = []
+    prediction: str | None = None
+    score: str | dict[Label, str] | None = None
+    """The probability of the positive class, or {class: column} for a multiclass model."""
+    target: str | None = None
+    problem: Literal["binary", "multiclass", "regression"] | None = None
+    """Default: inferred from the score, the prediction and the target."""
+    positive_label: Label | None = None
+    labels: Labels | None = None
+    segments: Names = []
+    """Columns for each of whose values every metric is computed again."""
+    metrics: list[MetricEntry] | None = Field(default=None, min_length=1)
+    threshold: Threshold = "calibrated"
+    false_alarm_rate: float = Field(default=0.01, gt=0, le=0.5)
+    """The share of runs that may alert when nothing changed."""
+    min_effect: float = Field(default=0.05, ge=0)
+    """Changes smaller than this, in standard deviations or their equivalent, never alert."""
+    alerts: Alerts = Alerts()
+
+    def __init__(self, /, **settings: Any) -> None:
+        try:
+            super().__init__(**settings)
+        except ValidationError as error:
+            raise ConfigError(*problems_in(error)) from None
+
+    # Without this mark pydantic would route all validation through __init__ and lose the file's folder.
+    __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
+
+    @classmethod
+    def from_yaml(cls, path: str | PathLike[str]) -> "Monitor":
+        file = Path(path)
+        try:
+            return cls.model_validate(read_yaml(file), context={"folder": file.absolute().parent})
+        except ValidationError as error:
+            raise ConfigError(*(f"{file.name}: {problem}" for problem in problems_in(error))) from None
+
+    def fit(self, reference: Any) -> "Baseline":
+        """Learn what is normal from a pandas frame, or from anything that offers an Arrow stream."""
+        from drift_tasks.engine.fitting import fit
+
+        return fit(self, reference)
+
+    @field_validator("timezone")
+    @classmethod
+    def _check_timezone(cls, name: str) -> str:
+        try:
+            ZoneInfo(name)
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Berlin") from None
+        return name
+
+    @field_validator("schedule")
+    @classmethod
+    def _check_schedule(cls, schedule: str) -> str:
+        if (word := schedule.lower().removeprefix("@")) in SCHEDULE_PERIODS:
+            return word
+        from croniter import croniter
+
+        if len(schedule.split()) != 5 or not croniter.is_valid(schedule):
+            raise ValueError(f"{schedule!r} is not {', '.join(SCHEDULE_PERIODS)} or a cron line")
+        return schedule
+
+    @model_validator(mode="after")
+    def _check_together(self) -> "Monitor":
+        problems = [f"{name!r} is categorical and continuous" for name in self.categorical if name in self.continuous]
+        if self.chunking.period and not self.timestamp:
+            problems.append("chunks by period need a timestamp column")
+        if self.labels and not self.target:
+            problems.append("labels needs target, the name of the label column")
+        if self.by_weekday and self.chunking.period not in ("hour", "day"):
+            problems.append("reference.by_weekday needs chunks of a day or an hour")
+        if problems:
+            raise ValueError("\n".join(problems))
+        return self
+
+    def require_pipeline_settings(self) -> None:
+        """Refuse a monitor that can only be used on frames in Python."""
+        missing = [key for key in ("name", "source", "timestamp", "reference") if getattr(self, key) is None]
+        problems = [f"{key} is required" for key in missing]
+        if self.reference and not (self.reference.start or self.reference.rolling or self.reference.source):
+            problems.append("reference needs start and end, rolling, or a source of its own")
+        if problems:
+            raise ConfigError(*problems)
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.timezone)
+
+    @property
+    def by_weekday(self) -> bool:
+        return self.reference is not None and self.reference.by_weekday
+
+    @property
+    def chunking(self) -> Chunking:
+        """The chunking in force. Under a cron line, the default is one chunk for each window."""
+        if self.chunk:
+            return self.chunk
+        if not self.timestamp:
+            return Chunking(count=10)
+        period = SCHEDULE_PERIODS.get(self.schedule)
+        return Chunking(period=period) if period else Chunking(count=1)
+
+    @property
+    def reference_window(self) -> Window | None:
+        if self.reference and self.reference.start and self.reference.end:
+            return Window(to_utc(self.reference.start, self.zone), to_utc(self.reference.end, self.zone))
+        return None
+
+    @property
+    def score_columns(self) -> list[str]:
+        return list(self.score.values()) if isinstance(self.score, Mapping) else [self.score] if self.score else []
+
+    @property
+    def role_columns(self) -> list[str]:
+        """The columns that are not features unless `features` lists them."""
+        keys = self.labels.key if self.labels else []
+        named = [self.timestamp, self.prediction, *self.score_columns, self.target, *self.segments, *keys]
+        return list(dict.fromkeys(name for name in named if name))
+
+    def fit_settings(self) -> dict[str, Any]:
+        """The settings that shape a baseline, as JSON. They hold no source, and so no secret."""
+        settings = self.model_dump(
+            mode="json", exclude_defaults=True, exclude={"name", "source", "labels", "alerts", "reference"}
+        )
+        if self.reference:
+            settings["reference"] = self.reference.model_dump(mode="json", exclude_defaults=True, exclude={"source"})
+        return settings
+
+    @property
+    def settings_hash(self) -> str:
+        """Changes when the baseline has to be fitted again."""
+        sources = [self.source, self.reference and self.reference.source, self.labels and self.labels.source]
+        described = [self.fit_settings(), [source and source.identity() for source in sources]]
+        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:16]

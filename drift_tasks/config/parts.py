@@ -1,0 +1,133 @@
+"""The nested settings of a monitor."""
+
+import re
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_serializer, model_validator
+
+from drift_tasks.config.base import Names, Settings
+from drift_tasks.config.periods import Period
+from drift_tasks.config.source import Source
+
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+
+
+def _parse_duration(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value
+    if match := re.fullmatch(r"(\d+)\s*([hdw])[a-z]*", str(value).strip().lower()):
+        return timedelta(**{_UNITS[match[2]]: int(match[1])})
+    raise ValueError("write a duration such as 12h, 30d or 4w")
+
+
+Duration = Annotated[timedelta, BeforeValidator(_parse_duration, json_schema_input_type=str)]
+Moment = Annotated[datetime | date, Field(union_mode="left_to_right")]
+
+
+class Reference(Settings):
+    """The data that counts as normal: a fixed span, or the periods just before each window."""
+
+    start: Moment | None = None
+    end: Moment | None = None
+    """Excluded."""
+    rolling: int | None = Field(default=None, ge=2, le=1000)
+    """Compare each window with this many scheduled periods before it."""
+    by_weekday: bool = False
+    """Compare a Monday with the reference's Mondays only, and so on."""
+    source: Source | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "Reference":
+        if self.rolling and (self.start or self.end or self.source):
+            raise ValueError("a rolling reference takes no start, end or source")
+        if (self.start is None) != (self.end is None):
+            raise ValueError("give both start and end")
+        if self.start and self.end and self.start.isoformat() >= self.end.isoformat():
+            raise ValueError("end must be later than start (end is excluded)")
+        return self
+
+
+class Chunking(Settings):
+    """How rows are cut into chunks: by calendar period, by size or by count."""
+
+    period: Period | None = None
+    size: int | None = Field(default=None, ge=1)
+    count: int | None = Field(default=None, ge=1)
+    remainder: Literal["keep", "append", "drop"] = "keep"
+    """What becomes of the rows left over after the last full chunk of `size`."""
+
+    @model_validator(mode="after")
+    def _check(self) -> "Chunking":
+        if [self.period, self.size, self.count].count(None) != 2:
+            raise ValueError("give exactly one of period, size and count")
+        return self
+
+
+class Labels(Settings):
+    """Targets that arrive later, in a source of their own."""
+
+    source: Source
+    key: Names
+    """The column, or columns, that both sources share."""
+    lookback: Duration = timedelta(days=30)
+    """How far back each run rescores the metrics that need targets."""
+    timestamp: str | None = None
+    """When each label arrived. Of two labels with one key, the later wins."""
+
+
+class Limits(Settings):
+    """A constant threshold."""
+
+    lower: float | None = None
+    upper: float | None = None
+
+    @model_validator(mode="after")
+    def _check(self) -> "Limits":
+        if self.lower is None and self.upper is None:
+            raise ValueError("give lower, upper or both")
+        if self.lower is not None and self.upper is not None and self.lower > self.upper:
+            raise ValueError("lower is above upper")
+        return self
+
+
+def _parse_threshold(value: Any) -> Any:
+    # Checked here because a union would report one failure for each of its members.
+    if isinstance(value, dict):
+        return Limits.model_validate(value)
+    if isinstance(value, Limits) or value in ("calibrated", "std"):
+        return value
+    raise ValueError("write calibrated, std or {lower: …, upper: …}")
+
+
+Threshold = Annotated[Literal["calibrated", "std"] | Limits, BeforeValidator(_parse_threshold)]
+
+
+class MetricChoice(Settings):
+    """One entry of `metrics`: a name, or `{name: {option: value}}`. In Python, a function or class may be the name."""
+
+    metric: str | Callable[..., Any]
+    threshold: Threshold | None = None
+    columns: Names | None = None
+    options: dict[str, Any] = {}
+
+    @field_serializer("metric")
+    def _as_import_path(self, metric: Any) -> str:
+        return metric if isinstance(metric, str) else f"{metric.__module__}:{metric.__qualname__}"
+
+
+def _parse_metric(entry: Any) -> Any:
+    if isinstance(entry, MetricChoice) or (isinstance(entry, dict) and "metric" in entry):
+        return entry
+    if not isinstance(entry, dict):
+        return {"metric": entry}
+    if len(entry) != 1 or not isinstance(next(iter(entry.values())) or {}, dict):
+        raise ValueError("write a metric as its name, or as {name: {option: value}}")
+    [(metric, given)] = entry.items()
+    options = dict(given or {})
+    shared = {key: options.pop(key) for key in ("threshold", "columns") if key in options}
+    return {"metric": metric, "options": options, **shared}
+
+
+MetricEntry = Annotated[MetricChoice, BeforeValidator(_parse_metric, json_schema_input_type=str | dict[str, Any])]

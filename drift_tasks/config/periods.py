@@ -1,0 +1,53 @@
+"""Calendar periods in a time zone. Every moment passed in or out is aware, and those returned are in UTC."""
+
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta, timezone
+from typing import Literal
+from zoneinfo import ZoneInfo
+
+Period = Literal["hour", "day", "week", "month", "quarter", "year"]
+
+USUAL_LENGTH: dict[Period, timedelta] = {
+    "hour": timedelta(hours=1),
+    "day": timedelta(days=1),
+    "week": timedelta(days=7),
+    "month": timedelta(days=30),
+    "quarter": timedelta(days=91),
+    "year": timedelta(days=365),
+}
+_MONTHS = {"month": 1, "quarter": 3, "year": 12}
+
+
+@dataclass(frozen=True, order=True)
+class Window:
+    """A span of time that includes its start and excludes its end."""
+
+    start: datetime
+    end: datetime
+
+
+def to_utc(moment: date | datetime, zone: ZoneInfo) -> datetime:
+    """A date means its local midnight, and a time without an offset means local time."""
+    if not isinstance(moment, datetime):
+        moment = datetime.combine(moment, time())
+    aware = moment if moment.tzinfo else moment.replace(tzinfo=zone)
+    return datetime.fromtimestamp(0, timezone.utc) + (aware - datetime.fromtimestamp(0, timezone.utc))
+
+
+def period_start(moment: datetime, period: Period, zone: ZoneInfo) -> datetime:
+    """The start of the period that holds the moment. Weeks start on Monday."""
+    local = to_utc(moment, zone).astimezone(zone)
+    if period == "hour":
+        return to_utc(local.replace(minute=0, second=0, microsecond=0), zone)
+    day = local.date()
+    if period == "week":
+        day -= timedelta(days=day.weekday())
+    elif period in _MONTHS:
+        day = day.replace(month=day.month - (day.month - 1) % _MONTHS[period], day=1)
+    return to_utc(day, zone)
+
+
+def period_end(moment: datetime, period: Period, zone: ZoneInfo) -> datetime:
+    """The end of the period that holds the moment."""
+    # One and a half usual lengths land in the next period, whatever the month or the clock change.
+    return period_start(period_start(moment, period, zone) + USUAL_LENGTH[period] * 1.5, period, zone)

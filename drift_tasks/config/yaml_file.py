@@ -1,0 +1,63 @@
+"""Reads a monitor's YAML file."""
+
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from drift_tasks.errors import ConfigError
+
+MAX_BYTES = 1_000_000
+MAX_VALUES = 100_000
+
+
+class _Loader(yaml.CSafeLoader):
+    """Keeps a column called `no` or `on` as text, and refuses a key given twice instead of keeping the last."""
+
+    def construct_yaml_bool(self, node: yaml.ScalarNode) -> Any:
+        return {"true": True, "false": False}.get(node.value.lower(), node.value)
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> Any:
+        seen = set()
+        for key, _ in node.value:
+            if str(key.value) in seen:
+                raise yaml.MarkedYAMLError(problem=f"{key.value!r} is given twice", problem_mark=key.start_mark)
+            seen.add(str(key.value))
+        return super().construct_mapping(node, deep)
+
+
+_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_yaml_bool)
+
+
+def read_yaml(file: Path) -> dict[str, Any]:
+    try:
+        if file.stat().st_size > MAX_BYTES:
+            raise ConfigError(f"{file.name} is larger than the limit of {MAX_BYTES:,} bytes for a monitor")
+        settings = yaml.load(file.read_bytes(), _Loader)
+    except OSError as error:
+        raise ConfigError(f"cannot read {file}: {error.strerror}") from None
+    except yaml.MarkedYAMLError as error:
+        # The parser's own message quotes the line, which may hold a password.
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ConfigError(f"{file.name}{line}: {error.problem}") from None
+    except yaml.YAMLError:
+        raise ConfigError(f"{file.name} is not UTF-8 or UTF-16 text") from None
+    except ConfigError:
+        raise
+    except ValueError as error:  # such as the date 2026-02-30
+        raise ConfigError(f"{file.name}: {error}") from None
+    if not isinstance(settings, dict):
+        raise ConfigError(f"{file.name} must hold keys such as name, source, timestamp and reference")
+    _refuse_endless_aliases(settings, file)
+    return settings
+
+
+def _refuse_endless_aliases(settings: dict[str, Any], file: Path) -> None:
+    pending: list[Any] = [settings]
+    for _ in range(MAX_VALUES):
+        if not pending:
+            return
+        value = pending.pop()
+        if isinstance(value, dict | list):
+            pending.extend(value.values() if isinstance(value, dict) else value)
+    raise ConfigError(f"{file.name} holds more than the limit of {MAX_VALUES:,} values")

@@ -1,0 +1,50 @@
+"""The rows that the engine reads: a table in memory, or anything that can hand out columns and parts."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any, Protocol, runtime_checkable
+
+import pyarrow as pa
+
+from drift_tasks.errors import DataError
+
+
+@runtime_checkable
+class Dataset(Protocol):
+    """Rows too many to hold at once. Both methods keep one row order, and may be called from several threads."""
+
+    @property
+    def schema(self) -> pa.Schema: ...
+
+    @property
+    def num_rows(self) -> int: ...
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        """One whole column."""
+
+    def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """These columns, some thousands of rows at a time."""
+
+
+def as_rows(data: Any) -> pa.Table | Dataset:
+    if isinstance(data, pa.Table | Dataset):
+        return data
+    if hasattr(data, "iloc"):
+        return _from_pandas(data)
+    if hasattr(data, "__arrow_c_stream__"):
+        return pa.table(data)
+    raise DataError(f"expected a pandas frame or an object that offers an Arrow stream, not {type(data).__name__}")
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index()  # a named index is often the timestamp
+    return pa.Table.from_arrays([_to_arrow(column) for _, column in frame.items()], [str(name) for name in frame])
+
+
+def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    if str(column.dtype) == "float64":
+        return pa.array(column.to_numpy())  # no copy: the engine takes NaN as missing
+    try:
+        return pa.array(column)
+    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Python objects of mixed types
+        return pa.array(column.astype("string"))

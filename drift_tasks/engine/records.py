@@ -1,0 +1,47 @@
+"""The shapes of what the engine returns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+_MOMENT = pa.timestamp("us", "UTC")
+
+# One row for each segment, chunk, metric and feature. Absent numbers are null, never NaN; absent text is "".
+MEASUREMENT = pa.schema(
+    {
+        "monitor": pa.string(),
+        "segment": pa.string(),
+        "chunk_index": pa.int64(),
+        "chunk_start": _MOMENT,  # null without a timestamp column
+        "chunk_end": _MOMENT,  # a period's excluded end, or the last timestamp of a chunk cut by size or count
+        "n_rows": pa.int64(),
+        "metric": pa.string(),
+        "feature": pa.string(),
+        "value": pa.float64(),
+        "lower_threshold": pa.float64(),
+        "upper_threshold": pa.float64(),
+        "sampling_error": pa.float64(),
+        "p_value": pa.float64(),
+        "status": pa.string(),  # ok, alert, no_data or error
+        "note": pa.string(),  # for an alert, what changed: "median 120 → 185"
+        "severity": pa.float64(),  # 0 at the usual value, 1 at the threshold, above 1 for an alert
+        "needs_target": pa.bool_(),  # whether late labels can change this row
+    }
+)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What a column looked like in one chunk, small enough to store with the results.
+
+    `data` is one of
+    - `{"quantiles": [...]}`: 21 values, from the minimum to the maximum in steps of 5 %;
+    - `{"shares": {category: share}}`: the commonest categories, which may sum to less than 1;
+    - `{"contributions": {feature: share}}`, with an empty `feature`: shares of the rise in reconstruction error.
+    """
+
+    segment: str
+    chunk_index: int | None  # None for the whole reference
+    feature: str
+    data: dict[str, Any]
