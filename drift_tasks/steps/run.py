@@ -32,8 +32,6 @@ class Run:
     dag_id: str | None = None
     notify: bool = True
     """False for a backfill, which records and does not page."""
-    channels: tuple[str, ...] = ()
-    """The names of the channels that `alert` will be given."""
     refit: bool = False
     """Fit a new baseline, once for this run id."""
     resume: bool = False
