@@ -24,10 +24,12 @@ class Webhook(Settings):
 class Alerts(Settings):
     after: int = Field(default=1, ge=1)
     """Open an incident only after this many alerting chunks in a row."""
+    resolve_after: int = Field(default=3, ge=1)
+    """Close an incident after this many quiet chunks in a row. One that keeps coming back needs more."""
     remind_every: int | None = Field(default=None, ge=1)
     """Remind people of an open incident every so many chunks."""
     mute: Names = []
-    """Columns that are measured but never notified."""
+    """Columns that are measured but never notified. Also row_count, missing_data and other checks of a whole chunk."""
     email: Email | None = None
     slack: Slack | None = None
     webhook: Webhook | None = None

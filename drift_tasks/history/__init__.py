@@ -1,0 +1,1 @@
+"""Results, baselines and incidents in SQL, on Postgres or SQLite."""

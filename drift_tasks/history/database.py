@@ -1,0 +1,100 @@
+"""Connecting, locking and keeping the schema current."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from drift_tasks.errors import ConfigError
+
+SCHEMA_VERSION = "0001"
+VERSION_TABLE = "drift_schema_version"
+_LOCK_SPACE = 0x64726674  # keeps our advisory locks apart from those of other programs
+_SQLITE_WAIT_SECONDS = 600
+
+
+def make_engine(address: str | sa.URL, create: bool) -> sa.Engine:
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ConfigError(
+            "the history URL cannot be read; write postgresql://user:password@host/database or sqlite:///history.db"
+        ) from None
+    backend = url.get_backend_name()
+    if backend in ("postgres", "postgresql"):
+        if "@" in (url.host or ""):  # the rest of the password, which a connection error would quote
+            raise ConfigError("the history URL has an @ in its password; write that as %40")
+        return sa.create_engine(
+            url.set(drivername="postgresql+psycopg"),
+            pool_pre_ping=True,
+            hide_parameters=True,
+            # Prepared statements do not survive PgBouncer, which many Airflow installations use.
+            connect_args={"prepare_threshold": None, "connect_timeout": url.query.get("connect_timeout", 30)},
+        )
+    if backend != "sqlite":
+        raise ConfigError(f"history needs Postgres or SQLite, not {backend}")
+    if url.database in (None, "", ":memory:"):
+        raise ConfigError("history in SQLite needs a file, as in sqlite:///history.db")
+    file = Path(str(url.database)).expanduser()
+    if not create and not file.exists():
+        raise ConfigError(f"there is no history at {file}; run a monitor first")
+    file.parent.mkdir(parents=True, exist_ok=True)
+    return sa.create_engine(
+        url.set(database=str(file)), hide_parameters=True, connect_args={"timeout": _SQLITE_WAIT_SECONDS}
+    )
+
+
+@contextmanager
+def reading(engine: sa.Engine) -> Iterator[sa.Connection]:
+    """A transaction whose queries all see the same state."""
+    with engine.connect() as connection:
+        if engine.name == "sqlite":
+            connection.exec_driver_sql("begin")
+        else:
+            connection.execution_options(isolation_level="REPEATABLE READ")
+        yield connection
+
+
+@contextmanager
+def writing(engine: sa.Engine, lock: str) -> Iterator[sa.Connection]:
+    """A transaction that waits for others with the same lock (on SQLite, for all). A killed process frees its lock."""
+    with engine.begin() as connection:
+        if engine.name == "sqlite":
+            connection.exec_driver_sql("begin immediate")
+        else:
+            connection.execute(sa.select(sa.func.pg_advisory_xact_lock(_LOCK_SPACE, zlib.crc32(lock.encode()) >> 1)))
+        yield connection
+
+
+def ensure_schema(engine: sa.Engine, create: bool) -> None:
+    """Migrate if need be. A current schema costs two small queries, no lock and no import of Alembic."""
+    with reading(engine) as connection:
+        version = _stored_version(connection)
+    if version is None and not create:
+        raise ConfigError(f"there is no history in the database {engine.url.database}; run a monitor first")
+    if version != SCHEMA_VERSION:
+        _migrate(engine)
+
+
+def _stored_version(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table(VERSION_TABLE):
+        return None
+    version = connection.scalar(sa.text(f"select version_num from {VERSION_TABLE}"))
+    if version and version > SCHEMA_VERSION:
+        raise ConfigError(
+            f"the history was written by a newer release (schema {version}; this one knows {SCHEMA_VERSION}). "
+            "Upgrade airflow-provider-drift."
+        )
+    return version
+
+
+def _migrate(engine: sa.Engine) -> None:
+    from alembic import command
+    from alembic.config import Config
+
+    with writing(engine, "the schema") as connection:
+        config = Config(attributes={"connection": connection})
+        config.set_main_option("script_location", "drift_tasks.history:migrations")
+        command.upgrade(config, "head")

@@ -1,0 +1,160 @@
+"""What pages, reports and the command line read. Times are in UTC, and `start` and `end` keep overlapping chunks."""
+
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from drift_tasks.engine.records import MEASUREMENT
+from drift_tasks.errors import ConfigError, suggestion
+from drift_tasks.history import bulk, tables
+from drift_tasks.history.store import History
+from drift_tasks.history.windows import overlapping
+
+Rows = Sequence[sa.Row[Any]]
+
+_MOMENT = MEASUREMENT.field("chunk_start").type
+STORED_MEASUREMENT = pa.schema(
+    [*MEASUREMENT, ("baseline_id", pa.string()), ("window_start", _MOMENT), ("window_end", _MOMENT)]
+)
+_WITH_IDS = pa.schema([*STORED_MEASUREMENT, ("id", pa.int64()), ("chunk_id", pa.int64())])
+_CHUNK_ORDER = tables.chunks.c["chunk_start", "chunk_index"]
+_CHUNK_FIELDS = [column for column in tables.chunks.c if column.name not in ("troubles", "unscored")]
+
+
+def monitors(history: History) -> Rows:
+    """Every monitor, with `last_window_end`, `last_stored_at` and `open_incidents`."""
+    listed, chunks, incidents = tables.monitors, tables.chunks, tables.incidents
+    latest = sa.select(chunks).where(chunks.c.monitor == listed.c.name).order_by(chunks.c.chunk_end.desc()).limit(1)
+    still_open = sa.select(sa.func.count()).where(
+        incidents.c.monitor == listed.c.name, incidents.c.resolved_at.is_(None)
+    )
+    query = sa.select(
+        listed,
+        latest.with_only_columns(chunks.c.window_end).label("last_window_end"),
+        latest.with_only_columns(chunks.c.stored_at).label("last_stored_at"),
+        still_open.label("open_incidents"),
+    )
+    return _all(history, query.order_by(listed.c.name))
+
+
+def monitor(history: History, name: str) -> sa.Row[Any]:
+    """One row of `monitors`. An unknown name is refused with the nearest known one."""
+    known = {row.name: row for row in monitors(history)}
+    if name not in known:
+        raise ConfigError(f"the history has no monitor {name!r}.{suggestion(name, known)}")
+    return known[name]
+
+
+def chunks(history: History, name: str, start: datetime | None = None, end: datetime | None = None) -> Rows:
+    """Each chunk's bounds, baseline, `n_rows`, `status`, `n_alerts` and `n_errors`, oldest first."""
+    query = sa.select(*_CHUNK_FIELDS).filter_by(monitor=name).where(*overlapping(start, end))
+    return _all(history, query.order_by(*_CHUNK_ORDER))
+
+
+def recent_chunks(history: History, names: Collection[str], count: int) -> dict[str, Rows]:
+    """The last chunks of each monitor, oldest first."""
+    newest = sa.select(*_CHUNK_FIELDS).order_by(tables.chunks.c.chunk_end.desc()).limit(count)
+    with history.reading() as connection:
+        return {name: connection.execute(newest.filter_by(monitor=name)).all()[::-1] for name in names}
+
+
+def measurements(
+    history: History,
+    name: str,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    *,
+    columns: Sequence[str] = tuple(STORED_MEASUREMENT.names),
+    **wanted: str | Collection[str] | None,
+) -> pa.Table:
+    """The rows of `drift_measurements`, oldest first. Filter by `segment`, `feature`, `metric` or `status`."""
+    chunks, results = tables.chunks, tables.results
+    in_range = [chunks.c.monitor == name, *overlapping(start, end)]
+    order = ["segment", "metric", "feature"]
+    own = [column for column in results.c if column.name in {"chunk_id", *columns, *order}]
+    shared = [chunks.c[column] for column in columns if column not in results.c]
+    row_query = sa.select(*own).join(chunks, chunks.c.id == results.c.chunk_id)
+    # What a chunk's rows share is fetched once: parsing times for each row would cost more than all the rest.
+    with history.reading() as connection:
+        chunk_query = sa.select(chunks.c.id, *shared).where(*in_range).order_by(*_CHUNK_ORDER)
+        of_chunks = bulk.fetch(connection, chunk_query, _WITH_IDS)
+        rows = bulk.fetch(connection, row_query.where(*in_range, *_matching(results, wanted)), _WITH_IDS)
+    rows = rows.append_column("position", pc.index_in(rows["chunk_id"], of_chunks["id"]))
+    rows = rows.sort_by([(column, "ascending") for column in ["position", *order]])
+    return pa.table(
+        {
+            column: rows[column] if column in results.c else of_chunks[column].take(rows["position"])
+            for column in columns
+        }
+    )
+
+
+def summaries(
+    history: History,
+    name: str,
+    feature: str,
+    start: datetime | None = None,
+    end: datetime | None = None,
+    segment: str = "",
+) -> Rows:
+    """A feature's summary (`data`) in each chunk. The feature "" gives the shares of reconstruction error."""
+    chunks, stored = tables.chunks, tables.summaries
+    query = (
+        sa.select(chunks.c["chunk_index", "chunk_start", "chunk_end", "baseline_id"], stored.c.data)
+        .join_from(chunks, stored, stored.c.chunk_id == chunks.c.id)
+        .where(chunks.c.monitor == name, stored.c.feature == feature, stored.c.segment == segment)
+    )
+    return _all(history, query.where(*overlapping(start, end)).order_by(*_CHUNK_ORDER))
+
+
+def baselines(history: History, name: str) -> Rows:
+    """A monitor's baselines without their state, in the order of fitting."""
+    described = [column for column in tables.baselines.c if column.name != "state"]
+    return _all(history, sa.select(*described).filter_by(monitor=name).order_by(tables.baselines.c.fitted_at))
+
+
+def reference_measurements(
+    history: History, name: str, baseline_id: str, **wanted: str | Collection[str] | None
+) -> pa.Table:
+    """The reference chunks' rows, filtered as `measurements` are. A rolling baseline has none."""
+    stored = tables.reference_results
+    query = sa.select(stored.c[tuple(MEASUREMENT.names)]).filter_by(monitor=name, baseline_id=baseline_id)
+    with history.reading() as connection:
+        rows = bulk.fetch(connection, query.where(*_matching(stored, wanted)), MEASUREMENT)
+    return rows.sort_by([(column, "ascending") for column in ("chunk_index", "segment", "metric", "feature")])
+
+
+def reference_summaries(history: History, name: str, baseline_id: str, feature: str, segment: str = "") -> Rows:
+    """A feature's summary (`data`) in the whole reference, where `chunk_index` is None, and then in each chunk."""
+    stored = tables.reference_summaries
+    query = sa.select(stored.c["chunk_index", "data"])
+    query = query.filter_by(monitor=name, baseline_id=baseline_id, feature=feature, segment=segment)
+    return _all(history, query.order_by(stored.c.chunk_index.nulls_first()))
+
+
+def incidents(history: History, name: str | None = None, *, open_only: bool = False) -> Rows:
+    """The incidents of one monitor or of all, newest first."""
+    stored = tables.incidents
+    query = sa.select(stored).where(*_matching(stored, {"monitor": name}))
+    if open_only:
+        query = query.where(stored.c.resolved_at.is_(None))
+    return _all(
+        history, query.order_by(stored.c.first_seen.desc(), stored.c.severity.desc(), *stored.c["name", "kind"])
+    )
+
+
+def _matching(table: sa.Table, wanted: dict[str, Any]) -> list[sa.ColumnElement[bool]]:
+    return [
+        table.c[column] == value if isinstance(value, str) else table.c[column].in_(value)
+        for column, value in wanted.items()
+        if value is not None
+    ]
+
+
+def _all(history: History, query: sa.Select[Any]) -> Rows:
+    with history.reading() as connection:
+        return connection.execute(query).all()

@@ -1,0 +1,57 @@
+"""Pruning and exporting."""
+
+from datetime import datetime
+from pathlib import Path
+
+import pyarrow.parquet as pq
+import sqlalchemy as sa
+
+from drift_tasks.history import baselines, database, queries, tables
+from drift_tasks.history.store import History
+from drift_tasks.history.tables import chunks, deliveries, digests, fits, incidents
+from drift_tasks.history.windows import delete_chunks
+
+_CHUNKS_AT_ONCE = 50
+
+
+def prune(history: History, name: str, before: datetime) -> int:
+    """Delete the windows that ended by `before`, and what only they needed. Returns how many chunks went.
+
+    Baselines in force, undelivered messages and the record of what people were told all stay.
+    """
+    with database.writing(history.engine, name) as connection:
+        deleted = delete_chunks(connection, name, chunks.c.window_end <= before)
+        connection.execute(incidents.delete().filter_by(monitor=name).where(incidents.c.resolved_at <= before))
+        _prune_baselines(connection, name, before)
+        _prune_digests(connection, name, before)
+    return deleted
+
+
+def export(history: History, name: str, file: Path) -> int:
+    """Write a monitor's measurements to a Parquet file, a few chunks at a time. Returns how many rows there are."""
+    queries.monitor(history, name)
+    starts = sorted({chunk.chunk_start for chunk in queries.chunks(history, name)})[::_CHUNKS_AT_ONCE]
+    n_rows = 0
+    with pq.ParquetWriter(file, queries.STORED_MEASUREMENT) as writer:
+        for start, end in zip(starts, [*starts[1:], None], strict=False):
+            rows = queries.measurements(history, name, start, end)
+            writer.write_table(rows)
+            n_rows += len(rows)
+    return n_rows
+
+
+def _prune_baselines(connection: sa.Connection, name: str, before: datetime) -> None:
+    stored = tables.baselines
+    unused = sa.select(stored.c.id).filter_by(monitor=name)
+    unused = unused.where(stored.c.id.not_in(sa.select(chunks.c.baseline_id).filter_by(monitor=name)))
+    rolled_past = unused.where(stored.c.rolling, stored.c.reference_end < before)
+    connection.execute(fits.delete().filter_by(monitor=name).where(fits.c.baseline_id.in_(rolled_past)))
+    in_force = sa.select(fits.c.baseline_id).filter_by(monitor=name)
+    baselines.delete(connection, name, list(connection.scalars(unused.where(stored.c.id.not_in(in_force)))))
+
+
+def _prune_digests(connection: sa.Connection, name: str, before: datetime) -> None:
+    undelivered = sa.select(deliveries.c.digest_id).where(deliveries.c.sent_at.is_(None))
+    done = (digests.c.monitor == name, digests.c.created_at < before, digests.c.id.not_in(undelivered))
+    connection.execute(deliveries.delete().where(deliveries.c.digest_id.in_(sa.select(digests.c.id).where(*done))))
+    connection.execute(digests.delete().where(*done))

@@ -1,0 +1,113 @@
+"""Stored windows. The functions that write expect the monitor's lock to be held."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import sqlalchemy as sa
+
+from drift_tasks.config import Window
+from drift_tasks.engine.records import Summary
+from drift_tasks.history import bulk, tables
+from drift_tasks.history.rollup import ROLLUP_COLUMNS, roll_up
+from drift_tasks.history.tables import chunks, now, outbox, results
+
+
+def overlapping(start: datetime | None, end: datetime | None) -> list[sa.ColumnElement[bool]]:
+    """Conditions for the chunks that reach into [start, end)."""
+    conditions = [chunks.c.chunk_start < end] if end else []
+    if start:  # a chunk cut by size ends at its last row, which may also be its first
+        conditions += [chunks.c.chunk_end >= start, (chunks.c.chunk_end > start) | (chunks.c.chunk_start >= start)]
+    return conditions
+
+
+def delete_chunks(connection: sa.Connection, name: str, *conditions: sa.ColumnElement[bool]) -> int:
+    doomed = sa.select(chunks.c.id).filter_by(monitor=name).where(*conditions)
+    if connection.scalar(doomed.limit(1)) is None:
+        return 0
+    for table in (results, tables.summaries):
+        connection.execute(table.delete().where(table.c.chunk_id.in_(doomed)))
+    return connection.execute(chunks.delete().filter_by(monitor=name).where(*conditions)).rowcount
+
+
+def replace(
+    connection: sa.Connection,
+    name: str,
+    window: Window,
+    table: pa.Table,
+    summaries: Sequence[Summary],
+    baseline_id: str,
+    run_id: str,
+    notify: bool,
+) -> None:
+    shared = {"monitor": name, "window_start": window.start, "window_end": window.end}
+    shared |= {"baseline_id": baseline_id, "run_id": run_id, "stored_at": now()}
+    rows_of = defaultdict(list)
+    for row in table.select(["chunk_index", *ROLLUP_COLUMNS]).to_pylist():
+        rows_of[row["chunk_index"]].append(row)
+    new = [{**shared, **bounds, **roll_up(rows_of[bounds["chunk_index"]])} for bounds in _bounds(table, window)]
+
+    # A period chunk that ends in the window may have begun before it.
+    start = min([window.start, *(chunk["chunk_start"] for chunk in new)])
+    delete_chunks(connection, name, *overlapping(start, window.end))
+    if not new:
+        return
+    ids = dict(connection.execute(chunks.insert().returning(chunks.c.chunk_index, chunks.c.id), new).all())
+    _insert_rows(connection, ids, table, summaries)
+    if notify:
+        _post(connection, name, [(chunk["chunk_start"], list(chunk["troubles"])) for chunk in new])
+
+
+def replace_targets(
+    connection: sa.Connection, name: str, window: Window, table: pa.Table, summaries: Sequence[Summary], notify: bool
+) -> None:
+    query = sa.select(chunks).filter_by(monitor=name, window_start=window.start, window_end=window.end)
+    stored = connection.execute(query).all()
+    ids = {chunk.chunk_index: chunk.id for chunk in stored}
+    table = table.filter(table["needs_target"])
+    features = set(table["feature"].to_pylist()) - {""}
+    connection.execute(results.delete().where(results.c.chunk_id.in_(ids.values()), results.c.needs_target))
+    connection.execute(
+        tables.summaries.delete().where(
+            tables.summaries.c.chunk_id.in_(ids.values()), tables.summaries.c.feature.in_(features)
+        )
+    )
+    _insert_rows(connection, ids, table, [summary for summary in summaries if summary.feature in features])
+
+    news = []
+    for chunk in stored:
+        rows = connection.execute(sa.select(results.c[tuple(ROLLUP_COLUMNS)]).filter_by(chunk_id=chunk.id)).mappings()
+        rollup = roll_up(rows)
+        connection.execute(chunks.update().filter_by(id=chunk.id).values(rollup))
+        # Only what the labels changed is news: the rest may come from a silent backfill.
+        news.append((chunk.chunk_start, [subject for subject in rollup["troubles"] if subject not in chunk.troubles]))
+    if notify:
+        _post(connection, name, news)
+
+
+def _bounds(table: pa.Table, window: Window) -> list[dict[str, Any]]:
+    edges = table.group_by("chunk_index", use_threads=False).aggregate([("chunk_start", "min"), ("chunk_end", "max")])
+    return [
+        {
+            "chunk_index": edge["chunk_index"],
+            "chunk_start": edge["chunk_start_min"] or window.start,
+            "chunk_end": edge["chunk_end_max"] or window.end,
+        }
+        for edge in edges.sort_by("chunk_index").to_pylist()
+    ]
+
+
+def _insert_rows(connection: sa.Connection, ids: dict[int, int], table: pa.Table, summaries: Sequence[Summary]) -> None:
+    """Rows of a chunk that is not stored, because another window has replaced it, are left out."""
+    indexes, chunk_ids = pa.array(ids.keys(), pa.int64()), pa.array(ids.values(), pa.int64())
+    for target, rows in ((results, table), (tables.summaries, bulk.summary_table(summaries))):
+        chunk_id = chunk_ids.take(pc.index_in(rows["chunk_index"], indexes))
+        bulk.insert(connection, target, rows.append_column("chunk_id", chunk_id).filter(chunk_id.is_valid()))
+
+
+def _post(connection: sa.Connection, name: str, news: list[tuple[datetime, list[str]]]) -> None:
+    if entries := [{"chunk_start": start, "subjects": found} for start, found in news if found]:
+        connection.execute(outbox.insert().values(monitor=name, posted_at=now()), entries)
