@@ -9,6 +9,7 @@ from typing import Any
 
 MISSING_DATA = "missing_data:missing_data"
 BROKEN = "broken:monitor"
+FAULTS = ("broken", "missing_data", "error")  # the kinds that are about the monitor or its input, not about drift
 ROLLUP_COLUMNS = ["segment", "metric", "feature", "status", "severity", "n_rows"]
 _QUALITY_METRICS = ("missing_rate", "unseen_rate", "out_of_range_rate")
 _HIGHEST_SEVERITY = 1e6  # JSON has no infinity

@@ -1,0 +1,132 @@
+"""One run's message, in each format. Names and values come from users' data, and stay text in all of them."""
+
+import html
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+State = Literal["opened", "worse", "ongoing", "resolved"]
+
+STATE_LABELS: dict[State, str] = {"opened": "New", "worse": "Worse", "ongoing": "Reminder", "resolved": "Resolved"}
+_SUBJECT_LENGTH = 150
+_SLACK_TEXT_LENGTH = 3000
+
+
+class Finding(BaseModel, frozen=True):
+    """A measurement behind an item."""
+
+    chunk_start: datetime
+    segment: str
+    metric: str
+    feature: str
+    value: float | None
+    lower_threshold: float | None
+    upper_threshold: float | None
+    severity: float
+    status: str
+    note: str
+
+
+class Item(BaseModel, frozen=True):
+    """Incidents that look like one cause."""
+
+    state: State
+    kind: str
+    """broken, missing_data, error, performance, quality, drift or chunk."""
+    title: str
+    when: str = ""
+    lines: list[str] = []
+    names: list[str] = []
+    """The columns and checks that it is about."""
+    findings: list[Finding] = []
+    """The worst of its measurements."""
+
+
+class Digest(BaseModel, frozen=True):
+    id: str
+    """The same each time that this message is sent, so that a receiver can drop a repeat."""
+    monitor: str
+    run_id: str
+    period: str
+    items: list[Item]
+    """Worst first."""
+    performance: str = ""
+    still_open: list[str] = []
+    """The columns and checks with an open incident that no item is about."""
+    drift_began: bool = False
+    url: str | None = None
+
+    @property
+    def subject(self) -> str:
+        first, *rest = self.items
+        lead = "" if first.state == "opened" else f"{STATE_LABELS[first.state]}: "
+        more = sum(item.state != "resolved" for item in rest)
+        tail = (f" (+{more} more)" if more else "") + (f", {self.period}" if self.period else "")
+        return shorten(f"[{self.monitor}] {lead}{first.title}", _SUBJECT_LENGTH - len(tail)) + tail
+
+    @property
+    def text(self) -> str:
+        paragraphs = [self._heading, *(_as_text(item, "  - ") for item in self.items), *self._closing]
+        return "\n\n".join([*paragraphs, *([f"Charts: {self.url}"] if self.url else [])]) + "\n"
+
+    @property
+    def html(self) -> str:
+        import jinja2
+
+        templates = jinja2.Environment(loader=jinja2.PackageLoader("drift_tasks.alerts"), autoescape=True)
+        page = templates.get_template("digest.html")
+        return page.render(digest=self, labels=STATE_LABELS, closing=self._closing)
+
+    @property
+    def slack(self) -> dict[str, Any]:
+        """The body for an incoming webhook. Only the link is Markdown."""
+        blocks: list[dict[str, Any]] = [{"type": "header", "text": _slack_text(self._heading, _SUBJECT_LENGTH)}]
+        paragraphs = [*(_as_text(item, "• ") for item in self.items), *self._closing]
+        blocks += [{"type": "section", "text": _slack_text(text, _SLACK_TEXT_LENGTH)} for text in paragraphs]
+        if self.url:
+            link = f"<{html.escape(self.url, quote=False)}|Open the charts>"
+            blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
+        return {"text": html.escape(self.subject, quote=False), "blocks": blocks}
+
+    def to_dict(self) -> dict[str, Any]:
+        """The body for a plain webhook."""
+        return {"subject": self.subject, "text": self.text, **self.model_dump(mode="json")}
+
+    def __str__(self) -> str:
+        return self.text
+
+    @property
+    def _heading(self) -> str:
+        return ", ".join(filter(None, [self.monitor, self.period]))
+
+    @property
+    def _closing(self) -> list[str]:
+        return list(filter(None, [self.performance, self.still_open and f"Still open: {listing(self.still_open, 8)}."]))
+
+
+def shorten(text: str, length: int) -> str:
+    """One line without control characters, so that a name cannot pass for a mail header or another item."""
+    line = " ".join("".join(letter if letter.isprintable() else " " for letter in text[: 4 * length]).split())
+    return line if len(line) <= length else line[: length - 1] + "…"
+
+
+def listing(names: list[str], most: int = 3) -> str:
+    shown = [shorten(name, 60) for name in names[:most]]
+    if len(names) > most:
+        shown.append(f"{len(names) - most} more")
+    return " and ".join(filter(None, [", ".join(shown[:-1]), shown[-1]]))
+
+
+def _as_text(item: Item, bullet: str) -> str:
+    head = f"{STATE_LABELS[item.state]}: {item.title}" + (f" ({item.when})" if item.when else "")
+    return "\n".join([head, *(bullet + line for line in item.lines)])
+
+
+def _slack_text(text: str, length: int) -> dict[str, Any]:
+    escaped = html.escape(text, quote=False)
+    return {
+        "type": "plain_text",
+        "text": escaped if len(escaped) <= length else escaped[: length - 1] + "…",
+        "emoji": False,
+    }

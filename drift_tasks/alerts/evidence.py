@@ -1,0 +1,91 @@
+"""The stored measurements behind a message."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import sqlalchemy as sa
+
+from drift_tasks.alerts.digest import Finding
+from drift_tasks.alerts.incidents import Chunk
+from drift_tasks.alerts.news import Change
+from drift_tasks.history import tables
+from drift_tasks.history.rollup import severity_of, split_subject, subject_of
+
+_HEADLINE_METRICS = [f"estimated_{name}" for name in ("roc_auc", "accuracy", "f1", "mae", "rmse")]
+
+
+@dataclass(frozen=True)
+class Evidence:
+    change: Change
+    findings: list[Finding] = field(default_factory=list)
+    """Those of the whole data first, then worst first."""
+    shares: dict[str, float] = field(default_factory=dict)
+    """For reconstruction error, each feature's share of the rise, largest first."""
+
+    @property
+    def kind(self) -> str:
+        return split_subject(self.change.subject)[0]
+
+    @property
+    def name(self) -> str:
+        return split_subject(self.change.subject)[1]
+
+    @property
+    def severity(self) -> float:
+        return max((finding.severity for finding in self.findings), default=0)
+
+
+def gather(connection: sa.Connection, changes: Sequence[Change]) -> list[Evidence]:
+    chunks = {change.evidence.id: change.evidence for change in changes if change.evidence}
+    found = {chunk.id: _findings(connection, chunk) for chunk in chunks.values()}
+    gathered = []
+    for change in changes:
+        findings = found[change.evidence.id][change.subject] if change.evidence else []
+        shares = {}
+        if change.evidence and findings and findings[0].metric == "reconstruction_error":
+            shares = _shares(connection, change.evidence, findings[0].segment)
+        gathered.append(Evidence(change, findings, shares))
+    return gathered
+
+
+def estimated_performance(connection: sa.Connection, name: str, chunk: Chunk) -> str:
+    """A sentence on the two main estimated metrics of the chunk, or nothing if the monitor estimates none."""
+    results, reference = tables.results, tables.reference_results
+    query = sa.select(results.c["metric", "value", "status"]).filter_by(chunk_id=chunk.id, feature="", segment="")
+    query = query.where(results.c.metric.startswith("estimated_"), results.c.value.is_not(None))
+    rank = {metric: place for place, metric in enumerate(_HEADLINE_METRICS)}
+    rows = sorted(
+        connection.execute(query), key=lambda row: (row.status != "alert", rank.get(row.metric, len(rank)), row.metric)
+    )
+    if not rows:
+        return ""
+    of_reference = sa.select(sa.func.avg(reference.c.value)).filter_by(monitor=name, baseline_id=chunk.baseline_id)
+    parts = []
+    for metric, value, _ in rows[:2]:
+        usual = connection.scalar(of_reference.filter_by(feature="", segment="", metric=metric))
+        before = "" if usual is None else f"{number(usual)} → "
+        parts.append(f"{metric.removeprefix('estimated_')} {before}{number(value)}")
+    verdict = "is outside" if rows[0].status == "alert" else "stays within"
+    return f"Estimated performance {verdict} its usual range: {', '.join(parts)}."
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
+
+
+def _findings(connection: sa.Connection, chunk: Chunk) -> dict[str, list[Finding]]:
+    results = tables.results
+    query = sa.select(results).filter_by(chunk_id=chunk.id).where(results.c.status.in_(["alert", "error"]))
+    rows = [{**row, "severity": severity_of(row)} for row in connection.execute(query).mappings()]
+    by_subject = defaultdict(list)
+    for row in sorted(rows, key=lambda row: (row["segment"] != "", -row["severity"], row["segment"], row["metric"])):
+        subject = subject_of(row["metric"], row["feature"], row["status"])
+        by_subject[subject].append(Finding(chunk_start=chunk.chunk_start, **row))
+    return by_subject
+
+
+def _shares(connection: sa.Connection, chunk: Chunk, segment: str) -> dict[str, float]:
+    query = sa.select(tables.summaries.c.data).filter_by(chunk_id=chunk.id, feature="", segment=segment)
+    shares = (connection.scalar(query) or {}).get("contributions", {})
+    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))

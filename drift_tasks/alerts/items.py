@@ -1,0 +1,141 @@
+"""Puts changes into words, grouped so that one cause reads as one item."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from drift_tasks.alerts.digest import STATE_LABELS, Finding, Item, State, listing, shorten
+from drift_tasks.alerts.evidence import Evidence, number
+from drift_tasks.alerts.incidents import Chunk
+from drift_tasks.history.rollup import FAULTS
+
+_MOST_LINES = 8
+_MOST_FINDINGS = 50
+_LINE_LENGTH = 300
+_SMALLEST_SHARE = 0.1
+_MULTIVARIATE = ("reconstruction_error", "domain_classifier")
+_TITLES = {
+    "broken": "The monitor is broken",
+    "missing_data": "No data arrived",
+    "error": "Cannot score {}",
+    "performance": "Model performance changed",
+    "missing_rate": "Missing values in {}",
+    "unseen_rate": "New categories in {}",
+    "out_of_range_rate": "Values out of range in {}",
+    "drift": "Drift in {}",
+    "multivariate": "The relation between columns changed",
+    "chunk": "Unusual {}",
+}
+_RESOLVED_TITLES = {
+    "broken": "The monitor works again",
+    "missing_data": "Data arrives again",
+    "error": "Scoring works again for {}",
+    "quality": "No more missing or unknown values than usual in {}",
+    "drift": "No more drift in {}",
+    "performance": "Model performance is back to normal",
+    "chunk": "Back to normal: {}",
+}
+
+
+def make_items(gathered: Sequence[Evidence], zone: ZoneInfo) -> list[Item]:
+    """Worst first. There is at most one item for each state and title, which bounds the size of a message."""
+    by_state: dict[State, list[Evidence]] = defaultdict(list)
+    for evidence in sorted(gathered, key=lambda evidence: -evidence.severity):
+        by_state[evidence.change.state].append(evidence)
+    groups = [(cause, group) for alike in by_state.values() for cause, group in _by_cause(alike).items()]
+    return [_item(cause, group, zone) for cause, group in sorted(groups, key=lambda pair: _rank(pair[1]))]
+
+
+def period(chunks: Sequence[Chunk], zone: ZoneInfo) -> str:
+    """The days that the chunks cover, or the hours if they are not whole days."""
+    start = min(min(chunk.window_start, chunk.chunk_start) for chunk in chunks).astimezone(zone)
+    end = max(chunk.window_end for chunk in chunks).astimezone(zone)
+    if start.time() != time() or end.time() != time():
+        return f"{start:%Y-%m-%d %H:%M} to {end:%H:%M}" if start.date() == end.date() else _between(start, end)
+    first, last = start.date(), end.date() - timedelta(days=1)
+    return str(first) if first == last else f"{first} to {last}"
+
+
+def _between(start: datetime, end: datetime) -> str:
+    return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
+
+
+def _by_cause(alike: list[Evidence]) -> dict[str, list[Evidence]]:
+    """Broken values explain their column's drift, and a column's drift explains a multivariate alert."""
+    cause_of = {one.name: one.findings[0].metric for one in alike if one.kind == "quality" and one.findings}
+    cause_of |= {one.name: "drift" for one in alike if one.kind == "drift" and one.name not in cause_of}
+    groups = defaultdict(list)
+    for one in sorted(alike, key=lambda one: {"drift": 1, "chunk": 2}.get(one.kind, 0)):
+        if not one.findings:
+            cause = one.kind
+        elif one.kind == "chunk" and one.name in _MULTIVARIATE:
+            suspect = next(iter(one.shares or cause_of), "")
+            cause = cause_of.get(suspect, "multivariate")
+        else:
+            cause = cause_of[one.name] if one.kind in ("quality", "drift") else one.kind
+        groups[cause].append(one)
+    return groups
+
+
+def _rank(group: list[Evidence]) -> tuple[int, bool, bool, float]:
+    first = group[0]
+    urgency = max(list(STATE_LABELS).index(first.change.state), 1)  # new and worse are equally urgent
+    return urgency, first.kind not in FAULTS, first.kind != "performance", -max(one.severity for one in group)
+
+
+def _item(cause: str, group: list[Evidence], zone: ZoneInfo) -> Item:
+    first = group[0]
+    state = first.change.state
+    names = list(dict.fromkeys(one.name for one in group))
+    in_title = list(dict.fromkeys(one.name for one in group if one.kind == first.kind))
+    lines = list(dict.fromkeys(shorten(line, _LINE_LENGTH) for one in group for line in _lines(one)))
+    if len(lines) > _MOST_LINES:
+        lines[_MOST_LINES - 1 :] = [f"and {len(lines) - _MOST_LINES + 1} more"]
+    findings = sorted((finding for one in group for finding in one.findings), key=lambda finding: -finding.severity)
+    return Item(
+        state=state,
+        kind=first.kind,
+        title=(_RESOLVED_TITLES if state == "resolved" else _TITLES)[cause].format(listing(in_title)),
+        when=_when(group, zone),
+        lines=lines,
+        names=names,
+        findings=findings[:_MOST_FINDINGS],
+    )
+
+
+def _when(group: list[Evidence], zone: ZoneInfo) -> str:
+    incidents = [one.change.incident for one in group if one.change.incident]
+    if not incidents:
+        return "" if group[0].kind == "broken" else "after scoring again"
+    if all(incident.resolved_at for incident in incidents):
+        span = period([chunk for incident in incidents for chunk in incident.chunks], zone)
+        return span if group[0].change.state == "resolved" else f"{span}, now over"
+    earliest = min(incidents, key=lambda incident: incident.first_seen)
+    return f"since {period(earliest.chunks[:1], zone).partition(' to ')[0]}"
+
+
+def _lines(evidence: Evidence) -> list[str]:
+    """One line for a column, however many metrics and segments agree; one for each metric of performance."""
+    by_label = defaultdict(list)
+    for finding in evidence.findings:
+        of_model = evidence.kind == "performance"
+        by_label[f"{finding.metric} {finding.feature}".strip() if of_model else evidence.name].append(finding)
+    shares = [f"{shorten(name, 60)} {share:.0%}" for name, share in evidence.shares.items() if share >= _SMALLEST_SHARE]
+    blame = f"; share of the rise: {', '.join(shares)}" if shares else ""
+    return [f"{shorten(label, 60)}: {_what(found[0])}{_where(found)}{blame}" for label, found in by_label.items()]
+
+
+def _what(finding: Finding) -> str:
+    if finding.note or finding.value is None:
+        return shorten(finding.note, 200)
+    is_low = finding.lower_threshold is not None and finding.value < finding.lower_threshold
+    side, limit = ("below", finding.lower_threshold) if is_low else ("above", finding.upper_threshold)
+    return f"{finding.metric} {number(finding.value)}" + ("" if limit is None else f", {side} {number(limit)}")
+
+
+def _where(findings: list[Finding]) -> str:
+    first, *others = dict.fromkeys(finding.segment for finding in findings)
+    if first:
+        return f" (in {shorten(first, 60)}" + (f"; also {listing(others)})" if others else " only)")
+    return f" (overall and in {listing(others)})" if others else ""

@@ -1,0 +1,89 @@
+"""What people have not heard yet: the difference between the incidents and the notices sent so far."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from drift_tasks.alerts.digest import State
+from drift_tasks.alerts.incidents import Chunk, Incident, is_muted
+from drift_tasks.config.alerts import Alerts
+
+_MUCH_WORSE = 2  # times the highest severity that people have been told of
+
+
+class Notice(NamedTuple):
+    """A row of `drift_notices`."""
+
+    id: int
+    subject: str
+    chunk_start: datetime
+    severity: float
+    resolved: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    state: State
+    subject: str
+    incident: Incident | None = None
+    """None when the incident is gone, because its windows were scored again."""
+    evidence: Chunk | None = None
+    """The chunk that the message describes."""
+    closes: Sequence[Notice] = ()
+
+
+def find_news(
+    incidents: Sequence[Incident],
+    notices: Sequence[Notice],
+    live: Collection[tuple[str, datetime]],
+    settings: Alerts,
+) -> list[Change]:
+    """`live` holds the subject and chunk start of each trouble in the outbox; a backfill's are not among them."""
+    incidents_of, notices_of = defaultdict(list), defaultdict(list)
+    for incident in incidents:
+        incidents_of[incident.subject].append(incident)
+    for notice in notices:
+        if not is_muted(notice.subject, settings):
+            notices_of[notice.subject].append(notice)
+
+    changes: list[Change] = []
+    reminders: list[tuple[Change, int]] = []
+    for subject in sorted({*incidents_of, *notices_of}):
+        sent = deque(sorted(notices_of[subject], key=lambda notice: notice.chunk_start))
+        for incident in incidents_of[subject]:
+            told = []
+            while sent and not incident.is_over_by(sent[0].chunk_start):
+                notice = sent.popleft()
+                # Rescoring or pruning may have taken the notice's chunk away. To people, the incident is still open.
+                if notice.chunk_start >= incident.first_seen or not notice.resolved:
+                    told.append(notice)
+            fresh = [chunk for chunk in incident.chunks if (subject, chunk.chunk_start) in live]
+            if change := _change(incident, told, fresh):
+                changes.append(change)
+            elif fresh and not incident.resolved_at:
+                last_told = max(notice.chunk_start for notice in told)
+                unheard = sum(last_told < chunk.chunk_start <= fresh[-1].chunk_start for chunk in incident.chunks)
+                reminders.append((Change("ongoing", subject, incident, incident.chunks[-1]), unheard))
+        if gone := [notice for notice in sent if not notice.resolved]:
+            changes.append(Change("resolved", subject, closes=gone))
+
+    # All open incidents share one reminder, or each would keep a rhythm of its own.
+    if settings.remind_every and any(unheard >= settings.remind_every for _, unheard in reminders):
+        changes += [reminder for reminder, _ in reminders]
+    return changes
+
+
+def _change(incident: Incident, told: list[Notice], fresh: list[Chunk]) -> Change | None:
+    believed_open = [notice for notice in told if not notice.resolved]
+    if believed_open and incident.resolved_at:
+        return Change("resolved", incident.subject, incident, closes=believed_open)
+    if not fresh or (told and incident.resolved_at):
+        return None
+    worst = max(reversed(fresh), key=incident.severity)
+    if not believed_open:
+        return Change("opened", incident.subject, incident, worst)
+    if incident.severity(worst) >= _MUCH_WORSE * max(notice.severity for notice in told):
+        return Change("worse", incident.subject, incident, worst)
+    return None
