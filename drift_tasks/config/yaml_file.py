@@ -1,5 +1,6 @@
 """Reads a monitor's YAML file."""
 
+import re
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,14 @@ from drift_tasks.errors import ConfigError
 
 MAX_BYTES = 1_000_000
 MAX_VALUES = 100_000
+_SPELLING_ADVICE = " Indent with spaces, and put 'single quotes' around a value that holds *, %, @, \\ or a colon."
 
 
 class _Loader(yaml.CSafeLoader):
-    """Keeps a column called `no` or `on` as text, and refuses a key given twice instead of keeping the last."""
+    """Keeps names such as `no`, `010` and `2026-01-01` as text, and refuses a key given twice."""
+
+    def construct_yaml_int(self, node: yaml.ScalarNode) -> Any:
+        return int(node.value) if re.fullmatch(r"-?(0|[1-9]\d{0,17})", node.value) else node.value
 
     def construct_yaml_bool(self, node: yaml.ScalarNode) -> Any:
         return {"true": True, "false": False}.get(node.value.lower(), node.value)
@@ -27,6 +32,8 @@ class _Loader(yaml.CSafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_yaml_bool)
+_Loader.add_constructor("tag:yaml.org,2002:int", _Loader.construct_yaml_int)
+_Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_yaml_str)
 
 
 def read_yaml(file: Path) -> dict[str, Any]:
@@ -39,17 +46,19 @@ def read_yaml(file: Path) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         # The parser's own message quotes the line, which may hold a password.
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise ConfigError(f"{file.name}{line}: {error.problem}") from None
+        problem = ", ".join(filter(None, [error.context, error.problem]))
+        advice = _SPELLING_ADVICE if isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError) else ""
+        raise ConfigError(f"{file.name}{line}: {problem}.{advice}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{file.name} is not UTF-8 or UTF-16 text") from None
     except ConfigError:
         raise
-    except ValueError as error:  # such as the date 2026-02-30
+    except ValueError as error:  # such as !!float with a word
         raise ConfigError(f"{file.name}: {error}") from None
     if not isinstance(settings, dict):
         raise ConfigError(f"{file.name} must hold keys such as name, source, timestamp and reference")
     _refuse_endless_aliases(settings, file)
-    return settings
+    return {key: value for key, value in settings.items() if value is not None}  # as when its lines are commented out
 
 
 def _refuse_endless_aliases(settings: dict[str, Any], file: Path) -> None:
