@@ -28,7 +28,7 @@ class DeliveryError(RuntimeError):
 def deliver(history: History, monitor: Monitor, channels: Mapping[str, Channel]) -> int:
     """Send all that is queued for these channels, and return how many messages went. One failure stops no other."""
     n_sent = 0
-    problems = {}
+    problems: dict[str, str] = {}
     for channel, send in channels.items():
         for digest_id in _pending(history, str(monitor.name), channel):
             # The lock keeps two runs from sending one message, and a killed task gives it up at once.

@@ -102,7 +102,8 @@ class Digest(BaseModel, frozen=True):
 
     @property
     def _closing(self) -> list[str]:
-        return list(filter(None, [self.performance, self.still_open and f"Still open: {listing(self.still_open, 8)}."]))
+        still_open = f"Still open: {listing(self.still_open, 8)}." if self.still_open else ""
+        return [sentence for sentence in (self.performance, still_open) if sentence]
 
 
 def shorten(text: str, length: int) -> str:

@@ -52,7 +52,7 @@ def gather(connection: sa.Connection, changes: Sequence[Change]) -> list[Evidenc
 def estimated_performance(connection: sa.Connection, name: str, chunk: Chunk) -> str:
     """A sentence on the two main estimated metrics of the chunk, or nothing if the monitor estimates none."""
     results, reference = tables.results, tables.reference_results
-    query = sa.select(results.c["metric", "value", "status"]).filter_by(chunk_id=chunk.id, feature="", segment="")
+    query = sa.select(*results.c["metric", "value", "status"]).filter_by(chunk_id=chunk.id, feature="", segment="")
     query = query.where(results.c.metric.startswith("estimated_"), results.c.value.is_not(None))
     rank = {metric: place for place, metric in enumerate(_HEADLINE_METRICS)}
     rows = sorted(

@@ -2,12 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime, time, timedelta
-from zoneinfo import ZoneInfo
+from datetime import time, timedelta
 
 from drift_tasks.alerts.digest import STATE_LABELS, Finding, Item, State, listing, shorten
 from drift_tasks.alerts.evidence import Evidence, number
 from drift_tasks.alerts.incidents import Chunk
+from drift_tasks.config import Monitor
 from drift_tasks.history.rollup import FAULTS
 
 _MOST_LINES = 8
@@ -38,27 +38,26 @@ _RESOLVED_TITLES = {
 }
 
 
-def make_items(gathered: Sequence[Evidence], zone: ZoneInfo) -> list[Item]:
+def make_items(gathered: Sequence[Evidence], monitor: Monitor) -> list[Item]:
     """Worst first. There is at most one item for each state and title, which bounds the size of a message."""
     by_state: dict[State, list[Evidence]] = defaultdict(list)
     for evidence in sorted(gathered, key=lambda evidence: -evidence.severity):
         by_state[evidence.change.state].append(evidence)
     groups = [(cause, group) for alike in by_state.values() for cause, group in _by_cause(alike).items()]
-    return [_item(cause, group, zone) for cause, group in sorted(groups, key=lambda pair: _rank(pair[1]))]
+    return [_item(cause, group, monitor) for cause, group in sorted(groups, key=lambda pair: _rank(pair[1]))]
 
 
-def period(chunks: Sequence[Chunk], zone: ZoneInfo) -> str:
+def period(chunks: Sequence[Chunk], monitor: Monitor) -> str:
     """The days that the chunks cover, or the hours if they are not whole days."""
-    start = min(min(chunk.window_start, chunk.chunk_start) for chunk in chunks).astimezone(zone)
-    end = max(chunk.window_end for chunk in chunks).astimezone(zone)
-    if start.time() != time() or end.time() != time():
-        return f"{start:%Y-%m-%d %H:%M} to {end:%H:%M}" if start.date() == end.date() else _between(start, end)
-    first, last = start.date(), end.date() - timedelta(days=1)
-    return str(first) if first == last else f"{first} to {last}"
-
-
-def _between(start: datetime, end: datetime) -> str:
-    return f"{start:%Y-%m-%d %H:%M} to {end:%Y-%m-%d %H:%M}"
+    if monitor.chunking.period:
+        start, end = min(chunk.chunk_start for chunk in chunks), max(chunk.chunk_end for chunk in chunks)
+    else:
+        start, end = min(chunk.window_start for chunk in chunks), max(chunk.window_end for chunk in chunks)
+    start, end = start.astimezone(monitor.zone), end.astimezone(monitor.zone)
+    if start.time() == end.time() == time():
+        first, last = start.date(), end.date() - timedelta(days=1)
+        return str(first) if first == last else f"{first} to {last}"
+    return f"{start:%Y-%m-%d %H:%M} to {end:{'' if start.date() == end.date() else '%Y-%m-%d '}%H:%M}"
 
 
 def _by_cause(alike: list[Evidence]) -> dict[str, list[Evidence]]:
@@ -84,7 +83,7 @@ def _rank(group: list[Evidence]) -> tuple[int, bool, bool, float]:
     return urgency, first.kind not in FAULTS, first.kind != "performance", -max(one.severity for one in group)
 
 
-def _item(cause: str, group: list[Evidence], zone: ZoneInfo) -> Item:
+def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
     first = group[0]
     state = first.change.state
     names = list(dict.fromkeys(one.name for one in group))
@@ -97,22 +96,22 @@ def _item(cause: str, group: list[Evidence], zone: ZoneInfo) -> Item:
         state=state,
         kind=first.kind,
         title=(_RESOLVED_TITLES if state == "resolved" else _TITLES)[cause].format(listing(in_title)),
-        when=_when(group, zone),
+        when=_when(group, monitor),
         lines=lines,
         names=names,
         findings=findings[:_MOST_FINDINGS],
     )
 
 
-def _when(group: list[Evidence], zone: ZoneInfo) -> str:
+def _when(group: list[Evidence], monitor: Monitor) -> str:
     incidents = [one.change.incident for one in group if one.change.incident]
     if not incidents:
         return "" if group[0].kind == "broken" else "after scoring again"
     if all(incident.resolved_at for incident in incidents):
-        span = period([chunk for incident in incidents for chunk in incident.chunks], zone)
+        span = period([chunk for incident in incidents for chunk in incident.chunks], monitor)
         return span if group[0].change.state == "resolved" else f"{span}, now over"
     earliest = min(incidents, key=lambda incident: incident.first_seen)
-    return f"since {period(earliest.chunks[:1], zone).partition(' to ')[0]}"
+    return f"since {period(earliest.chunks[:1], monitor).partition(' to ')[0]}"
 
 
 def _lines(evidence: Evidence) -> list[str]:
@@ -121,7 +120,11 @@ def _lines(evidence: Evidence) -> list[str]:
     for finding in evidence.findings:
         of_model = evidence.kind == "performance"
         by_label[f"{finding.metric} {finding.feature}".strip() if of_model else evidence.name].append(finding)
-    shares = [f"{shorten(name, 60)} {share:.0%}" for name, share in evidence.shares.items() if share >= _SMALLEST_SHARE]
+    shares = [
+        f"{shorten(name, 60)} {100 * share:.0f} %"
+        for name, share in evidence.shares.items()
+        if share >= _SMALLEST_SHARE
+    ]
     blame = f"; share of the rise: {', '.join(shares)}" if shares else ""
     return [f"{shorten(label, 60)}: {_what(found[0])}{_where(found)}{blame}" for label, found in by_label.items()]
 
@@ -131,7 +134,8 @@ def _what(finding: Finding) -> str:
         return shorten(finding.note, 200)
     is_low = finding.lower_threshold is not None and finding.value < finding.lower_threshold
     side, limit = ("below", finding.lower_threshold) if is_low else ("above", finding.upper_threshold)
-    return f"{finding.metric} {number(finding.value)}" + ("" if limit is None else f", {side} {number(limit)}")
+    named = f"{finding.metric} " if finding.feature else ""  # else the line begins with the metric
+    return named + number(finding.value) + ("" if limit is None else f", {side} {number(limit)}")
 
 
 def _where(findings: list[Finding]) -> str:

@@ -47,7 +47,7 @@ def announce(
     """Bring the incidents up to date. With `notify`, queue one message for the channels if there is news."""
     name = str(monitor.name)
     with history.writing(monitor) as connection:
-        query = sa.select(tables.chunks.c[Chunk._fields]).filter_by(monitor=name)
+        query = sa.select(*tables.chunks.c[Chunk._fields]).filter_by(monitor=name)
         chunks = [Chunk(*row) for row in connection.execute(query.order_by("chunk_start", "chunk_index"))]
         incidents = find_incidents(chunks, monitor.alerts)
         _store_incidents(connection, name, incidents)
@@ -115,10 +115,10 @@ def _store_incidents(connection: sa.Connection, name: str, incidents: Sequence[I
 def _take_news(connection: sa.Connection, monitor: Monitor, incidents: Sequence[Incident]) -> list[Change]:
     """The changes that people have not heard of, which from now on count as told."""
     name = monitor.name
-    posted = connection.execute(sa.select(outbox.c["subjects", "chunk_start"]).filter_by(monitor=name))
+    posted = connection.execute(sa.select(*outbox.c["subjects", "chunk_start"]).filter_by(monitor=name))
     live = {(subject, start) for subjects, start in posted for subject in subjects}
     connection.execute(outbox.delete().filter_by(monitor=name).where(outbox.c.posted_at < now() - _OUTBOX_LIFETIME))
-    sent = sa.select(notices.c[Notice._fields]).filter_by(monitor=name)
+    sent = sa.select(*notices.c[Notice._fields]).filter_by(monitor=name)
     if connection.scalar(sa.select(monitors.c.failure).filter_by(name=name)) is not None:
         sent = sent.where(notices.c.subject != BROKEN)  # a run that scored nothing does not show that it works
     changes = find_news(incidents, [Notice(*row) for row in connection.execute(sent)], live, monitor.alerts)
@@ -149,13 +149,13 @@ def _compose(
     **given: Any,
 ) -> Digest:
     name = str(monitor.name)
-    items = make_items(evidence.gather(connection, changes), monitor.zone)
+    items = make_items(evidence.gather(connection, changes), monitor)
     still_open = {split_subject(incident.subject)[1] for incident in incidents if not incident.resolved_at}
     newest = max(chunks, key=lambda chunk: chunk.chunk_start, default=None)
     return Digest(
         id=uuid.uuid4().hex,
         monitor=name,
-        period=period(chunks, monitor.zone) if chunks else "",
+        period=period(chunks, monitor) if chunks else "",
         items=items,
         performance=evidence.estimated_performance(connection, name, newest) if newest else "",
         still_open=sorted(still_open - {name for item in items if item.state != "resolved" for name in item.names}),

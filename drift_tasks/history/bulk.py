@@ -1,7 +1,6 @@
 """Many rows at once, between Arrow and the database."""
 
 import io
-import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +10,14 @@ import pyarrow.csv
 import sqlalchemy as sa
 
 from drift_tasks.engine.records import Summary
+from drift_tasks.history.database import to_json
 
 _BATCH_ROWS = 50_000
 
 
 def insert(connection: sa.Connection, table: sa.Table, rows: pa.Table, **constants: str) -> None:
     """Append the columns of `rows` that the table has, and the constants. Postgres gets them through COPY."""
-    given = {**dict(zip(rows.column_names, rows.columns, strict=True))}
+    given = dict(zip(rows.column_names, rows.columns, strict=True))
     given |= {name: pa.repeat(value, len(rows)) for name, value in constants.items()}
     rows = pa.table({column.name: _without_nul(given[column.name]) for column in table.columns})
     for batch in rows.to_batches(_BATCH_ROWS):
@@ -31,7 +31,7 @@ def summary_table(summaries: Sequence[Summary]) -> pa.Table:
             "chunk_index": pa.array([summary.chunk_index for summary in summaries], pa.int64()),
             "segment": pa.array([summary.segment for summary in summaries], pa.string()),
             "feature": pa.array([summary.feature for summary in summaries], pa.string()),
-            "data": pa.array([json.dumps(summary.data, separators=(",", ":")) for summary in summaries], pa.string()),
+            "data": pa.array([to_json(summary.data) for summary in summaries], pa.string()),
         }
     )
 
@@ -39,7 +39,7 @@ def summary_table(summaries: Sequence[Summary]) -> pa.Table:
 def fetch(connection: sa.Connection, query: sa.Select[Any], schema: pa.Schema) -> pa.Table:
     """The query's rows, typed by the schema's fields of the same names."""
     fields = [schema.field(column.name) for column in query.selected_columns]
-    columns = list(zip(*connection.execute(query).all(), strict=True)) or [[] for _ in fields]
+    columns = list(zip(*connection.execute(query).all(), strict=True)) or [() for _ in fields]
     return pa.table(columns, schema=pa.schema(fields))
 
 

@@ -1,10 +1,13 @@
 """Connecting, locking and keeping the schema current."""
 
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
+import pydantic_core
 import sqlalchemy as sa
 
 from drift_tasks.errors import ConfigError
@@ -13,9 +16,22 @@ SCHEMA_VERSION = "0001"
 VERSION_TABLE = "drift_schema_version"
 _LOCK_SPACE = 0x64726674  # keeps our advisory locks apart from those of other programs
 _SQLITE_WAIT_SECONDS = 600
+# What no retry cures. Postgres gives no error code for a failed connection, only these words.
+_LASTING_FAULT = re.compile(
+    "authentication failed|no password supplied|does not exist|permission denied|already exists"
+    "|not a database|unable to open|readonly"
+)
+
+
+def to_json(value: Any) -> str:
+    """Postgres refuses NaN and Infinity in JSON."""
+    return pydantic_core.to_json(value, inf_nan_mode="null").decode()
 
 
 def make_engine(address: str | sa.URL, create: bool) -> sa.Engine:
+    # The rest of such a password would be taken for the host, which a connection error quotes.
+    if isinstance(address, str) and re.match(r"postgres[^:]*://[^:/]*:[^@]*@.*@", address):
+        raise ConfigError("the history URL has an @ in its password; write that as %40")
     try:
         url = sa.make_url(address)
     except (sa.exc.ArgumentError, ValueError):
@@ -24,12 +40,12 @@ def make_engine(address: str | sa.URL, create: bool) -> sa.Engine:
         ) from None
     backend = url.get_backend_name()
     if backend in ("postgres", "postgresql"):
-        if "@" in (url.host or ""):  # the rest of the password, which a connection error would quote
-            raise ConfigError("the history URL has an @ in its password; write that as %40")
         return sa.create_engine(
             url.set(drivername="postgresql+psycopg"),
             pool_pre_ping=True,
             hide_parameters=True,
+            json_serializer=to_json,
+            isolation_level="READ COMMITTED",  # a writer that waited for a lock must see what its holder wrote
             # Prepared statements do not survive PgBouncer, which many Airflow installations use.
             connect_args={"prepare_threshold": None, "connect_timeout": url.query.get("connect_timeout", 30)},
         )
@@ -42,7 +58,10 @@ def make_engine(address: str | sa.URL, create: bool) -> sa.Engine:
         raise ConfigError(f"there is no history at {file}; run a monitor first")
     file.parent.mkdir(parents=True, exist_ok=True)
     return sa.create_engine(
-        url.set(database=str(file)), hide_parameters=True, connect_args={"timeout": _SQLITE_WAIT_SECONDS}
+        url.set(database=str(file)),
+        hide_parameters=True,
+        json_serializer=to_json,
+        connect_args={"timeout": _SQLITE_WAIT_SECONDS},
     )
 
 
@@ -70,12 +89,18 @@ def writing(engine: sa.Engine, lock: str) -> Iterator[sa.Connection]:
 
 def ensure_schema(engine: sa.Engine, create: bool) -> None:
     """Migrate if need be. A current schema costs two small queries, no lock and no import of Alembic."""
-    with reading(engine) as connection:
-        version = _stored_version(connection)
-    if version is None and not create:
-        raise ConfigError(f"there is no history in the database {engine.url.database}; run a monitor first")
-    if version != SCHEMA_VERSION:
-        _migrate(engine)
+    try:
+        with reading(engine) as connection:
+            version = _stored_version(connection)
+        if version is None and not create:
+            raise ConfigError(f"there is no history in the database {engine.url.database}; run a monitor first")
+        if version != SCHEMA_VERSION:
+            _migrate(engine)
+    except sa.exc.DBAPIError as error:
+        reason = str(error.orig).partition("\n")[0]
+        if not _LASTING_FAULT.search(reason):
+            raise
+        raise ConfigError(f"cannot use the history database {engine.url.database}: {reason}") from None
 
 
 def _stored_version(connection: sa.Connection) -> str | None:

@@ -104,7 +104,7 @@ def summaries(
     """A feature's summary (`data`) in each chunk. The feature "" gives the shares of reconstruction error."""
     chunks, stored = tables.chunks, tables.summaries
     query = (
-        sa.select(chunks.c["chunk_index", "chunk_start", "chunk_end", "baseline_id"], stored.c.data)
+        sa.select(*chunks.c["chunk_index", "chunk_start", "chunk_end", "baseline_id"], stored.c.data)
         .join_from(chunks, stored, stored.c.chunk_id == chunks.c.id)
         .where(chunks.c.monitor == name, stored.c.feature == feature, stored.c.segment == segment)
     )
@@ -122,7 +122,7 @@ def reference_measurements(
 ) -> pa.Table:
     """The reference chunks' rows, filtered as `measurements` are. A rolling baseline has none."""
     stored = tables.reference_results
-    query = sa.select(stored.c[tuple(MEASUREMENT.names)]).filter_by(monitor=name, baseline_id=baseline_id)
+    query = sa.select(*stored.c[tuple(MEASUREMENT.names)]).filter_by(monitor=name, baseline_id=baseline_id)
     with history.reading() as connection:
         rows = bulk.fetch(connection, query.where(*_matching(stored, wanted)), MEASUREMENT)
     return rows.sort_by([(column, "ascending") for column in ("chunk_index", "segment", "metric", "feature")])
@@ -131,7 +131,7 @@ def reference_measurements(
 def reference_summaries(history: History, name: str, baseline_id: str, feature: str, segment: str = "") -> Rows:
     """A feature's summary (`data`) in the whole reference, where `chunk_index` is None, and then in each chunk."""
     stored = tables.reference_summaries
-    query = sa.select(stored.c["chunk_index", "data"])
+    query = sa.select(*stored.c["chunk_index", "data"])
     query = query.filter_by(monitor=name, baseline_id=baseline_id, feature=feature, segment=segment)
     return _all(history, query.order_by(stored.c.chunk_index.nulls_first()))
 

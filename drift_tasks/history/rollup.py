@@ -39,7 +39,8 @@ def severity_of(row: Mapping[Any, Any]) -> float:
 def roll_up(rows: Iterable[Mapping[Any, Any]]) -> dict[str, Any]:
     """The roll-up columns of `drift_chunks`."""
     troubles: dict[str, float] = {}
-    scored, silent = set(), set()
+    scored: set[tuple[str, str]] = set()
+    silent: set[tuple[str, str]] = set()
     counts = {"alert": 0, "error": 0}
     n_rows = 0
     for row in rows:

@@ -54,7 +54,7 @@ class History:
         """A transaction that holds the monitor's lock, and in which the monitor is listed."""
         listed = {"name": monitor.name, "schedule": monitor.schedule, "timezone": monitor.timezone}
         with database.writing(self.engine, str(monitor.name)) as connection:
-            query = sa.select(monitors.c[tuple(listed)]).filter_by(name=monitor.name)
+            query = sa.select(*monitors.c[tuple(listed)]).filter_by(name=monitor.name)
             stored = connection.execute(query).mappings().first()
             if stored != listed:
                 statement = monitors.update().filter_by(name=monitor.name) if stored else monitors.insert()
@@ -99,7 +99,7 @@ class History:
     ) -> None:
         """Store a window in place of every chunk that overlaps it. With `notify`, its troubles go to the outbox."""
         with self.writing(monitor) as connection:
-            windows.replace(connection, str(monitor.name), window, table, summaries, baseline_id, run_id, notify)
+            windows.replace(connection, monitor, window, table, summaries, baseline_id, run_id, notify)
 
     def replace_targets(
         self, monitor: Monitor, window: Window, table: pa.Table, summaries: Sequence[Summary] = (), *, notify: bool
@@ -110,7 +110,7 @@ class History:
 
     def windows(self, name: str, span: Window | None = None, run_id: str | None = None) -> list[StoredWindow]:
         """The stored windows, oldest first: all, or those that overlap a span, or those that a run stored."""
-        query = sa.select(chunks.c["window_start", "window_end", "baseline_id"]).filter_by(monitor=name)
+        query = sa.select(*chunks.c["window_start", "window_end", "baseline_id"]).filter_by(monitor=name)
         if span:
             query = query.where(chunks.c.window_start < span.end, chunks.c.window_end > span.start)
         if run_id:

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 
 from drift_tasks.history import baselines, database, queries, tables
 from drift_tasks.history.store import History
-from drift_tasks.history.tables import chunks, deliveries, digests, fits, incidents
+from drift_tasks.history.tables import chunks, deliveries, digests, fits, incidents, notices
 from drift_tasks.history.windows import delete_chunks
 
 _CHUNKS_AT_ONCE = 50
@@ -17,11 +17,13 @@ _CHUNKS_AT_ONCE = 50
 def prune(history: History, name: str, before: datetime) -> int:
     """Delete the windows that ended by `before`, and what only they needed. Returns how many chunks went.
 
-    Baselines in force, undelivered messages and the record of what people were told all stay.
+    Baselines in force, undelivered messages and the notices of open incidents all stay.
     """
+    queries.monitor(history, name)
     with database.writing(history.engine, name) as connection:
         deleted = delete_chunks(connection, name, chunks.c.window_end <= before)
         connection.execute(incidents.delete().filter_by(monitor=name).where(incidents.c.resolved_at <= before))
+        _prune_notices(connection, name)
         _prune_baselines(connection, name, before)
         _prune_digests(connection, name, before)
     return deleted
@@ -38,6 +40,11 @@ def export(history: History, name: str, file: Path) -> int:
             writer.write_table(rows)
             n_rows += len(rows)
     return n_rows
+
+
+def _prune_notices(connection: sa.Connection, name: str) -> None:
+    oldest = sa.select(sa.func.min(chunks.c.chunk_start)).filter_by(monitor=name).scalar_subquery()
+    connection.execute(notices.delete().filter_by(monitor=name, resolved=True).where(notices.c.chunk_start < oldest))
 
 
 def _prune_baselines(connection: sa.Connection, name: str, before: datetime) -> None:

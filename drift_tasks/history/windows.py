@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import astuple
 from datetime import datetime
 from typing import Any
 
@@ -9,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from drift_tasks.config import Window
+from drift_tasks.config import Monitor, Window
 from drift_tasks.engine.records import Summary
 from drift_tasks.history import bulk, tables
 from drift_tasks.history.rollup import ROLLUP_COLUMNS, roll_up
@@ -35,7 +36,7 @@ def delete_chunks(connection: sa.Connection, name: str, *conditions: sa.ColumnEl
 
 def replace(
     connection: sa.Connection,
-    name: str,
+    monitor: Monitor,
     window: Window,
     table: pa.Table,
     summaries: Sequence[Summary],
@@ -43,6 +44,7 @@ def replace(
     run_id: str,
     notify: bool,
 ) -> None:
+    name = str(monitor.name)
     shared = {"monitor": name, "window_start": window.start, "window_end": window.end}
     shared |= {"baseline_id": baseline_id, "run_id": run_id, "stored_at": now()}
     rows_of = defaultdict(list)
@@ -50,12 +52,14 @@ def replace(
         rows_of[row["chunk_index"]].append(row)
     new = [{**shared, **bounds, **roll_up(rows_of[bounds["chunk_index"]])} for bounds in _bounds(table, window)]
 
-    # A period chunk that ends in the window may have begun before it.
-    start = min([window.start, *(chunk["chunk_start"] for chunk in new)])
-    delete_chunks(connection, name, *overlapping(start, window.end))
+    # Periods need not line up with windows: a month that ends in this week leaves the next month alone.
+    start, end = (new[0]["chunk_start"], new[-1]["chunk_end"]) if new and monitor.chunking.period else astuple(window)
+    delete_chunks(connection, name, *overlapping(start, end))
     if not new:
         return
-    ids = dict(connection.execute(chunks.insert().returning(chunks.c.chunk_index, chunks.c.id), new).all())
+    ids: dict[int, int] = dict(
+        connection.execute(chunks.insert().returning(chunks.c.chunk_index, chunks.c.id), new).all()
+    )
     _insert_rows(connection, ids, table, summaries)
     if notify:
         _post(connection, name, [(chunk["chunk_start"], list(chunk["troubles"])) for chunk in new])
@@ -79,7 +83,7 @@ def replace_targets(
 
     news = []
     for chunk in stored:
-        rows = connection.execute(sa.select(results.c[tuple(ROLLUP_COLUMNS)]).filter_by(chunk_id=chunk.id)).mappings()
+        rows = connection.execute(sa.select(*results.c[tuple(ROLLUP_COLUMNS)]).filter_by(chunk_id=chunk.id)).mappings()
         rollup = roll_up(rows)
         connection.execute(chunks.update().filter_by(id=chunk.id).values(rollup))
         # Only what the labels changed is news: the rest may come from a silent backfill.

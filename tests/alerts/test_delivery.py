@@ -1,0 +1,179 @@
+import json
+import multiprocessing
+import os
+import smtplib
+import threading
+import time
+import traceback
+import urllib.request
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from email import message_from_bytes, policy
+from email.message import EmailMessage
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+from aiosmtpd.controller import Controller
+
+from drift_tasks.alerts.delivery import DeliveryError, deliver
+from drift_tasks.alerts.outbox import announce
+from drift_tasks.history import tables, upkeep
+from drift_tasks.history.store import History
+from drift_tasks.history.tables import now
+from tests.support.environment import free_port
+from tests.support.on_call import OnCall
+
+
+@pytest.fixture
+def on_call(db_url):
+    with History(db_url) as history:
+        yield OnCall(history)
+
+
+@contextmanager
+def mail_server(port):
+    mails = []
+
+    class Keeper:
+        async def handle_DATA(self, server, session, envelope):
+            mails.append(message_from_bytes(envelope.content, policy=policy.default))
+            return "250 OK"
+
+    server = Controller(Keeper(), hostname="127.0.0.1", port=port)
+    server.start()
+    try:
+        yield mails
+    finally:
+        server.stop()
+
+
+@pytest.fixture
+def web_server():
+    class Keeper(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+            if server.status == 200:
+                server.bodies.append(body)
+            self.send_response(server.status)
+            self.end_headers()
+
+    with HTTPServer(("127.0.0.1", 0), Keeper) as server:
+        server.status, server.bodies = 200, []
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+def mail_to(port):
+    def send(digest):
+        mail = EmailMessage()
+        mail["Subject"] = digest.subject
+        mail.set_content(digest.text)
+        with smtplib.SMTP("127.0.0.1", port, local_hostname="localhost") as client:
+            client.send_message(mail, "drift@example.com", "team@example.com")
+
+    return send
+
+
+def post_to(server):
+    opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    return lambda digest: opener.open(f"http://127.0.0.1:{server.server_port}", json.dumps(digest.to_dict()).encode())
+
+
+def fail(digest):
+    raise OSError("down")
+
+
+def test_channels_that_come_back_get_their_messages_in_order_and_nothing_twice(on_call, web_server):
+    port = free_port()
+    on_call.channels = {"email": mail_to(port), "webhook": post_to(web_server), **on_call.channels}
+    web_server.status = 503
+    with pytest.raises(DeliveryError, match=r"email: ConnectionRefusedError.*webhook: HTTPError"):
+        on_call.run(1, "x")
+    web_server.status = 200
+    with pytest.raises(DeliveryError, match="email"):
+        on_call.alert(1)
+    with pytest.raises(DeliveryError, match="email"):
+        on_call.run(2, "X")
+    with mail_server(port) as mails:
+        on_call.live_through("xx", first=3)
+
+    subjects = ["[loans] Drift in amount, 2026-03-01", "[loans] Worse: Drift in amount, 2026-03-02"]
+    assert [mail["Subject"] for mail in mails] == subjects
+    assert [body["subject"] for body in web_server.bodies] == subjects
+    assert [digest.subject for digest in on_call.inbox] == subjects
+    assert "median 120 → 185" in mails[0].get_content()
+
+
+def test_the_next_run_tells_what_a_dead_run_stored(on_call):
+    on_call.store(1, "x")
+    on_call.run(2, ".")
+    assert [digest.subject for digest in on_call.inbox] == ["[loans] Drift in amount, 2026-03-01"]
+
+
+@pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")
+def test_a_task_killed_while_sending_loses_nothing_and_repeats_nothing_that_worked(on_call, db_url, web_server):
+    on_call.channels = {"webhook": post_to(web_server), **on_call.channels}
+    on_call.store(1, "x")
+
+    def task():
+        doomed = OnCall(History(db_url))
+        doomed.channels = {**on_call.channels, "inbox": lambda digest: os.kill(os.getpid(), 9)}
+        doomed.alert(1)
+
+    process = multiprocessing.get_context("fork").Process(target=task)
+    process.start()
+    process.join()
+    assert (process.exitcode, len(web_server.bodies)) == (-9, 1)
+    on_call.alert(1)
+    assert [body["id"] for body in web_server.bodies] == [digest.id for digest in on_call.inbox]
+
+
+def test_alert_steps_that_race_send_one_message(on_call):
+    on_call.channels = {"slow": lambda digest: (time.sleep(0.1), on_call.inbox.append(digest))}
+    on_call.store(1, "x")
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(on_call.alert, [1] * 4))
+    assert len(on_call.inbox) == 1
+
+
+def test_a_message_that_is_always_refused_does_not_block_its_channel_for_good(history):
+    on_call = OnCall(history)
+    on_call.channels = {"picky": lambda digest: (fail if digest.run_id == "day 1" else on_call.inbox.append)(digest)}
+    for number, letter in [(1, "x"), *[(2, "X")] * 8]:
+        with pytest.raises(DeliveryError):
+            on_call.run(number, letter)
+    assert on_call.live_through("xx", first=3) == [(2, "worse")]
+
+
+def test_a_long_outage_loses_nothing_even_after_pruning(history):
+    on_call = OnCall(history)
+    working, on_call.channels = on_call.channels, {"inbox": fail}
+    for number, letter in [(1, "x"), *[(2, "X")] * 24]:
+        with pytest.raises(DeliveryError):
+            on_call.run(number, letter)
+    upkeep.prune(history, "loans", now())
+    assert deliver(history, on_call.monitor, working) == 2
+    assert on_call.heard == [(1, "opened"), (2, "worse")]
+
+
+def test_a_message_goes_only_to_the_channels_and_monitor_that_it_was_queued_for(history):
+    on_call, other = OnCall(history), OnCall(history, "other")
+    on_call.store(1, "x")
+    announce(history, on_call.monitor, "day 1", ["inbox"], notify=True)
+    assert deliver(history, other.monitor, other.channels) == 0
+    assert deliver(history, on_call.monitor, {"added later": fail}) == 0
+    assert deliver(history, on_call.monitor, on_call.channels) == 1
+
+
+def test_a_webhooks_address_reaches_no_error_log_or_table(history, caplog):
+    def refuse(digest):
+        raise OSError("404 for https://hooks.example/services/" + "hunter" + "2")
+
+    on_call = OnCall(history)
+    on_call.channels = {"slack": refuse}
+    with pytest.raises(DeliveryError, match=r"404 for https://hooks\.example") as caught:
+        on_call.run(1, "x")
+    with history.reading() as connection:
+        stored = connection.execute(tables.deliveries.select()).one().error
+    assert "hunter2" not in "".join(traceback.format_exception(caught.value)) + caplog.text + stored

@@ -1,0 +1,118 @@
+import html
+import json
+import re
+
+import pytest
+
+from drift_tasks.alerts.outbox import announce
+from drift_tasks.config import Monitor
+from drift_tasks.engine.records import Summary
+from tests.support.on_call import PAGE, OnCall
+from tests.support.stored_results import days, row, store
+
+
+def alert(feature, metric="kolmogorov_smirnov", **fields):
+    return row(feature, "alert", metric=metric, **fields)
+
+
+def digest_of(history, rows, summaries=()):
+    return OnCall(history).run(1, rows, summaries).digest
+
+
+def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
+    rows = [
+        alert("amount", note="median 120 → 185", severity=2),
+        alert("amount", "wasserstein", note="mean 130 → 190", severity=1.2),
+        alert("amount", note="median 100 → 300", severity=3, segment="region=north"),
+        alert("age", note="median 40 → 31", segment="region=south"),
+        alert("dep_time", "missing_rate", note="nulls 1 % → 51 %", severity=9),
+        alert("arr_time", "missing_rate", note="nulls 1 % → 52 %", severity=8),
+        alert("dep_time", note="median 1400 → 900"),
+        alert("", "reconstruction_error", note="error 1 → 2"),
+        alert("", "estimated_roc_auc", value=0.81, lower_threshold=0.9, upper_threshold=1.0),
+        row("", metric="estimated_accuracy", value=0.9),
+        row("zip", "error", note="the column is missing"),
+        row("income"),
+    ]
+    shares = Summary("", 0, "", {"contributions": {"age": 0.25, "amount": 0.7, "income": 0.05}})
+    digest = digest_of(history, rows, [shares])
+    assert digest.subject == "[loans] Cannot score zip (+3 more), 2026-03-01"
+    assert digest.text.splitlines() == [
+        "loans, 2026-03-01",
+        "",
+        "New: Cannot score zip (since 2026-03-01)",
+        "  - zip: the column is missing",
+        "",
+        "New: Model performance changed (since 2026-03-01)",
+        "  - estimated_roc_auc: 0.81, below 0.9",
+        "",
+        "New: Missing values in dep_time and arr_time (since 2026-03-01)",
+        "  - dep_time: nulls 1 % → 51 %",
+        "  - arr_time: nulls 1 % → 52 %",
+        "  - dep_time: median 1400 → 900",
+        "",
+        "New: Drift in amount and age (since 2026-03-01)",
+        "  - amount: median 120 → 185 (overall and in region=north)",
+        "  - age: median 40 → 31 (in region=south only)",
+        "  - reconstruction_error: error 1 → 2; share of the rise: amount 70 %, age 25 %",
+        "",
+        "Estimated performance is outside its usual range: roc_auc 0.81, accuracy 0.9.",
+        "",
+        f"Charts: {PAGE}",
+    ]
+    slack = "\n".join(block["text"]["text"] for block in digest.slack["blocks"])
+    for line in (line for item in digest.items for line in [item.title, *item.lines]):
+        assert line in html.unescape(digest.html)
+        assert line in slack
+    assert f'href="{html.escape(PAGE)}"' in digest.html
+    assert json.loads(json.dumps(digest.to_dict()))["items"][2]["findings"][0]["metric"] == "missing_rate"
+
+
+def test_a_multivariate_alert_with_no_drifting_column_stands_alone(history):
+    shares = Summary("", 0, "", {"contributions": {"f1": 0.5, "f2": 0.49, "f3": 0.01}})
+    [item] = digest_of(history, [alert("", "reconstruction_error", note="0.2 → 1.1")], [shares]).items
+    assert item.title == "The relation between columns changed"
+    assert item.lines == ["reconstruction_error: 0.2 → 1.1; share of the rise: f1 50 %, f2 49 %"]
+
+
+def test_a_day_without_rows_is_one_item(history):
+    rows = [row(name, "no_data", n_rows=0) for name in "abc"] + [alert("", "row_count", n_rows=0)]
+    assert digest_of(history, rows).subject == "[loans] No data arrived, 2026-03-01"
+
+
+def test_a_message_names_what_is_still_open(history):
+    on_call = OnCall(history)
+    on_call.run(1, [alert("amount")])
+    assert "Still open: amount." in on_call.run(2, [alert("amount"), alert("age")]).digest.text
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["<b>bold</b> & co", "<!channel> <https://a.example|here>", "{{ 7*7 }} {0} %s", "a\r\nBcc: b@example.com\x1b[0m"],
+)
+def test_names_and_values_stay_text(history, name):
+    digest = digest_of(history, [alert(name, note=f"new category {name}", segment=f"region={name}")])
+    shown = re.sub(r"[\r\n\x1b]+", " ", name)
+    assert shown in digest.subject
+    assert digest.text.count(shown) == 4
+    assert digest.html.count(html.escape(shown)) == 5
+    *blocks, link = digest.slack["blocks"]
+    assert {block["text"]["type"] for block in blocks} == {"plain_text"}
+    assert "<" not in json.dumps([blocks, digest.slack["text"]])
+    assert link["text"]["text"] == f"<{html.escape(PAGE)}|Open the charts>"
+    assert digest.to_dict()["items"][0]["names"] == [name]
+
+
+def test_a_flood_fits_in_a_message(history):
+    metrics = ["kolmogorov_smirnov", "missing_rate", "unseen_rate"]
+    digest = digest_of(history, [alert(f"{n}{'<' * 300}", metrics[n % 3], note="&" * 900) for n in range(600)])
+    assert [item.lines[-1] for item in digest.items] == ["and 193 more"] * 3
+    assert len(digest.subject) <= 150
+    assert len(digest.html) < 100_000  # Gmail cuts longer ones
+    assert max(len(block["text"]["text"]) for block in digest.slack["blocks"]) <= 3000
+
+
+def test_times_are_in_the_monitors_zone(history):
+    monitor = Monitor(name="loans", timestamp="at", timezone="Europe/Berlin")
+    store(history, days(1), [alert("amount")], monitor=monitor)
+    assert announce(history, monitor, "run", [], notify=True).digest.period == "2026-03-01 01:00 to 2026-03-02 01:00"
