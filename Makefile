@@ -1,20 +1,21 @@
 # Needs Python and make. Override the environment's folder with `make VENV=/some/folder test`.
 PYTHON ?= python3
 VENV ?= .venv
-BIN := $(abspath $(VENV))/bin
+BIN := $(VENV)/bin
 READY := $(VENV)/.installed
-export PATH := $(BIN):$(PATH)
+PYTEST := PATH="$(abspath $(BIN)):$$PATH" pytest
 
+.DELETE_ON_ERROR:
 .PHONY: demo up test lint cluster-test install-test pins
 
 demo: $(READY)  ## Run the example DAGs through Airflow and print what drifted
-	$(BIN)/drift-airflow demo
+	$(BIN)/drift-airflow demo $(ARGS)
 
 up: $(READY)  ## Start a local Airflow with the examples
-	$(BIN)/drift-airflow up
+	$(BIN)/drift-airflow up $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest -m "not cluster and not install" $(ARGS)
+	$(PYTEST) -m "not cluster and not install" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -23,14 +24,21 @@ lint: $(READY)
 	$(BIN)/lint-imports
 
 cluster-test: $(READY)  ## Needs redis-server and Postgres
-	DRIFT_TESTS_REQUIRED=1 $(BIN)/pytest -m cluster tests/cluster $(ARGS)
+	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m cluster tests/cluster $(ARGS)
 
 install-test: $(READY)  ## Needs git and the oldest and newest supported Python
-	DRIFT_TESTS_REQUIRED=1 $(BIN)/pytest -m install tests/deploy $(ARGS)
+	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m install tests/deploy $(ARGS)
 
 pins: $(BIN)/uv  ## Bring requirements.txt in line with pyproject.toml; ARGS=--upgrade moves every pin
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.10 --no-annotate --quiet \
 		--custom-compile-command "make pins" --output-file requirements.txt $(ARGS)
+
+SECRETS := ADMIN_PASSWORD POSTGRES_PASSWORD HISTORY_PASSWORD REDIS_PASSWORD S3_SECRET_KEY API_SECRET_KEY JWT_SECRET
+
+.env:  ## Write new secrets for docker-compose.yaml
+	umask 077 && $(PYTHON) -c 'import secrets, sys; \
+		print(*(f"{name}={secrets.token_hex(32)}" for name in sys.argv[1:]), sep="\n"); \
+		print(f"FERNET_KEY={secrets.token_urlsafe(32)}=\nCOMPOSE_PROFILES=local")' $(SECRETS) > $@
 
 $(BIN)/uv:
 	$(PYTHON) -m venv $(VENV)
