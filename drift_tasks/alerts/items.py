@@ -109,7 +109,7 @@ def _when(group: list[Evidence], monitor: Monitor) -> str:
         return "" if group[0].kind == "broken" else "after scoring again"
     if all(incident.resolved_at for incident in incidents):
         span = period([chunk for incident in incidents for chunk in incident.chunks], monitor)
-        return span if group[0].change.state == "resolved" else f"{span}, now over"
+        return f"alerted {span}" if group[0].change.state == "resolved" else f"{span}, now over"
     earliest = min(incidents, key=lambda incident: incident.first_seen)
     return f"since {period(earliest.chunks[:1], monitor).partition(' to ')[0]}"
 

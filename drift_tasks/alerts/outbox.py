@@ -52,8 +52,7 @@ def announce(
         incidents = find_incidents(chunks, monitor.alerts)
         _store_incidents(connection, name, incidents)
         own = [chunk for chunk in chunks if chunk.run_id == run_id]
-        if own:
-            connection.execute(monitors.update().filter_by(name=name).values(failure=None, failed_at=None))
+        _clear_failure(connection, name)
         changes = _take_news(connection, monitor, incidents) if notify else []
         if changes:
             described = [change.evidence for change in changes if change.evidence]
@@ -95,6 +94,13 @@ def announce_failure(
         _queue(connection, digest, channels)
 
 
+def _clear_failure(connection: sa.Connection, name: str) -> None:
+    """Only a window stored since the failure shows that the monitor works."""
+    last_stored = sa.select(sa.func.max(tables.chunks.c.stored_at)).filter_by(monitor=name).scalar_subquery()
+    recovered = monitors.update().filter_by(name=name).where(monitors.c.failed_at < last_stored)
+    connection.execute(recovered.values(failure=None, failed_at=None))
+
+
 def _store_incidents(connection: sa.Connection, name: str, incidents: Sequence[Incident]) -> None:
     connection.execute(tables.incidents.delete().filter_by(monitor=name))
     rows = [
@@ -120,7 +126,7 @@ def _take_news(connection: sa.Connection, monitor: Monitor, incidents: Sequence[
     connection.execute(outbox.delete().filter_by(monitor=name).where(outbox.c.posted_at < now() - _OUTBOX_LIFETIME))
     sent = sa.select(*notices.c[Notice._fields]).filter_by(monitor=name)
     if connection.scalar(sa.select(monitors.c.failure).filter_by(name=name)) is not None:
-        sent = sent.where(notices.c.subject != BROKEN)  # a run that scored nothing does not show that it works
+        sent = sent.where(notices.c.subject != BROKEN)
     changes = find_news(incidents, [Notice(*row) for row in connection.execute(sent)], live, monitor.alerts)
 
     closed = [notice.id for change in changes for notice in change.closes]

@@ -174,10 +174,11 @@ def test_one_run_over_a_range_sends_one_message(history):
 def test_a_broken_monitor_is_told_once_and_so_is_its_recovery(db_url):
     with History(db_url) as history:
         on_call = OnCall(history)
+        on_call.run(0, ".")
         for number, notify in ((1, False), (2, True), (3, True)):
             error = "cannot reach postgresql://me:hunter2@db/loans"
             announce_failure(history, on_call.monitor, f"day {number}", error, on_call.channels, notify=notify)
-        on_call.alert(3)  # has scored nothing
+        on_call.alert(0)  # cleared
         assert queries.monitor(history, "loans").failure == "cannot reach postgresql://me:***@db/loans"
         assert on_call.live_through("..", first=4) == [(2, "opened"), (4, "resolved")]
         assert on_call.inbox[0].items[0].lines == ["cannot reach postgresql://me:***@db/loans"]

@@ -1,5 +1,7 @@
 import csv
 import io
+import re
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -53,3 +55,10 @@ def test_a_mistyped_monitor_is_refused(history, tmp_path):
 def test_csv_keeps_formulas_as_text_and_numbers_as_numbers(text, cell):
     written = to_csv(pa.table({text: [text], "value": [-1.5]}))
     assert list(csv.reader(io.StringIO(written))) == [[cell, "value"], [cell, "-1.5"]]
+
+
+def test_the_manuals_queries_find_rows(history):
+    OnCall(history).live_through(".x")
+    examples = re.findall(r"```sql\n(.*?)```", (Path(__file__).parents[2] / "docs/history.md").read_text(), re.DOTALL)
+    with history.reading() as connection:
+        assert [len(connection.exec_driver_sql(query).all()) for query in examples] == [2, 1, 1]
