@@ -15,7 +15,7 @@ _SCHEMES = {"aws": "s3", "google_cloud_platform": "gs", "wasb": "abfs", "adls": 
 
 class AirflowConnections:
     def sql_url(self, conn_id: str) -> "URL":
-        connection = _find(conn_id)
+        connection = find_connection(conn_id)
         try:
             hook = connection.get_hook()
         except AirflowException:
@@ -34,7 +34,7 @@ class AirflowConnections:
     def storage_options(self, conn_id: str) -> dict[str, Any]:
         from airflow.sdk.io import get_fs, has_fs
 
-        connection = _find(conn_id)
+        connection = find_connection(conn_id)
         if connection.conn_type not in _SCHEMES:
             raise ConfigError(
                 f"the connection {conn_id!r} has the type {connection.conn_type}; "
@@ -46,7 +46,7 @@ class AirflowConnections:
         return dict(get_fs(scheme, conn_id).storage_options)
 
 
-def _find(conn_id: str) -> Connection:
+def find_connection(conn_id: str) -> Connection:
     try:
         return Connection.get(conn_id)
     except AirflowNotFoundException:

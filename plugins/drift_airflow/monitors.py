@@ -1,0 +1,27 @@
+"""Finds the monitor that a DAG file names."""
+
+import inspect
+from os import PathLike
+from pathlib import Path
+
+from drift_tasks.config import Monitor
+
+MonitorLike = Monitor | str | PathLike[str]
+
+
+def load_monitor(monitor: MonitorLike) -> Monitor:
+    return monitor if isinstance(monitor, Monitor) else Monitor.from_yaml(beside_dag_file(monitor))
+
+
+def beside_dag_file(path: str | PathLike[str]) -> Path:
+    """A relative path starts at the calling file, since each of Airflow's processes has its own working folder."""
+    return dag_file().parent / Path(path).expanduser()
+
+
+def dag_file() -> Path:
+    """The file whose code called into this package."""
+    frame = inspect.currentframe()
+    assert frame
+    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("drift_airflow", "airflow"):
+        frame = frame.f_back
+    return Path(frame.f_code.co_filename).absolute()

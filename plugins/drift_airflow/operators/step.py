@@ -1,0 +1,89 @@
+"""The base of the five operators: it finds the run that a step belongs to."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from pydantic import ValidationError
+
+from drift_airflow.operators.base import TICKET_KEY, DriftTask
+from drift_airflow.ticket import Moment, Ticket, issue_ticket
+from drift_tasks.config.base import problems_in
+from drift_tasks.config.schedule import describe
+from drift_tasks.errors import ConfigError
+
+if TYPE_CHECKING:
+    from drift_tasks.steps import Handover, Run
+
+Flag = bool | str | None
+
+
+class DriftStepOperator(DriftTask):
+    """Runs one step. It joins the run of the monitor's nearest step upstream, unless it has a span of its own.
+
+    :param start: the start of the span to score; default: that of the data interval
+    :param end: the end of the span, which is excluded
+    :param refit: fit a new baseline
+    :param resume: skip the windows that other runs have stored with the same baseline
+    :param notify: send alerts, gate and emit the asset event; default: yes, unless the run is a backfill
+    """
+
+    template_fields: Sequence[str] = ("start", "end", "refit", "resume", "notify")
+
+    def __init__(
+        self,
+        *,
+        start: Moment = None,
+        end: Moment = None,
+        refit: Flag = None,
+        resume: Flag = None,
+        notify: Flag = None,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.monitor.require_pipeline_settings()
+        self.start = start
+        self.end = end
+        self.refit = refit
+        self.resume = resume
+        self.notify = notify
+
+    def perform(self, run: "Run", handover: "Handover", context: Any) -> "Handover":
+        raise NotImplementedError
+
+    def work(self, context: Any) -> "Handover":
+        with self.blaming("request" if context["dag_run"].run_type == "manual" else "monitor"):
+            ticket, previous_task = self._find_ticket(context)
+        context["ti"].xcom_push(TICKET_KEY, ticket.model_dump(mode="json"))
+        run = ticket.to_run(self.monitor, self.dag_id)
+        quiet = "" if run.notify else ". It notifies nobody"
+        self.log.info("The run of %s covers %s%s.", self.monitor.name, describe(run.span, self.monitor.zone), quiet)
+
+        from drift_tasks import steps
+
+        if previous_task is None:
+            # A run that was cleared halfway never reached its clean-up task.
+            earlier = context["task_state_store"].get(TICKET_KEY, run.run_id)
+            if earlier != run.run_id:
+                steps.clean_up(replace(run, run_id=earlier))
+            context["task_state_store"].set(TICKET_KEY, run.run_id)
+        try:
+            return self.perform(run, (previous_task and context["ti"].xcom_pull(previous_task)) or {}, context)
+        finally:
+            if not self.relatives(upstream=False):
+                steps.clean_up(run)
+
+    def _find_ticket(self, context: Any) -> tuple[Ticket, str | None]:
+        start, end = _given(self.start), _given(self.end)
+        joined = None if start or end else self.pull_ticket(context, self.relatives(upstream=True))
+        ticket, task_id = joined or (issue_ticket(self.monitor, context["dag_run"], self.task_id, start, end), None)
+        flags = {name: _given(getattr(self, name)) for name in ("refit", "resume", "notify")}
+        try:
+            return Ticket(**dict(ticket) | {name: flag for name, flag in flags.items() if flag is not None}), task_id
+        except ValidationError as error:
+            raise ConfigError(*problems_in(error)) from None
+
+
+def _given(value: Any) -> Any:
+    """None for what a template makes of a param that is not set."""
+    return None if value in ("", "None") else value
