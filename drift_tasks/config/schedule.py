@@ -41,9 +41,9 @@ def resolve_span(
     zone = monitor.zone
     now = to_utc(run_after, zone)
     if start:
-        span = Window(_moment("start", start, zone), _moment("end", end, zone) if end else now)
+        span = Window(parse_moment("start", start, zone), parse_moment("end", end, zone) if end else now)
     elif end:
-        span = last_window(monitor, _moment("end", end, zone))
+        span = last_window(monitor, parse_moment("end", end, zone))
     elif interval and interval[0] < interval[1]:
         span = Window(to_utc(interval[0], zone), to_utc(interval[1], zone))
     elif partition_date and not interval:
@@ -58,7 +58,7 @@ def resolve_span(
     finished = Window(span.start, min(span.end, now))
     # A DAG that runs more often than its monitor's schedule has runs with nothing to score, and that is no fault.
     if (start or span.end > now) and not windows_in(monitor, finished):
-        due = _local(next_edge(monitor, span.start), zone)
+        due = local_time(next_edge(monitor, span.start), zone)
         reason = "has not finished" if next_edge(monitor, span.start) > now else f"does not end in {asked}"
         raise ConfigError(f"nothing to score: the window that ends at {due} ({monitor.timezone}) {reason}")
     if span.end > now:
@@ -107,15 +107,15 @@ def periods_before(monitor: Monitor, moments: list[datetime], count: int) -> lis
 
 
 def describe(span: Window, zone: ZoneInfo) -> str:
-    return f"{_local(span.start, zone)} to {_local(span.end, zone)}"
+    return f"{local_time(span.start, zone)} to {local_time(span.end, zone)}"
 
 
-def _local(moment: datetime, zone: ZoneInfo) -> str:
+def local_time(moment: datetime, zone: ZoneInfo) -> str:
     local = moment.astimezone(zone)
     return f"{local:%Y-%m-%d}" if local.time() == time() else f"{local:%Y-%m-%d %H:%M}"
 
 
-def _moment(name: str, value: str | date, zone: ZoneInfo) -> datetime:
+def parse_moment(name: str, value: str | date, zone: ZoneInfo) -> datetime:
     try:
         moment = datetime.fromisoformat(value.strip().replace("Z", "+00:00")) if isinstance(value, str) else value
     except ValueError:

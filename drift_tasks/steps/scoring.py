@@ -1,0 +1,103 @@
+"""Scores windows and stores them, one transaction each."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from drift_tasks.io.piece import StagingError
+from drift_tasks.steps.plan import Job
+from drift_tasks.steps.run import Handover, Run
+from drift_tasks.steps.work import Work, working
+
+if TYPE_CHECKING:
+    from drift_tasks.engine.results import Results
+
+log = logging.getLogger(__name__)
+
+Share = tuple[int, int]
+"""Part i of n of a window's measurements."""
+
+
+def compute_drift(run: Run, handover: Handover, share: Share | None = None) -> Handover:
+    """Score and store each window, then let earlier windows catch up with their labels.
+
+    With `share`, only stage that part of the measurements, for `store_shares`.
+    """
+    with working(run, handover) as work:
+        jobs = work.pending()
+        work.staged.prepare(jobs)
+        if share is None:
+            _store(work, jobs, partial(_score, work))
+        else:
+            for job in jobs:
+                _stage_share(work, job, share)
+        return work.handover()
+
+
+def store_shares(run: Run, handover: Handover, count: int) -> Handover:
+    """Store what `count` calls of `compute_drift` have staged. A lost share is computed again."""
+    from drift_tasks.engine.results import Results
+
+    def combine(job: Job) -> Results:
+        return Results.combine(work.baseline(job), [_fetch_share(work, job, (index, count)) for index in range(count)])
+
+    with working(run, handover) as work:
+        _store(work, work.pending(), combine)
+        return work.handover()
+
+
+def _score(work: Work, job: Job, **options: Any) -> "Results":
+    baseline = work.baseline(job)
+    return work.examine(job, baseline, partial(baseline.score, **options))
+
+
+def _store(work: Work, jobs: list[Job], results_of: Callable[[Job], "Results"]) -> None:
+    run, pending = work.run, {job.window: job for job in jobs}
+    if len(jobs) < len(work.jobs):
+        log.info("%d of %d windows are stored already.", len(work.jobs) - len(jobs), len(work.jobs))
+    for window in run.windows:
+        if window in pending:
+            results = results_of(pending[window])
+            marks = {"baseline_id": results.baseline.id, "run_id": run.run_id}
+            work.history.replace_window(
+                run.monitor, window, results.table, results.summaries, notify=run.notify, **marks
+            )
+        run.on_window(window)
+    _catch_up_with_labels(work, jobs)
+
+
+def _catch_up_with_labels(work: Work, just_scored: list[Job]) -> None:
+    """Goes round again if another run has stored a later window meanwhile, since that run may have missed ours."""
+    done_for = None
+    while (horizon := work.current_horizon()) != done_for:
+        late = work.awaiting_labels(but=just_scored if horizon == work.horizon else [])
+        work.staged.prepare(late=late, new_labels=horizon != work.horizon)
+        for job, baseline_id in late.items():
+            baseline = work.baseline(job, None if job.rolling else baseline_id)
+            results = work.examine(job, baseline, partial(baseline.score, targets_only=True), late_by=horizon)
+            work.history.replace_targets(
+                work.monitor, job.window, results.table, results.summaries, notify=work.run.notify
+            )
+        if late:
+            log.info("Rescored the metrics that need labels in %d stored windows.", len(late))
+        done_for = horizon
+
+
+def _stage_share(work: Work, job: Job, share: Share) -> bytes:
+    results = _score(work, job, share=share).to_bytes()
+    work.staged.staging.put(_share_name(work, job, share), results)
+    return results
+
+
+def _fetch_share(work: Work, job: Job, share: Share) -> bytes:
+    try:
+        return work.staged.staging.get(_share_name(work, job, share))
+    except StagingError as error:
+        log.warning("Computing share %d of %d again: %s", share[0] + 1, share[1], error)
+        return _stage_share(work, job, share)
+
+
+def _share_name(work: Work, job: Job, share: Share) -> str:
+    moments = f"{job.window.end.timestamp():.0f}-{work.horizon.timestamp():.0f}"
+    return f"share-{work.baseline(job).id}-{moments}-{share[0]}-of-{share[1]}"

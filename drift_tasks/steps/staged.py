@@ -1,0 +1,181 @@
+"""A run's rows between its steps: a piece for each window, extracted whenever it is not there."""
+
+import hashlib
+import logging
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, TypeVar
+
+from drift_tasks.config import Monitor, Source, Window
+from drift_tasks.config.schedule import describe, windows_in
+from drift_tasks.engine.dataset import Dataset
+from drift_tasks.errors import DataError
+from drift_tasks.io.connections import Connections
+from drift_tasks.io.labels import labels_of, stage_labels, with_labels
+from drift_tasks.io.piece import StagingError
+from drift_tasks.io.sources import read
+from drift_tasks.io.staging import Staging
+from drift_tasks.steps.messages import gathering, naming, raise_problems, warn
+from drift_tasks.steps.plan import Job
+from drift_tasks.steps.run import Run
+
+if TYPE_CHECKING:
+    from drift_tasks.engine.baseline import Baseline
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+def staging_of(run: Run) -> Staging:
+    """The run's own folder. Its id is hashed, since it may hold any character."""
+    folder = f"{run.monitor.name}-{hashlib.sha256(run.run_id.encode()).hexdigest()[:16]}"
+    options = run.connections.storage_options(run.staging_conn_id) if run.staging_conn_id else None
+    return Staging(f"{run.staging_url.rstrip('/')}/{folder}", options)
+
+
+@dataclass
+class Staged:
+    monitor: Monitor
+    connections: Connections
+    staging: Staging
+    columns: list[str] | None = None
+    """Those that the baseline reads. Until there is one, all that it might."""
+
+    def __post_init__(self) -> None:
+        self._settings = self.monitor.settings_hash
+        self._own_reference = self.monitor.reference and self.monitor.reference.source
+
+    def prepare(
+        self,
+        jobs: Iterable[Job] = (),
+        *,
+        references: Iterable[Window | None] = (),
+        late: Iterable[Job] = (),
+        new_labels: bool = False,
+    ) -> None:
+        """Extract what is missing of the rows of `jobs`, of references (None is the fixed one), and of `late` jobs.
+
+        Late jobs are only rescored against labels, and need fewer columns.
+        """
+        spans, references = [job.rows for job in jobs], list(references)
+        spans += [span for rolling in references if rolling for span in windows_in(self.monitor, rolling)]
+        pieces: dict[str, Window | None] = {self._name("rows", span): span for span in spans}
+        problems: list[str] = []
+        if None in references:
+            fixed = self.monitor.reference_window
+            if fixed and not self._own_reference and _touches(fixed, spans):
+                pieces[self._name("reference")] = fixed
+            else:
+                with gathering(problems), naming("the reference", None, self.monitor):
+                    self._extract({self._name("reference"): fixed}, self._wanted(), self._own_reference)
+        with gathering(problems):
+            self._extract(pieces, self._wanted() if None in references else self._scored())
+        raise_problems(problems)
+        narrow: dict[str, Window | None] = {self._late_name(job): job.rows for job in late}
+        self._extract(narrow, self._scored() if _has_own_metrics(self.monitor) else self.monitor.role_columns)
+
+        if self.monitor.labels:
+            names = {*pieces, *narrow} | ({self._name("reference")} if None in references else set())
+            if self._own_reference and None in references and self._reference_has_target():
+                names.remove(self._name("reference"))
+            if missing := sorted(name for name in names if new_labels or not self.staging.has(labels_of(name))):
+                warn(stage_labels(self.monitor, self.connections, self.staging, missing))
+
+    def use(self, job: Job, action: Callable[[Dataset], T], baseline: "Baseline", as_of: datetime, late: bool) -> T:
+        """Call the action on the job's rows, with the labels known at `as_of`."""
+
+        def attempt() -> T:
+            name = self._late_name(job) if late else self._name("rows", job.rows)
+            return action(self._open([name], as_of, baseline.columns))
+
+        return _mending(attempt, lambda: self.prepare(late=[job]) if late else self.prepare([job]))
+
+    def fit(self, rolling: Window | None) -> "Baseline":
+        """A rolling reference has the labels that were known when it ended, and a fixed one all that there are."""
+
+        def attempt() -> "Baseline":
+            rows: Dataset
+            if rolling:
+                rows = self._open([self._name("rows", span) for span in windows_in(self.monitor, rolling)], rolling.end)
+            elif self._own_reference and self._reference_has_target():
+                rows = self.staging.open(self._name("reference"))
+            else:
+                rows = self._open([self._name("reference")], None)
+            with naming("the reference", rolling or self.monitor.reference_window, self.monitor):
+                if not rows.num_rows:
+                    raise DataError("the source has no rows there")
+                return self.monitor.fit(rows)
+
+        return _mending(attempt, lambda: self.prepare(references=[rolling]))
+
+    def _extract(self, pieces: dict[str, Window | None], columns: list[str] | None, own: Source | None = None) -> None:
+        """One pass over the source, however many pieces are missing."""
+        missing = {name: span for name, span in pieces.items() if not self.staging.has(name)}
+        if not missing:
+            return
+        if columns and self.monitor.labels and not own:
+            columns = [name for name in columns if name != self.monitor.target]
+        source = own or self.monitor.source
+        assert source
+        whole = _hull([span for span in missing.values() if span])
+        reading = read(self.monitor, source, self.connections, whole, columns)
+        counts = self.staging.write(reading, missing)
+        place = describe(whole, self.monitor.zone) if whole else "the reference"
+        log.info("Extracted %s rows of %s.", f"{sum(counts.values()):,}", place)
+        warn(reading.notes)
+
+    def _open(self, names: list[str], as_of: datetime | None, spelled: Sequence[str] = ()) -> Dataset:
+        if self.monitor.labels:
+            return with_labels(self.monitor, self.staging, *names, as_of=as_of, spelled=spelled)
+        return self.staging.open(*names, spelled=spelled)
+
+    def _name(self, kind: str, span: Window | None = None) -> str:
+        """Settings may change between two tasks of a run, and with them the columns of a piece."""
+        bounds = f"-{span.start.timestamp():.0f}-{span.end.timestamp():.0f}" if span else ""
+        return f"{self._settings}-{kind}{bounds}"
+
+    def _late_name(self, job: Job) -> str:
+        whole = self._name("rows", job.rows)
+        return whole if self.staging.has(whole) else self._name("roles", job.rows)
+
+    def _reference_has_target(self) -> bool:
+        return self.monitor.target in self.staging.open(self._name("reference")).schema.names
+
+    def _wanted(self) -> list[str] | None:
+        from drift_tasks.engine.roles import wanted_columns
+
+        return wanted_columns(self.monitor)
+
+    def _scored(self) -> list[str] | None:
+        return list(dict.fromkeys([*self.monitor.role_columns, *self.columns])) if self.columns else self._wanted()
+
+
+def _mending(attempt: Callable[[], T], extract: Callable[[], None]) -> T:
+    """Damage shows only when it is read, one piece at a time. The same damage twice means that staging is broken."""
+    seen: set[str] = set()
+    while True:
+        try:
+            if seen:
+                extract()
+            return attempt()
+        except StagingError as error:
+            if str(error) in seen:
+                raise
+            seen.add(str(error))
+            log.warning("Extracting again: %s.", error)
+
+
+def _hull(spans: list[Window]) -> Window | None:
+    return Window(min(span.start for span in spans), max(span.end for span in spans)) if spans else None
+
+
+def _touches(span: Window, others: list[Window]) -> bool:
+    hull = _hull(others)
+    return hull is not None and span.start <= hull.end and hull.start <= span.end
+
+
+def _has_own_metrics(monitor: Monitor) -> bool:
+    """A user's metric may read any column together with the target."""
+    return any(callable(choice.metric) or ":" in choice.metric for choice in monitor.metrics or [])
