@@ -1,0 +1,85 @@
+"""`drift check`: tries a monitor on its data, and stores nothing."""
+
+from datetime import datetime, timezone
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from drift_tasks.cli.options import MonitorFile, Staging, load_monitor
+from drift_tasks.cli.running import staging_folder
+from drift_tasks.cli.terminal import counted, messages, print_table, say, show
+from drift_tasks.errors import DataError
+
+if TYPE_CHECKING:
+    from drift_tasks.config import Monitor, Window
+    from drift_tasks.engine.baseline import Baseline
+
+
+def check(
+    file: MonitorFile,
+    end: Annotated[
+        str | None,
+        typer.Option(
+            metavar="DATE", show_default="now", help="With a rolling reference, try the window that ends then."
+        ),
+    ] = None,
+    staging: Staging = None,
+) -> None:
+    """Validate a monitor against its data, and advise on its chunk size."""
+    from drift_tasks.engine.advice import advise
+    from drift_tasks.io import staging as stores
+    from drift_tasks.io.connections import EnvironmentConnections
+    from drift_tasks.steps.messages import warn
+    from drift_tasks.steps.staged import Staged
+
+    monitor = load_monitor(file)
+    rolling = _rolling_reference(monitor, end)
+    with staging_folder(staging) as folder, messages.status("Fitting on the reference"):
+        staged = Staged(monitor, EnvironmentConnections(), stores.Staging(folder))
+        staged.prepare(references=[rolling])
+        baseline = staged.fit(rolling)
+        if monitor.reference and monitor.reference.source:
+            _check_source(monitor, baseline)
+    _print_columns(monitor, baseline)
+    metrics = dict.fromkeys(baseline.reference.table["metric"].to_pylist())
+    show(f"\nMetrics: {', '.join(metrics)}.")
+    show(f"Reference: {counted(baseline.n_rows, 'row')}.\n")
+    for sentence in advise(baseline).sentences:
+        show(sentence)
+    warn(baseline.notes)
+    say(f"{file} is valid.", "green")
+
+
+def _rolling_reference(monitor: "Monitor", end: str | None) -> "Window | None":
+    from drift_tasks.config.schedule import periods_before, resolve_span
+
+    if not (monitor.reference and monitor.reference.rolling):
+        return None
+    span = resolve_span(monitor, run_after=datetime.now(timezone.utc), end=end)
+    return periods_before(monitor, [span.start], monitor.reference.rolling)[0]
+
+
+def _check_source(monitor: "Monitor", baseline: "Baseline") -> None:
+    """The reference came from elsewhere, so nothing has shown yet that the source can be read."""
+    from drift_tasks.io.connections import EnvironmentConnections
+    from drift_tasks.io.sources import read
+
+    assert monitor.source
+    columns = [name for name in dict.fromkeys([*monitor.role_columns, *baseline.columns]) if name != monitor.target]
+    reading = read(monitor, monitor.source, EnvironmentConnections(), columns=columns)
+    reading.to_table(limit=1)
+    if reading.absent:
+        raise DataError(*(f"the source has no column {name!r}" for name in reading.absent))
+
+
+def _print_columns(monitor: "Monitor", baseline: "Baseline") -> None:
+    model = f" ({baseline.problem})" if baseline.problem else ""
+    roles = [
+        (monitor.timestamp, "timestamp"),
+        (monitor.prediction, f"prediction{model}"),
+        *((name, "score") for name in monitor.score_columns),
+        (monitor.target, "target, from labels" if monitor.labels else "target"),
+        *((name, "segment") for name in monitor.segments),
+        *((name, f"feature ({kind})") for name, kind in baseline.features.items()),
+    ]
+    print_table(["column", "role"], [role for role in roles if role[0]])

@@ -1,0 +1,126 @@
+"""First guesses at a monitor's settings, for a person to correct."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime, timezone
+from itertools import accumulate
+from statistics import median
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.buffers import as_numpy
+from drift_tasks.config.monitor import SCHEDULE_PERIODS
+from drift_tasks.config.periods import Window, period_end, period_start
+from drift_tasks.errors import DataError
+from drift_tasks.io.sources import Reading
+from drift_tasks.timestamps import AmbiguousDates, parse_timestamps
+
+_TIME_NAME = r"time|date|datum|day$|created|_at$|^ts$|_ts$|^dt$|_dt$|epoch"
+_ROLE_NAMES = {
+    "prediction": r"y_?pred|y_?hat|pred|prediction|predicted(_label|_class|_value)?",
+    "score": r"(y_)?(pred(icted|iction)?_)?(proba?|probability)|(y|pred(icted|iction)?|model)_score",
+    "target": r"y_?true|target|label|actual|ground_truth",
+}
+_ENOUGH_ROWS = 500
+_REFERENCE_PERIODS = {"hourly": 48, "daily": 28, "weekly": 12, "monthly": 12}
+_QUARTER_HOUR = 900  # every time zone's days begin on one
+_FEW_PERIODS = 10
+
+
+def guess_timestamp(sample: pa.Table, format: str | None) -> str:
+    """The first column that holds times, of those whose name says so if there are any."""
+    names = sorted(sample.column_names, key=lambda name: not re.search(_TIME_NAME, name, re.I))
+    unreadable = []
+    for name in names:
+        kind, named = sample[name].type, re.search(_TIME_NAME, name, re.I)
+        numeric = pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind)
+        values = sample[name].drop_null()[:1000]
+        if not len(values) or (numeric and not named):
+            continue
+        try:
+            if parse_timestamps(values, name, format=format).null_count < len(values):
+                return name
+        except AmbiguousDates:  # the rest of the column may settle it
+            return name
+        except DataError as error:
+            unreadable += error.problems if named and not numeric else []
+    shown = ", ".join(sample.column_names[:20])
+    raise DataError(f"no column holds dates or times; name one with --timestamp. The columns: {shown}", *unreadable[:1])
+
+
+def guess_roles(names: Iterable[str]) -> dict[str, Any]:
+    """A model's columns, by their customary names."""
+    names = list(names)
+    roles: dict[str, Any] = {}
+    for role, pattern in _ROLE_NAMES.items():
+        if found := [name for name in names if re.fullmatch(pattern, name, re.I)]:
+            roles[role] = found[0]
+    matches = (re.fullmatch(rf"(?:{_ROLE_NAMES['score']})_(?P<label>.+)", name, re.I) for name in names)
+    if len(classes := {match["label"]: match[0] for match in matches if match}) > 2:
+        roles["score"] = classes
+    return roles
+
+
+@dataclass(frozen=True)
+class Calendar:
+    """How many rows each period of a schedule has, for the periods that have any."""
+
+    schedule: str
+    zone: ZoneInfo
+    rows: dict[datetime, int]
+
+    @property
+    def usual_rows(self) -> int:
+        return int(median(self.rows.values()))
+
+    @property
+    def span(self) -> Window:
+        return Window(min(self.rows), period_end(max(self.rows), SCHEDULE_PERIODS[self.schedule], self.zone))
+
+    def reference(self) -> Window:
+        """The first half of the periods, up to a usual number. A thin start is left out."""
+        starts = sorted(self.rows)
+        begun = accumulate((self.rows[start] >= 0.75 * self.usual_rows for start in starts), max)
+        starts = [start for start, is_in in zip(starts, begun, strict=True) if is_in]
+        if len(starts) < 2:
+            period = SCHEDULE_PERIODS[self.schedule]
+            raise DataError(
+                f"the rows cover a single {period}, which leaves none to compare with it. "
+                "Give older data with --reference, or a shorter --schedule."
+            )
+        return Window(starts[0], starts[min(len(starts) // 2, _REFERENCE_PERIODS[self.schedule])])
+
+
+def count_rows(reading: Reading) -> Counter[datetime]:
+    """The number of rows in each quarter of an hour."""
+    counts: Counter[int] = Counter()
+    for batch in reading:
+        quarters = as_numpy(batch.column(reading.timestamp), np.int64) // (_QUARTER_HOUR * 10**6)
+        counts.update(dict(zip(*(part.tolist() for part in np.unique(quarters, return_counts=True)), strict=True)))
+    if not counts:
+        raise DataError(f"no row has a time in {reading.timestamp!r}")
+    return Counter({datetime.fromtimestamp(key * _QUARTER_HOUR, timezone.utc): rows for key, rows in counts.items()})
+
+
+def calendar_of(counts: Counter[datetime], schedule: str, zone: ZoneInfo) -> Calendar:
+    rows: Counter[datetime] = Counter()
+    start = end = None
+    for moment in sorted(counts):
+        if start is None or end is None or moment >= end:
+            start, end = (edge(moment, SCHEDULE_PERIODS[schedule], zone) for edge in (period_start, period_end))
+        rows[start] += counts[moment]
+    return Calendar(schedule, zone, rows)
+
+
+def guess_calendar(counts: Counter[datetime], zone: ZoneInfo) -> Calendar:
+    """Daily, unless days have too few rows and there are enough weeks or months, or there are hardly any days."""
+    daily, *longer = (calendar_of(counts, schedule, zone) for schedule in ("daily", "weekly", "monthly"))
+    if len(daily.rows) < 4 and len((hourly := calendar_of(counts, "hourly", zone)).rows) >= _FEW_PERIODS:
+        return hourly
+    possible = [daily, *(calendar for calendar in longer if len(calendar.rows) >= _FEW_PERIODS)]
+    return next((calendar for calendar in possible if calendar.usual_rows >= _ENOUGH_ROWS), possible[-1])

@@ -1,0 +1,134 @@
+"""The commands that show what history holds."""
+
+from enum import Enum
+from pathlib import Path
+from typing import Annotated
+from zoneinfo import ZoneInfo
+
+import typer
+
+from drift_tasks.cli.options import DEFAULT_DB, Db, End, Format, Formatted, Name, Start, stored_monitor
+from drift_tasks.cli.terminal import counted, print_rows, say
+
+_TABLE_ROWS = 100
+_HEADERS = {
+    "chunk_start": "chunk",
+    "segment": "segment",
+    "metric": "metric",
+    "feature": "feature",
+    "n_rows": "rows",
+    "value": "value",
+    "lower_threshold": "lower",
+    "upper_threshold": "upper",
+    "status": "status",
+    "note": "note",
+}
+
+
+class Status(str, Enum):
+    ok = "ok"
+    alert = "alert"
+    no_data = "no_data"
+    error = "error"
+
+
+class Ranking(str, Enum):
+    alerts = "alerts"
+    performance = "performance"
+
+
+Only = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Keep only this one. May be repeated.")]
+
+
+def history(
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="Without it, list the monitors.")] = None,
+    db: Db = DEFAULT_DB,
+    format: Formatted = Format.table,
+    start: Start = None,
+    end: End = None,
+    metric: Only = None,
+    feature: Only = None,
+    segment: Only = None,
+    status: Annotated[list[Status] | None, typer.Option(help="Keep only this one. May be repeated.")] = None,
+    limit: Annotated[
+        int | None,
+        typer.Option(min=0, show_default=f"{_TABLE_ROWS} in a table", help="Only the latest rows; 0 for all."),
+    ] = None,
+) -> None:
+    """Print a monitor's measurements."""
+    from drift_tasks.history import queries
+
+    if name is None:
+        return _list_monitors(db, format)
+    wanted = {"metric": metric, "feature": feature, "segment": segment, "status": [one.value for one in status or []]}
+    filters = {column: values for column, values in wanted.items() if values}
+    with stored_monitor(db, name) as stored:
+        rows = queries.measurements(stored.history, name, *stored.span(start, end), **filters)  # type: ignore[arg-type]
+    n_rows = len(rows)
+    if limit is None:
+        limit = _TABLE_ROWS if format is Format.table else 0
+    if 0 < limit < n_rows:
+        rows = rows.slice(n_rows - limit)
+    if format is Format.table:
+        rows = rows.select(list(_HEADERS)).rename_columns(list(_HEADERS.values()))
+    print_rows(rows, format, stored.zone)
+    if not n_rows:
+        say("No measurements match." if filters or start or end else "There are no measurements yet.")
+    elif len(rows) < n_rows:
+        say(f"The latest {len(rows):,} of {n_rows:,} rows. Filter them, as with --status alert, or pass --limit 0.")
+    return None
+
+
+def rank(
+    name: Name,
+    db: Db = DEFAULT_DB,
+    by: Annotated[
+        Ranking, typer.Option(help="How often they alert, or how they move with the model.")
+    ] = Ranking.alerts,
+    metric: Annotated[str | None, typer.Option(metavar="NAME", help="The performance metric to rank by.")] = None,
+    start: Start = None,
+    end: End = None,
+    format: Formatted = Format.table,
+) -> None:
+    """Rank a monitor's features, worst first."""
+    from drift_tasks.engine import ranking
+    from drift_tasks.history import queries
+
+    with stored_monitor(db, name) as stored:
+        rows = queries.measurements(stored.history, name, *stored.span(start, end))
+    ranked = ranking.by_performance(rows, metric) if metric or by is Ranking.performance else ranking.by_alerts(rows)
+    print_rows(ranked, format, stored.zone)
+    if not len(ranked):
+        say("There is nothing to rank.")
+
+
+def report(
+    name: Name,
+    output: Annotated[
+        Path | None, typer.Option("--output", "-o", dir_okay=False, show_default="NAME.html", help="The file to write.")
+    ] = None,
+    db: Db = DEFAULT_DB,
+    start: Start = None,
+    end: End = None,
+) -> None:
+    """Write a monitor's charts as one self-contained HTML page."""
+    from drift_tasks.report.html import write_report
+
+    output = output or Path(f"{name}.html")
+    with stored_monitor(db, name) as stored:
+        write_report(stored.history, name, output, *stored.span(start, end))
+    say(f"Wrote {output}.")
+
+
+def _list_monitors(db: str, format: Format) -> None:
+    import pyarrow as pa
+
+    from drift_tasks.history import queries
+    from drift_tasks.history.store import History
+
+    with History(db, create=False) as opened:
+        monitors = queries.monitors(opened)
+    columns = ["name", "schedule", "timezone", "last_window_end", "open_incidents", "failure"]
+    rows = pa.table({column: [getattr(monitor, column) for monitor in monitors] for column in columns})
+    print_rows(rows, format, ZoneInfo("UTC"))
+    say(f"{counted(len(monitors), 'monitor')}. Times are in UTC.")

@@ -1,0 +1,152 @@
+"""The commands that run the pipeline's steps without Airflow."""
+
+import signal
+import tempfile
+import uuid
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from datetime import datetime, timezone
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from drift_tasks.cli.options import DEFAULT_DB, Db, End, MonitorFile, Staging, Start, load_monitor
+from drift_tasks.cli.terminal import counted, messages, print_table, say
+from drift_tasks.errors import ConfigError
+
+if TYPE_CHECKING:
+    from drift_tasks.config import Monitor, Window
+    from drift_tasks.steps import Run
+
+DRIFT_EXIT_CODE = 3
+_CHUNKS_SHOWN = 31
+_LONG_RANGE = 20
+
+
+def run(
+    file: MonitorFile,
+    start: Start = None,
+    end: End = None,
+    db: Db = DEFAULT_DB,
+    fail_on_drift: Annotated[
+        bool, typer.Option("--fail-on-drift", help=f"Exit with code {DRIFT_EXIT_CODE} if there is drift.")
+    ] = False,
+    refit: Annotated[bool, typer.Option("--refit", help="Fit a new baseline first.")] = False,
+    resume: Annotated[bool, typer.Option("--resume", help="Skip the windows that this baseline has scored.")] = False,
+    staging: Staging = None,
+) -> None:
+    """Score each window from --start to --end, or the latest one, and store the results."""
+    from drift_tasks import steps
+    from drift_tasks.config.schedule import describe, resolve_span
+
+    monitor = load_monitor(file)
+    span = resolve_span(monitor, run_after=datetime.now(timezone.utc), start=start, end=end)
+    with local_run(monitor, span, db, staging) as local, _progress(len(local.windows)) as (begin, advance):
+        local = replace(local, refit=refit, resume=resume, on_window=advance)
+        try:
+            begin("Reading")
+            handover = steps.extract(local)
+            begin("Fitting")
+            handover = steps.chunk_and_validate(local, steps.fit_on_reference(local, handover))
+            begin("Scoring")
+            found = steps.alert(local, steps.compute_drift(local, handover), {})
+        except KeyboardInterrupt:
+            say("Interrupted. The finished windows are stored; add --resume to go on from there.")
+            raise
+    n_chunks = _print_chunks(local)
+    scored = f"{monitor.name}, {describe(span, monitor.zone)}: {counted(n_chunks, 'chunk')}"
+    say(f"{scored}. {found['summary']}", "bold")
+    if found["drifting"] or found["faults"]:
+        say(f"For details: drift history {monitor.name} --status alert, or drift report {monitor.name}", "dim")
+    if fail_on_drift and found["drift"]:
+        raise typer.Exit(DRIFT_EXIT_CODE)
+
+
+def refit(file: MonitorFile, db: Db = DEFAULT_DB, staging: Staging = None) -> None:
+    """Read the reference again and fit a new baseline, as after retraining. Stored results stay."""
+    from drift_tasks import steps
+    from drift_tasks.config import Window
+
+    monitor = load_monitor(file)
+    if monitor.reference and monitor.reference.rolling:
+        raise ConfigError("a rolling reference is fitted for each window; use drift run --refit with a range")
+    now = datetime.now(timezone.utc)
+    with local_run(monitor, Window(now, now), db, staging) as local, messages.status("Fitting"):
+        handover = steps.fit_on_reference(replace(local, refit=True), {})
+    say(f"Baseline {handover['baseline_id']} is now in force for {monitor.name}.")
+
+
+@contextmanager
+def local_run(monitor: "Monitor", span: "Window", db: str, staging: Path | None) -> Iterator["Run"]:
+    """A run that tells nobody, and whose staged rows go when it ends, however it ends."""
+    from drift_tasks.io.connections import EnvironmentConnections
+    from drift_tasks.steps import Run
+
+    with staging_folder(staging) as folder:
+        yield Run(
+            monitor=monitor,
+            span=span,
+            run_id=f"cli-{uuid.uuid4().hex}",
+            history_url=db,
+            staging_url=folder,
+            connections=EnvironmentConnections(),
+            notify=False,
+        )
+
+
+@contextmanager
+def staging_folder(parent: Path | None) -> Iterator[str]:
+    usual = signal.signal(signal.SIGTERM, signal.default_int_handler)  # by default it skips all cleaning up
+    try:
+        with tempfile.TemporaryDirectory(prefix="drift-", dir=parent) as folder:
+            yield folder
+    finally:
+        signal.signal(signal.SIGTERM, usual)
+
+
+@contextmanager
+def _progress(total: int) -> Iterator[tuple[Callable[[str], None], Callable[["Window"], None]]]:
+    """A bar on a terminal. In a log, a line for each tenth of a long range."""
+    from rich.progress import MofNCompleteColumn, Progress
+
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=messages, transient=True, disable=not messages.is_terminal) as bar:
+        task = bar.add_task("", total=total)
+
+        def advance(window: "Window") -> None:
+            bar.advance(task)
+            done = int(bar.tasks[0].completed)
+            if bar.disable and total >= _LONG_RANGE and 10 * done // total > 10 * (done - 1) // total:
+                say(f"{done:,} of {total:,} windows done")
+
+        yield lambda step: bar.update(task, description=step), advance
+
+
+def _print_chunks(run: "Run") -> int:
+    """The run's chunks; of many, the latest that are not ok. Returns how many there are in all."""
+    from drift_tasks.alerts.digest import listing
+    from drift_tasks.history import queries
+    from drift_tasks.history.store import History
+
+    name, start, end = str(run.monitor.name), run.windows[0].start, run.windows[-1].end
+    with History(run.history_url) as history:
+        chunks = [chunk for chunk in queries.chunks(history, name, start) if start < chunk.window_end <= end]
+        notable = chunks if len(chunks) <= _CHUNKS_SHOWN else [chunk for chunk in chunks if chunk.status != "ok"]
+        shown = notable[-_CHUNKS_SHOWN:]
+        if not shown:
+            return len(chunks)
+        rows = queries.measurements(history, name, shown[0].chunk_start, end, status=["alert", "error"])
+    worst_first: dict[tuple[datetime, int], dict[str, None]] = defaultdict(dict)
+    for row in rows.sort_by([("severity", "descending")]).to_pylist():
+        worst_first[row["window_start"], row["chunk_index"]][row["feature"] or row["metric"]] = None
+    lines = []
+    for chunk in shown:
+        names = list(worst_first[chunk.window_start, chunk.chunk_index])
+        lines.append([chunk.chunk_start, chunk.n_rows, chunk.status, listing(names, 4) if names else ""])
+    print_table(["chunk", "rows", "status", "where"], lines, run.monitor.zone)
+    if len(shown) < len(chunks):
+        say(f"Not shown: {len(chunks) - len(notable):,} chunks that are ok, and {len(notable) - len(shown):,} others.")
+    return len(chunks)

@@ -1,0 +1,194 @@
+"""`drift init`: a first monitor for a file."""
+
+import os
+import re
+import shlex
+import sys
+from enum import Enum
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from drift_tasks.cli.terminal import counted, say
+from drift_tasks.errors import ConfigError, suggestion
+
+if TYPE_CHECKING:
+    from drift_tasks.config import Monitor, Window
+    from drift_tasks.io.sources import Reading
+
+_SAMPLE_ROWS = 100_000
+_COMMENTS = {
+    "reference": "The data that counts as normal. Its end is excluded.",
+    "prediction": "The model's output.",
+    "target": "What really happened.",
+    "features": "The columns to watch, and how each is compared.",
+}
+
+
+class Schedule(str, Enum):
+    hourly = "hourly"
+    daily = "daily"
+    weekly = "weekly"
+    monthly = "monthly"
+
+
+def _option(help: str, panel: str, metavar: str = "COLUMN") -> Any:
+    return typer.Option(help=help, metavar=metavar, rich_help_panel=panel)
+
+
+def init(
+    data: Annotated[str, typer.Argument(metavar="DATA", help="A Parquet, CSV or JSON Lines file, folder or glob.")],
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", dir_okay=False, show_default="NAME.yaml", help="The file to write; - prints it."
+        ),
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+    name: Annotated[str | None, typer.Option(show_default="that of DATA", help="The monitor's name.")] = None,
+    reference: Annotated[
+        str | None, typer.Option(metavar="DATA", show_default="the first periods", help="The data that is normal.")
+    ] = None,
+    schedule: Annotated[Schedule | None, typer.Option(show_default="by the number of rows")] = None,
+    timezone: Annotated[str, typer.Option(help="Where days begin, such as Europe/Berlin.")] = "UTC",
+    timestamp: Annotated[str | None, _option("When each row was scored.", "Columns (guessed if not given)")] = None,
+    prediction: Annotated[str | None, _option("The model's output.", "Columns (guessed if not given)")] = None,
+    score: Annotated[str | None, _option("The predicted probability.", "Columns (guessed if not given)")] = None,
+    target: Annotated[str | None, _option("What really happened.", "Columns (guessed if not given)")] = None,
+    timestamp_format: Annotated[str | None, _option("Such as %d/%m/%Y.", "If the file is ambiguous", "PATTERN")] = None,
+    delimiter: Annotated[str | None, _option("Between a CSV file's cells.", "If the file is ambiguous", "MARK")] = None,
+    decimal: Annotated[str | None, _option("A point or a comma.", "If the file is ambiguous", "MARK")] = None,
+    encoding: Annotated[str | None, _option("Such as cp1252.", "If the file is ambiguous", "NAME")] = None,
+) -> None:
+    """Write a monitor for a file, with the inferred roles and types spelled out."""
+    name = name or _name_of(data)
+    output = output or Path(f"{name}.yaml")
+    if output.exists() and not force:
+        raise ConfigError(f"{output} exists; choose another --output, or pass --force")
+    spelling = _given(delimiter=delimiter, decimal=decimal, encoding=encoding)
+    settings = _given(
+        name=name,
+        source={"path": data, **spelling},
+        timestamp=timestamp,
+        timestamp_format=timestamp_format,
+        timezone=timezone,
+        schedule=schedule and schedule.value,
+        reference=reference and {"source": {"path": reference, **spelling}},
+        prediction=prediction,
+        score=score,
+        target=target,
+    )
+    _add_roles(settings)
+    rest = _add_calendar(settings)
+    _add_features(settings)
+    for source in filter(None, [settings["source"], settings["reference"].get("source")]):
+        source["path"] = _seen_from(output.parent, source["path"])
+    if output == Path("-"):
+        sys.stdout.write(_as_yaml(settings))
+        return
+    output.parent.mkdir(parents=True, exist_ok=True)
+    output.write_text(_as_yaml(settings), encoding="utf-8")
+    file = shlex.quote(str(output))
+    say(f"Wrote {output}. Look it over, then:\n  drift check {file}\n  drift run {file} {rest}")
+
+
+def _given(**settings: Any) -> dict[str, Any]:
+    return {key: value for key, value in settings.items() if value is not None}
+
+
+def _name_of(data: str) -> str:
+    """The last part of the path that is not a pattern."""
+    parts = [part for part in Path(data).absolute().parts if not re.search(r"[*?\[]", part)]
+    return re.sub(r"[^A-Za-z0-9_-]+", "_", parts[-1].partition(".")[0]).strip("_-")[:100] or "monitor"
+
+
+def _read(monitor: "Monitor", reference: bool, columns: list[str] | None = None) -> "Reading":
+    from drift_tasks.io.connections import EnvironmentConnections
+    from drift_tasks.io.sources import read
+
+    source = (reference and monitor.reference and monitor.reference.source) or monitor.source
+    assert source
+    return read(monitor, source, EnvironmentConnections(), monitor.reference_window if reference else None, columns)
+
+
+def _add_roles(settings: dict[str, Any]) -> None:
+    from drift_tasks.cli.guessing import guess_roles, guess_timestamp
+    from drift_tasks.config import Monitor
+
+    sample = _read(Monitor(**settings | {"timestamp": None}), reference=True).to_table(1000)
+    if not sample.num_rows:
+        raise ConfigError("the data has no rows")
+    names = sample.column_names
+    given = {role: settings[role] for role in ("prediction", "score", "target") if role in settings}
+    problems = [
+        f"--{role}: the data has no column {column!r}.{suggestion(column, names)}"
+        for role, column in given.items()
+        if column not in names
+    ]
+    if problems:
+        raise ConfigError(*problems)
+    settings["timestamp"] = settings.get("timestamp") or guess_timestamp(sample, settings.get("timestamp_format"))
+    settings |= guess_roles(name for name in names if name not in given.values()) | given
+    roles = (f"{role} {settings[role]}" for role in ("timestamp", "prediction", "score", "target") if role in settings)
+    say(f"Roles: {', '.join(roles)}.")
+
+
+def _add_calendar(settings: dict[str, Any]) -> str:
+    """Returns the options of `drift run` that score the rows outside the reference."""
+    from drift_tasks.cli.guessing import calendar_of, count_rows, guess_calendar
+    from drift_tasks.config import Monitor, Window
+    from drift_tasks.config.schedule import describe
+
+    monitor = Monitor(**settings)
+    counts = count_rows(_read(monitor, reference=False, columns=[settings["timestamp"]]))
+    schedule = settings.get("schedule")
+    calendar = calendar_of(counts, schedule, monitor.zone) if schedule else guess_calendar(counts, monitor.zone)
+    settings["schedule"], rest = calendar.schedule, calendar.span
+    found = f"{counted(counts.total(), 'row')} from {describe(rest, monitor.zone)}"
+    say(f"{found}. Schedule: {calendar.schedule}, with about {counted(calendar.usual_rows, 'row')} a window.")
+    if "reference" not in settings:
+        reference = calendar.reference()
+        settings["reference"], rest = _bounds(reference, monitor), Window(reference.end, rest.end)
+        say(f"Reference: {describe(reference, monitor.zone)}.")
+    return " ".join(f"--{key} {value}" for key, value in _bounds(rest, monitor).items())
+
+
+def _bounds(span: "Window", monitor: "Monitor") -> dict[str, str]:
+    from drift_tasks.config.schedule import local_time
+
+    return {key: local_time(getattr(span, key), monitor.zone).replace(" ", "T") for key in ("start", "end")}
+
+
+def _add_features(settings: dict[str, Any]) -> None:
+    from drift_tasks.config import Monitor
+    from drift_tasks.engine.roles import infer_features
+
+    monitor = Monitor(**settings)
+    sample = _read(monitor, reference=True).to_table(_SAMPLE_ROWS)
+    features, _ = infer_features(monitor, sample)
+    settings["features"] = list(features)
+    for kind in ("continuous", "categorical"):
+        settings[kind] = [name for name, inferred in features.items() if inferred == kind]
+    say(f"Features: {len(settings['continuous'])} continuous, {len(settings['categorical'])} categorical.")
+    if left_out := [name for name in sample.column_names if name not in {*features, *monitor.role_columns}]:
+        say(f"Left out, as identifiers, times or empty: {', '.join(left_out)}.")
+
+
+def _seen_from(folder: Path, path: str) -> str:
+    return path if "://" in path or Path(path).is_absolute() else Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _as_yaml(settings: dict[str, Any]) -> str:
+    import yaml
+
+    from drift_tasks.config import Monitor
+
+    order = [key for key in Monitor.model_fields if key not in ("features", "continuous", "categorical")]
+    lines = []
+    for key in [*order, "features", "continuous", "categorical"]:
+        if value := settings.get(key):
+            lines += [f"\n# {_COMMENTS[key]}\n"] if key in _COMMENTS else []
+            flow = None if isinstance(value, dict | list) else False
+            lines.append(yaml.safe_dump({key: value}, default_flow_style=flow, sort_keys=False, allow_unicode=True))
+    return "".join(lines)
