@@ -19,13 +19,16 @@ def alert(run: Run, handover: Handover, channels: Mapping[str, Channel], page_ur
 
     What it returns comes from history, so a retry returns the same.
     """
+    try:
+        clean_up(run)
+    except OSError as error:  # which must not hold up the message
+        log.warning("The staged data could not be removed: %s", error)
     with History(run.history_url) as history:
         outcome = announce(history, run.monitor, run.run_id, channels, notify=run.notify, page_url=page_url)
         summary = _summary(outcome)
         log.info("%s", outcome.digest.text if outcome.digest else summary)
         if run.notify:
             deliver(history, run.monitor, channels)
-    clean_up(run)
     items = outcome.digest.items if outcome.digest and outcome.digest.drift_began else []
     return {
         "drift": bool(outcome.drifting),
