@@ -70,8 +70,13 @@ def parse_timestamps(
     return pa.chunked_array([moments]) if isinstance(column, pa.ChunkedArray) else moments
 
 
-class AmbiguousDates(DataError):
-    """Nothing says whether the day or the month comes first."""
+def has_day_and_month(column: pa.Array) -> bool:
+    """Whether the column holds dates such as 01/09/2026, which countries read in different orders."""
+    if pa.types.is_dictionary(column.type):
+        column = column.dictionary
+    if not is_text(column.type):
+        return False
+    return bool(pc.any(pc.match_substring_regex(column.cast(pa.large_string()), _EITHER_ORDER)).as_py())
 
 
 def find_day_first(column: pa.Array) -> bool | None:
@@ -184,7 +189,7 @@ def _spellings(values: pa.Array, name: str, format: str | None, day_first: bool 
         if (doubtful := (first != second) & (first <= 12)).any():
             value = values[int(doubtful.argmax())].as_py()
             mark = "/" if "/" in value else "-"
-            raise AmbiguousDates(
+            raise DataError(
                 f"the timestamp column {name!r} holds {value[:40]!r}, which may have the day or the month first. "
                 f"Set timestamp_format to '%d{mark}%m{mark}%Y' or '%m{mark}%d{mark}%Y'."
             )

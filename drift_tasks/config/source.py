@@ -1,8 +1,9 @@
 """Where rows come from."""
 
 from pathlib import Path
+from typing import Literal
 
-from pydantic import PrivateAttr, SecretStr, ValidationInfo, model_validator
+from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
 
 from drift_tasks.config.base import Settings
 
@@ -18,6 +19,14 @@ class Source(Settings):
     """A SQLAlchemy URL, in place of conn_id."""
     table: str | None = None
     query: str | None = None
+    format: Literal["parquet", "csv", "jsonl"] | None = None
+    """Default: by the file's extension."""
+    delimiter: str | None = Field(default=None, pattern=r"^[\x01-\x09\x1f !#-~]$")
+    """The character between a CSV file's cells. Default: whichever of , ; | and tab the file uses."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark of a CSV file. Needed only if its numbers, such as 1,234, do not show it."""
+    encoding: str = "utf-8"
+    """Of a CSV file, such as cp1252 or utf-16."""
 
     _folder: Path = PrivateAttr(default_factory=Path)
 
@@ -27,6 +36,14 @@ class Source(Settings):
             raise ValueError("give exactly one of path, table and query")
         if self.path is None and (self.conn_id is None) == (self.url is None):
             raise ValueError("a table or query needs either conn_id or url")
+        if self.path is not None and self.url is not None:
+            raise ValueError("url is the address of a database; write the URL of files in path")
+        if self.path is None and self._file_options():
+            raise ValueError(f"only files take {' or '.join(self._file_options())}")
+        try:
+            "".encode(self.encoding)
+        except LookupError:
+            raise ValueError(f"{self.encoding!r} is not an encoding; write one such as cp1252") from None
         if info.context:
             self._folder = info.context["folder"]
         return self
@@ -35,8 +52,16 @@ class Source(Settings):
     def location(self) -> str:
         """The path, made absolute if it is local."""
         assert self.path is not None
-        return self.path if "://" in self.path else str((self._folder / Path(self.path).expanduser()).absolute())
+        return self.path if "://" in self.path else str(self.resolve(self.path))
+
+    def resolve(self, path: str) -> Path:
+        """A local path, taken from the folder of the monitor's file."""
+        return (self._folder / Path(path).expanduser()).absolute()
 
     def identity(self) -> list[str | None]:
         """What tells this source's rows from another's. The way to connect is left out: it differs between hosts."""
-        return [self.path, self.table, self.query]
+        options = [f"{key}={value}" for key, value in self._file_options().items()]
+        return [self.path, self.table, self.query, *options]
+
+    def _file_options(self) -> dict[str, str]:
+        return self.model_dump(include={"format", "delimiter", "decimal", "encoding"}, exclude_defaults=True)

@@ -1,0 +1,1 @@
+"""Reads sources, and stages their rows between tasks."""

@@ -1,0 +1,84 @@
+"""Columns whose spelling or type differs from one file to the next."""
+
+from collections.abc import Collection, Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.buffers import as_arrow
+from drift_tasks.errors import DataError
+
+MAX_COLUMNS = 10_000
+_BATCH_CELLS = 2**21
+
+
+def rows_at_a_time(n_columns: int) -> int:
+    return min(max(_BATCH_CELLS // max(n_columns, 1), 1024), 2**17)
+
+
+def respell(found: Collection[str], names: Iterable[str]) -> dict[str, str]:
+    """For each name, the found one that equals it, or else differs only in case and spaces: {found: name}."""
+    names, exact = dict.fromkeys(names), set(found)
+    alike: dict[str, list[str]] = {}
+    for name in found:
+        if name not in names:
+            alike.setdefault(_folded(name), []).append(name)
+    spellings = {}
+    for name in names:
+        candidates = [name] if name in exact else alike.pop(_folded(name), [])
+        if len(candidates) > 1:
+            raise DataError(f"the column {name!r} could be {' or '.join(map(repr, candidates))}; spell it exactly")
+        if candidates:
+            spellings[candidates[0]] = name
+    return spellings
+
+
+def _folded(name: str) -> str:
+    return " ".join(name.split()).casefold()
+
+
+def common_schema(schemas: Iterable[pa.Schema]) -> pa.Schema:
+    """Every column, with a type that holds the values of all its versions."""
+    kinds: dict[str, pa.DataType] = {}
+    for schema in schemas:
+        for name, kind in zip(schema.names, schema.types, strict=True):
+            kinds[name] = _common_type(kinds.get(name, kind), kind)
+    return pa.schema(kinds)
+
+
+def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
+    if one == other or pa.types.is_null(other):
+        return one
+    if pa.types.is_null(one):
+        return other
+    one, other = (kind.value_type if pa.types.is_dictionary(kind) else kind for kind in (one, other))
+    if all(pa.types.is_integer(kind) and kind != pa.uint64() for kind in (one, other)):
+        return pa.int64()
+    if all(_is_number(kind) for kind in (one, other)):
+        return pa.float64()
+    if all(pa.types.is_timestamp(kind) or pa.types.is_date(kind) for kind in (one, other)):
+        return pa.timestamp("us")
+    if pa.types.is_nested(one) or pa.types.is_nested(other):
+        return pa.null()  # lists and structs are never features
+    return pa.string()
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    return any(test(kind) for test in (pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal)) or (
+        kind == pa.bool_()
+    )
+
+
+def conform(values: pa.Array | None, kind: pa.DataType, rows: int) -> pa.Array:
+    """The values in their column's common type. A file that lacks the column gives nulls."""
+    if values is None or pa.types.is_null(kind) or pa.types.is_null(values.type):
+        return pa.nulls(rows, kind)
+    return values if values.type == kind else values.cast(kind, safe=False)
+
+
+def assemble(batch: pa.RecordBatch, constants: dict[str, pa.Array], chosen: dict[str, str]) -> pa.RecordBatch:
+    """The chosen columns under their new names. Those that the batch lacks repeat a constant."""
+    columns = dict(zip(batch.column_names, batch.columns, strict=True))
+    for name in chosen.keys() - columns.keys():
+        columns[name] = constants[name].take(as_arrow(np.zeros(batch.num_rows, np.int32)))
+    return pa.RecordBatch.from_arrays([columns[name] for name in chosen], list(chosen.values()))

@@ -1,0 +1,76 @@
+"""Connects to a source's database, and tells lasting faults from those that a retry may cure."""
+
+import re
+from collections.abc import Generator
+from pathlib import Path
+
+import pyarrow as pa
+import sqlalchemy as sa
+
+from drift_tasks.config.source import Source
+from drift_tasks.errors import ConfigError
+from drift_tasks.io.connections import Connections
+from drift_tasks.io.relations import Relation
+from drift_tasks.io.selection import Selection
+
+# Drivers agree on no error class, and Postgres gives no code for a failed connection.
+_LASTING_WORDS = re.compile(
+    "authentication failed|no password supplied|no pg_hba.conf entry|does not exist|permission denied|access denied"
+    "|no such|syntax|unrecognized token|incomplete input|unknown (column|database)|invalid (connection option|.* value)"
+    "|ambiguous column|not a database|unable to open|malformed|readonly",
+    re.IGNORECASE,
+)
+_LASTING_STATES = ("0A", "21", "22", "25006", "28", "3D", "3F", "42", "54")
+
+
+def read_database(
+    source: Source, connections: Connections, selection: Selection
+) -> Generator[pa.RecordBatch, None, None]:
+    url = _url(source, connections)
+    kind, driver_errors = Relation, ()
+    if url.get_backend_name() == "postgresql":
+        from drift_tasks.io import postgres
+
+        kind, driver_errors = postgres.PostgresRelation, postgres.ERRORS
+    try:
+        engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+    except (sa.exc.ArgumentError, ImportError) as error:
+        raise ConfigError(f"the source's database, of the kind {url.drivername}, cannot be used: {error}") from None
+    try:
+        with engine.connect() as connection:
+            yield from kind(connection, source, selection).read()
+    except (sa.exc.DBAPIError, *driver_errors) as error:
+        raise _explained(getattr(error, "orig", error), url) from None
+
+
+def _url(source: Source, connections: Connections) -> sa.URL:
+    address = source.url.get_secret_value() if source.url else connections.sql_url(str(source.conn_id))
+    # The rest of such a password would be taken for the host, which a connection error quotes.
+    if isinstance(address, str) and re.match(r"[^:]*://[^:/]*:[^@]*@[^?]*@", address):
+        raise ConfigError("the source's URL has an @ in its password; write that as %40")
+    try:
+        url = sa.make_url(address)
+    except (sa.exc.ArgumentError, ValueError):
+        raise ConfigError(
+            "the source's URL cannot be read; write one such as postgresql://user@host/database"
+        ) from None
+    if url.get_backend_name() in ("postgres", "postgresql"):
+        return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "30", **url.query})
+    if url.get_backend_name() == "sqlite" and "uri" not in url.query:
+        file = source.resolve(url.database or "") if source.url else Path(url.database or "")
+        if not file.is_file():  # SQLite would make an empty one
+            raise ConfigError(f"there is no SQLite database at {file}")
+        return url.set(database=str(file))
+    return url
+
+
+def _explained(error: BaseException, url: sa.URL) -> Exception:
+    reason = " ".join(str(error).split("\nLINE")[0].split("Query was:")[0].split())[:500]
+    for password in filter(None, [url.password, url.query.get("password")]):
+        reason = reason.replace(str(password), "***")
+    state = getattr(error, "sqlstate", None)
+    if state:
+        is_lasting = state.startswith(_LASTING_STATES)
+    else:
+        is_lasting = bool(_LASTING_WORDS.search(reason)) or type(error).__name__ in ("ProgrammingError", "DataError")
+    return (ConfigError if is_lasting else ConnectionError)(f"the source's database cannot be read: {reason}")

@@ -1,0 +1,39 @@
+"""Reads the values of a JSON Lines file as text."""
+
+import glob
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import duckdb
+import pyarrow as pa
+
+from drift_tasks.errors import DataError
+from drift_tasks.io.columns import rows_at_a_time
+from drift_tasks.io.duck import Database, open_duckdb
+
+_OPTIONS = "hive_partitioning = false, records = true"
+
+
+class JsonFile:
+    delimiter = None
+
+    def __init__(self, path: str, name: str) -> None:
+        self._path, self._name = glob.escape(path), name
+        with self._database() as database:
+            every_line = "sample_size = -1, maximum_depth = 1, map_inference_threshold = -1"
+            found = database.execute(f"describe from read_json(?, {_OPTIONS}, {every_line})", [self._path])
+            self.names = [row[0] for row in found.fetchall()]
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        with self._database() as database:
+            parameters = [self._path, dict.fromkeys(names, "VARCHAR")]
+            rows = database.sql(f"from read_json(?, {_OPTIONS}, format = 'auto', columns = ?)", params=parameters)
+            yield from rows.to_arrow_reader(rows_at_a_time(len(names)))
+
+    @contextmanager
+    def _database(self) -> Iterator[Database]:
+        try:
+            with open_duckdb() as database:
+                yield database
+        except (duckdb.InvalidInputException, duckdb.BinderException) as error:
+            raise DataError(f"{self._name} cannot be read as JSON Lines: {str(error).splitlines()[0]!r}") from None

@@ -1,0 +1,106 @@
+"""The staged rows of a window, read a column or a part at a time."""
+
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import fsspec
+import pyarrow as pa
+
+from drift_tasks.io.columns import common_schema, conform, respell, rows_at_a_time
+
+
+class StagingError(OSError):
+    """Staged data is missing or damaged. A retry cures that, by staging it again."""
+
+
+@dataclass(frozen=True)
+class Block:
+    rows: int
+    columns: dict[str, list[int]]
+    """The offset, length and checksum of each column's Arrow stream."""
+    data_path: str
+    index_path: str
+
+
+def seal(content: bytes) -> bytes:
+    return zlib.crc32(content).to_bytes(4, "big") + content
+
+
+def read_sealed(store: fsspec.AbstractFileSystem, path: str) -> bytes:
+    try:
+        content = store.cat_file(path)
+    except FileNotFoundError:
+        raise StagingError(f"the staged file {path} is missing") from None
+    if seal(content[4:]) != content:
+        raise _discard(store, path)
+    return content[4:]
+
+
+def _discard(store: fsspec.AbstractFileSystem, path: str) -> StagingError:
+    with suppress(FileNotFoundError):
+        store.rm_file(path)
+    return StagingError(f"the staged data of {path} is damaged; it is discarded, so that a retry stages it again")
+
+
+class Piece:
+    """An `engine.dataset.Dataset` over one or more staged pieces, one after the other."""
+
+    def __init__(self, store: fsspec.AbstractFileSystem, index_paths: Sequence[str], spelled: Iterable[str]) -> None:
+        self._store = store
+        self._blocks: list[Block] = []
+        schemas = []
+        for path in index_paths:
+            index = json.loads(read_sealed(store, path))
+            data_path = f"{path.rpartition('/')[0]}/{index['data']}"
+            self._blocks += [Block(rows, columns, data_path, path) for rows, columns in index["blocks"]]
+            schemas.append(pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(index["schema"]))))
+        stored = common_schema(schemas)
+        spellings = respell(stored.names, spelled)
+        self._stored_as = {spellings.get(name, name): name for name in stored.names}
+        self.schema = pa.schema(zip(self._stored_as, stored.types, strict=True))
+        self.num_rows = sum(block.rows for block in self._blocks)
+
+    def column(self, name: str) -> pa.ChunkedArray:
+        return pa.chunked_array(self._read([(block, name) for block in self._blocks]), self.schema.field(name).type)
+
+    def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
+        """Parts of one fixed size, so that sums over them do not depend on how the rows were read."""
+        size = rows_at_a_time(len(names))
+        rest = None
+        for block in self._blocks:
+            table = pa.Table.from_arrays(self._read([(block, name) for name in names]), list(names))
+            rest = table if rest is None else pa.concat_tables([rest, table])
+            while rest.num_rows >= size:
+                yield rest.slice(0, size)
+                rest = rest.slice(size)
+        if rest is not None and rest.num_rows:
+            yield rest
+
+    def _read(self, wanted: list[tuple[Block, str]]) -> list[pa.Array]:
+        places = [(block, block.columns.get(self._stored_as[name])) for block, name in wanted]
+        ranges = [(block.data_path, place[0], place[0] + place[1]) for block, place in places if place]
+        contents = self._store.cat_ranges(*map(list, zip(*ranges, strict=True))) if ranges else []
+        contents.reverse()
+        arrays = []
+        for (block, place), (_, name) in zip(places, wanted, strict=True):
+            values = self._decode(block, contents.pop(), place[2]) if place else None
+            arrays.append(conform(values, self.schema.field(name).type, block.rows))
+        return arrays
+
+    def _decode(self, block: Block, content: bytes | Exception, checksum: int) -> pa.Array:
+        if isinstance(content, Exception) and not self._is_lost(block):
+            raise content
+        if isinstance(content, Exception) or zlib.crc32(content) != checksum:
+            raise _discard(self._store, block.index_path)
+        return pa.ipc.open_stream(content).read_next_batch().column(0)
+
+    def _is_lost(self, block: Block) -> bool:
+        """Whether the block lies past the end of its file, which an object store answers with an error."""
+        end = max(offset + length for offset, length, _ in block.columns.values())
+        try:
+            return self._store.size(block.data_path) < end
+        except FileNotFoundError:
+            return True

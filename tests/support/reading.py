@@ -1,0 +1,26 @@
+"""Short ways to read a source whose timestamp is called `at`."""
+
+from datetime import datetime, timedelta, timezone
+
+from drift_tasks.config import Monitor, Window
+from drift_tasks.io.connections import EnvironmentConnections
+from drift_tasks.io.sources import read
+
+
+def moment(day, hour=0):
+    """In January 2026, in UTC."""
+    return datetime(2026, 1, 1, tzinfo=timezone.utc) + timedelta(days=day - 1, hours=hour)
+
+
+def days(first, last=None):
+    return Window(moment(first), moment((last or first) + 1))
+
+
+def reading(source, window=None, columns=None, **settings):
+    source = source if isinstance(source, dict) else {"path": str(source)}
+    monitor = Monitor(**{"source": source, "timestamp": "at", **settings})
+    return read(monitor, monitor.source, EnvironmentConnections(), window, columns)
+
+
+def values(source, window=None, columns=None, **settings):
+    return reading(source, window, columns, **settings).to_table().to_pydict()
