@@ -1,0 +1,1 @@
+"""Charts and pages, shared by the Airflow page, the HTML report and notebooks."""

@@ -1,0 +1,116 @@
+"""Checks and features by time."""
+
+import math
+from collections.abc import Sequence
+
+from drift_tasks.report.charts import style
+from drift_tasks.report.charts.style import BLUE, GREY, PURPLE, Figure, Trace, faded, plain
+from drift_tasks.report.timeline import Point, Slot, Track, distinct, is_performance
+
+# A cell's level: 0 to 1 on the way to the threshold, 1 to 2 beyond it.
+_NO_DATA, _ERROR = -1, 3
+_DEEPEST_SEVERITY = 8
+_AMBER, _RED = "#f5a038", "#cf3c06"
+_COLOURS = [
+    (_NO_DATA, faded(GREY, 0.45)),
+    (-0.01, faded(GREY, 0.45)),
+    (0, faded(BLUE, 0.1)),
+    (0.99, faded(BLUE, 0.38)),
+    (1, _AMBER),
+    (2, _RED),
+    (2.01, PURPLE),
+    (_ERROR, PURPLE),
+]
+_ROW_HEIGHT = 24
+_MOST_SPACED_COLUMNS = 130
+
+
+def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[str]]:
+    """The checks of whole chunks and then these features, each by its worst metric. Also gives each row's feature."""
+    worst: dict[tuple[str, str], dict[int | None, tuple[float, Point]]] = {("", name): {} for name in features}
+    for point in track.points:
+        cells, level = worst.setdefault(_row_of(point), {}), _level(point)
+        if point.chunk not in cells or level > cells[point.chunk][0]:
+            cells[point.chunk] = level, point
+    rows = [*sorted(row for row in worst if row[0]), *(("", name) for name in features)]
+    names = distinct(f"<i>{plain(check, 32)}</i>" if check else plain(name, 32) for check, name in rows)
+    grid = [[worst[row].get(slot.key) for slot in track.slots] for row in rows]
+    levels = [[cell and cell[0] for cell in line] for line in grid]
+    spaced = len(track.slots) <= _MOST_SPACED_COLUMNS
+    labels = [slot.label for slot in track.slots]
+    cells_trace = {
+        "type": "heatmap",
+        "x": labels,
+        "y": names,
+        "z": levels,
+        "text": [
+            [_hover(slot, cell and cell[1]) for slot, cell in zip(track.slots, line, strict=True)] for line in grid
+        ],
+        "customdata": [[slot.key for slot in track.slots]] * len(rows),
+        "hovertemplate": "<b>%{y}</b><br>" + style.HOVER,
+        "zmin": _NO_DATA,
+        "zmax": _ERROR,
+        "colorscale": [[(level - _NO_DATA) / (_ERROR - _NO_DATA), colour] for level, colour in _COLOURS],
+        "showscale": False,
+        "xgap": 2 if len(labels) <= 60 else int(spaced),
+        "ygap": 3,
+    }
+    keys = {"Usual": faded(BLUE, 0.16), "Near the threshold": faded(BLUE, 0.38), "Alert": _AMBER, "Far beyond": _RED}
+    traces = [cells_trace, *(style.legend_key(name, colour) for name, colour in keys.items())]
+    traces += _signs("No data", "circle-open", GREY, _NO_DATA, levels, labels, names, spaced)
+    traces += _signs("Error", "square-x", PURPLE, _ERROR, levels, labels, names, spaced)
+    figure = style.figure(
+        traces,
+        height=76 + _ROW_HEIGHT * len(rows),
+        xaxis=style.axis(type="category", showgrid=False, nticks=8, tickangle=0, range=[-0.5, len(labels) - 0.5]),
+        yaxis=style.axis(type="category", showgrid=False, range=[len(rows) - 0.5, -0.5], dtick=1, fixedrange=True)
+        | {"ticklabelstandoff": 8},
+        shapes=style.baseline_marks(track.slots, [place - 0.5 for place in range(len(labels))]),
+    )
+    figure["layout"]["legend"] |= {"y": 1, "itemclick": False, "itemdoubleclick": False}
+    return figure, [name for _, name in rows]
+
+
+def _row_of(point: Point) -> tuple[str, str]:
+    if is_performance(point.metric):
+        return point.metric.partition("_")[0] + " performance", ""
+    return ("", point.feature) if point.feature else (point.metric, "")
+
+
+def _level(point: Point) -> float:
+    if point.status == "ok":
+        return round(min(max(point.severity or 0, 0), 0.98), 2)
+    if point.status == "alert":
+        return round(1 + math.log(min(max(point.severity or 1, 1), _DEEPEST_SEVERITY), _DEEPEST_SEVERITY), 2)
+    return _ERROR if point.status == "error" else _NO_DATA
+
+
+def _hover(slot: Slot, point: Point | None) -> str:
+    if point is None:
+        return slot.title
+    if point.status == "ok":
+        return f"{slot.title}<br>No alert"
+    state = {"alert": "Alert", "error": "Error", "no_data": "No data"}[point.status]
+    return f"{slot.title}<br>{state}: {plain(point.metric)}" + (f"<br>{plain(point.note)}" if point.note else "")
+
+
+def _signs(
+    name: str,
+    symbol: str,
+    colour: str,
+    level: int,
+    levels: list[list[float | None]],
+    labels: list[str],
+    names: list[str],
+    spaced: bool,
+) -> list[Trace]:
+    """A sign on each cell at this level, if there is room, and else only a key to its colour."""
+    found = [
+        (x, y) for y, line in zip(names, levels, strict=True) for x, z in zip(labels, line, strict=True) if z == level
+    ]
+    if not found:
+        return []
+    if not spaced:
+        return [style.legend_key(name, colour)]
+    marker = {"symbol": symbol, "size": 8, "color": colour, "line": {"width": 1, "color": "#ffffff"}}
+    return [style.dots([x for x, _ in found], [y for _, y in found], name, marker)]

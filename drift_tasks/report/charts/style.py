@@ -1,0 +1,76 @@
+"""Colours, text and layout that all charts share.
+
+The colours show on light and dark backgrounds. Blue against orange survives every common kind of colour blindness,
+and a state that matters also has a shape or a clearly different lightness.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from drift_tasks.alerts.digest import shorten
+from drift_tasks.report.timeline import Slot
+
+Figure = dict[str, Any]
+Trace = dict[str, Any]
+
+BLUE = "#3584e4"
+ORANGE = "#e8590c"
+PURPLE = "#a550c8"
+TEAL = "#1a9e8f"
+GREY = "#868e9b"
+# Okabe and Ito's palette, without the colours that mean "alert" here.
+CATEGORY_COLOURS = ("#0072b2", "#e69f00", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#7a5c3e")
+FONT = 'Inter, "Segoe UI", -apple-system, Roboto, "Helvetica Neue", Arial, sans-serif'
+ALERT_MARKER = {"symbol": "diamond", "color": ORANGE, "size": 9}
+HOVER = "%{text}<extra></extra>"
+
+# Plotly reads tags, entities and %{templates} in text, and notebooks typeset what stands between dollar signs.
+_ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "{": "&#123;"})
+_GRID = "rgba(134,142,155,0.18)"
+
+
+def plain(text: str, length: int = 120) -> str:
+    """Text from data, on one line, in a form that Plotly shows as it is."""
+    return shorten(text, length).translate(_ENTITIES) or "(blank)"
+
+
+def faded(colour: str, opacity: float) -> str:
+    red, green, blue = bytes.fromhex(colour[1:])
+    return f"rgba({red},{green},{blue},{opacity})"
+
+
+def axis(**options: Any) -> dict[str, Any]:
+    return {"gridcolor": _GRID, "linecolor": _GRID, "zeroline": False, "ticks": "", "automargin": True, **options}
+
+
+def figure(data: list[Trace], height: int, **layout: Any) -> Figure:
+    shared = {
+        "height": height,
+        "margin": {"l": 8, "r": 8, "t": 30, "b": 8},
+        "font": {"family": FONT, "size": 12},
+        "paper_bgcolor": "rgba(0,0,0,0)",
+        "plot_bgcolor": "rgba(0,0,0,0)",
+        "showlegend": True,
+        "legend": {"orientation": "h", "x": 0, "y": 1.02, "yanchor": "bottom", "traceorder": "normal"},
+        "hovermode": "closest",
+        "hoverlabel": {"align": "left", "bgcolor": "#1f2633", "bordercolor": GREY, "font": {"color": "#ffffff"}},
+    }
+    return {"data": data, "layout": shared | layout}
+
+
+def dots(x: Sequence[Any], y: Sequence[Any], name: str, marker: dict[str, Any], **options: Any) -> Trace:
+    """Markers, which answer to the pointer only if they are given `text`."""
+    hover = {"hovertemplate": HOVER} if "text" in options else {"hoverinfo": "skip"}
+    return {"type": "scatter", "mode": "markers", "x": x, "y": y, "name": name, "marker": marker, **hover, **options}
+
+
+def legend_key(name: str, colour: str) -> Trace:
+    return dots([None], [None], name, {"symbol": "square", "size": 12, "color": colour})
+
+
+def baseline_marks(slots: Sequence[Slot], places: Sequence[Any]) -> list[dict[str, Any]]:
+    """A dotted line wherever a new baseline takes over."""
+    marked = [place for slot, place in zip(slots, places, strict=True) if slot.new_baseline]
+    line = {"type": "line", "xref": "x", "yref": "y domain", "y0": 0, "y1": 1, "name": "New baseline"}
+    line["line"] = {"color": GREY, "width": 2, "dash": "dot"}
+    return [{**line, "x0": x, "x1": x, "showlegend": index == 0} for index, x in enumerate(marked)]

@@ -1,0 +1,104 @@
+"""The answers at the top of a page: what changed, since when, and how the model is doing."""
+
+from collections.abc import Sequence
+from statistics import fmean
+from typing import Any, NamedTuple
+
+from drift_tasks.alerts.digest import shorten
+from drift_tasks.alerts.evidence import number
+from drift_tasks.history import page_queries
+from drift_tasks.history.rollup import subject_of
+from drift_tasks.report.charts.series import Checks
+from drift_tasks.report.selection import Selection
+from drift_tasks.report.timeline import Point, is_performance, moment_text
+
+_KINDS = {
+    "drift": "drift",
+    "quality": "data quality",
+    "error": "cannot be scored",
+}
+
+
+class Incident(NamedTuple):
+    name: str
+    kind: str
+    since: str
+    resolved: str
+    n_chunks: int
+    evidence: str
+    feature: str
+    segment: str
+    """With `feature`, where to look."""
+
+
+class Reading(NamedTuple):
+    """The last estimated or realized value of a measure."""
+
+    label: str
+    value: str
+    usual: str
+    when: str
+    verdict: str
+    alerts: bool
+
+
+def describe_incidents(selection: Selection, rows: Sequence[Any]) -> list[Incident]:
+    """Rows of `queries.incidents`, each with what its last alerting chunk says."""
+    evidence: dict[Any, Any] = {}
+    for one in page_queries.troubles_at(selection.history, selection.monitor.name, {row.last_seen for row in rows}):
+        evidence.setdefault((one.chunk_start, subject_of(one.metric, one.feature, one.status)), one)
+    incidents = []
+    for row in rows:
+        found = evidence.get((row.last_seen, f"{row.kind}:{row.name}"))
+        words = "" if found is None else _evidence(found)
+        incidents.append(
+            Incident(
+                name=row.name.replace("_", " ") if row.kind in ("performance", "missing_data") else row.name,
+                kind=_KINDS.get(row.kind, ""),
+                since=moment_text(row.first_seen, selection.zone),
+                resolved=moment_text(row.resolved_at, selection.zone) if row.resolved_at else "",
+                n_chunks=row.n_chunks,
+                evidence="no rows arrived" if row.kind == "missing_data" else words,
+                feature=found.feature if found and not is_performance(found.metric) else "",
+                segment=found.segment if found else "",
+            )
+        )
+    return incidents
+
+
+def readings(scored: Checks, reference: Checks, measures: Sequence[str]) -> list[Reading]:
+    """For estimates and for realized values: the first measure that alerts in its last chunk, else the main one."""
+    found = []
+    for source in ("estimated", "realized"):
+        lasts = []
+        for measure in measures:
+            track = scored[f"{source}_{measure}", ""]
+            valued = {point.chunk: point for point in track.points if point.value is not None}
+            lasts += [(slot, valued[slot.key]) for slot in track.slots if slot.key in valued][-1:]
+        if not lasts:
+            continue
+        slot, point = max(lasts, key=lambda pair: pair[1].status == "alert")
+        usual = [one.value for one in reference[point.metric, ""].points if one.value is not None]
+        found.append(
+            Reading(
+                label=point.metric.replace("_", " ", 1).capitalize(),
+                value=number(point.value or 0),
+                usual=number(fmean(usual)) if usual else "",
+                when=slot.title,
+                verdict=f"{_side(point).capitalize()} threshold" if point.status == "alert" else "As usual",
+                alerts=point.status == "alert",
+            )
+        )
+    return found
+
+
+def _evidence(row: Any) -> str:
+    what = row.note
+    if row.value is not None and (not what or is_performance(row.metric)):
+        what = f"{row.metric} {row.feature} {number(row.value)}, {_side(row)} its threshold"
+    return shorten(what, 160) + (f" (in {shorten(row.segment, 60)})" if row.segment else "")
+
+
+def _side(point: Point) -> str:
+    is_low = point.value is not None and point.lower_threshold is not None and point.value < point.lower_threshold
+    return "below" if is_low else "above"

@@ -1,0 +1,43 @@
+"""Templates, static files, and the form in which charts travel to a browser."""
+
+import base64
+import gzip
+import json
+from collections.abc import Iterable
+from importlib.resources import files
+from io import BytesIO
+from typing import Any
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+ASSETS = {
+    "drift.css": files("drift_tasks.report") / "static" / "drift.css",
+    "drift.js": files("drift_tasks.report") / "static" / "drift.js",
+    "plotly.js": files("plotly") / "package_data" / "plotly.min.js",
+}
+# Plotly styles its drawings inline, and makes a PNG by way of a blob.
+POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data: blob:; base-uri 'none'"
+
+
+def pack(pieces: Iterable[str]) -> str:
+    """Compressed text that is safe anywhere in a page. `unpack` in drift.js reverses it."""
+    packed = BytesIO()
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as file:
+        for piece in pieces:
+            file.write(piece.encode())
+    return base64.b64encode(packed.getvalue()).decode()
+
+
+def render(template: str, **values: Any) -> Markup:
+    return Markup(_TEMPLATES.get_template(template).render(values))
+
+
+_TEMPLATES = Environment(
+    loader=PackageLoader("drift_tasks.report"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["pack"] = lambda value: pack([json.dumps(value, separators=(",", ":"), allow_nan=False)])

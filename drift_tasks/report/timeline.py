@@ -1,0 +1,164 @@
+"""What charts are drawn from, whether it comes from history or from results in memory."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from typing import Any, NamedTuple
+from zoneinfo import ZoneInfo
+
+_MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
+
+
+class Point(NamedTuple):
+    """A measurement of one segment. `chunk` is the key of its slot."""
+
+    chunk: int
+    metric: str
+    feature: str
+    value: float | None
+    lower_threshold: float | None
+    upper_threshold: float | None
+    sampling_error: float | None
+    n_rows: int | None
+    status: str
+    note: str
+    severity: float | None
+
+
+POINT_FIELDS = Point._fields[1:]
+
+
+class Tally(NamedTuple):
+    """How one metric fared on one feature over all chunks."""
+
+    segment: str
+    metric: str
+    feature: str
+    troubles: int
+    severity: float | None
+
+
+class Chunk(NamedTuple):
+    key: int
+    start: datetime | None
+    end: datetime | None
+    unscored_since: datetime | None = None
+    """Where a stretch with no stored window begins, if one comes just before this chunk."""
+    new_baseline: bool = False
+
+
+class Slot(NamedTuple):
+    """A place on the time axis: a chunk or, with no key, a stretch that was never scored."""
+
+    key: int | None
+    x: str | int
+    label: str
+    """Short and unique."""
+    title: str
+    new_baseline: bool = False
+
+
+@dataclass(frozen=True)
+class Track:
+    """Measurements along a time axis."""
+
+    slots: Sequence[Slot]
+    points: Sequence[Point]
+
+    def by_check(self) -> "defaultdict[tuple[str, str], Track]":
+        """One track for each metric and feature."""
+        groups = defaultdict(list)
+        for point in self.points:
+            groups[point.metric, point.feature].append(point)
+        tracks = {check: Track(self.slots, points) for check, points in groups.items()}
+        return defaultdict(lambda: Track(self.slots, []), tracks)
+
+    def alerting(self) -> set[int]:
+        return {point.chunk for point in self.points if point.status == "alert"}
+
+    def focus(self, wanted: int | None, among: Iterable[int]) -> Slot | None:
+        """The chunk to look at closely: the wanted one, else the last that alerts, else the last."""
+        keys, alerting = set(among), self.alerting()
+        slots = [slot for slot in reversed(self.slots) if slot.key in keys]
+        return max(slots, key=lambda slot: (slot.key == wanted, slot.key in alerting), default=None)
+
+
+def slots_of(chunks: Sequence[Chunk], zone: ZoneInfo) -> list[Slot]:
+    """Chunks go by their local start or, where that does not tell them apart, by their place."""
+    by_time = len({chunk.start for chunk in chunks} - {None}) == len(chunks)
+    whole_days = all(chunk.start and chunk.start.astimezone(zone).time() == time() for chunk in chunks)
+    slots = []
+    for place, chunk in enumerate(chunks):
+        if chunk.start is None or chunk.end is None:
+            slots.append(Slot(chunk.key, chunk.key, f"chunk {chunk.key}", f"chunk {chunk.key}"))
+            continue
+        if since := chunk.unscored_since:
+            x = _wall_time(since, zone) if by_time else place
+            slots.append(Slot(None, x, "not scored", f"Not scored: {span_text(since, chunk.start, zone)}"))
+        start = _wall_time(chunk.start, zone)
+        label, title = start[: 10 if whole_days else 16], span_text(chunk.start, chunk.end, zone)
+        slots.append(Slot(chunk.key, start if by_time else place, label, title, chunk.new_baseline))
+    labels = distinct(slot.label for slot in slots)
+    return [slot._replace(label=label) for slot, label in zip(slots, labels, strict=True)]
+
+
+def distinct(labels: Iterable[str]) -> list[str]:
+    """Number the repeats, because an axis of categories would merge them."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for label in labels:
+        seen[label] += 1
+        numbered.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
+    return numbered
+
+
+def moment_text(moment: datetime, zone: ZoneInfo) -> str:
+    return _wall_time(moment, zone)[:16].removesuffix(" 00:00")
+
+
+def span_text(start: datetime, end: datetime, zone: ZoneInfo) -> str:
+    """The days that a span covers, or its times if they are not whole days."""
+    first, last = start.astimezone(zone), end.astimezone(zone)
+    if first.time() == last.time() == time() and first < last:
+        last -= timedelta(days=1)
+        return f"{first:%Y-%m-%d}" + ("" if first.date() == last.date() else f" to {last:%Y-%m-%d}")
+    return f"{first:%Y-%m-%d %H:%M} to " + f"{last:%Y-%m-%d %H:%M}".removeprefix(f"{first:%Y-%m-%d} ")
+
+
+def is_performance(metric: str) -> bool:
+    """Such a metric's `feature` is empty or a cell of the confusion matrix, never a column."""
+    return metric.startswith(("realized_", "estimated_"))
+
+
+def worst_first(tallies: Iterable[Tally], field: str) -> dict[str, int]:
+    """The number of alerts and errors for each segment, metric or feature. Severity breaks ties."""
+    troubles: Counter[str] = Counter()
+    severity: defaultdict[str, float] = defaultdict(float)
+    for tally in tallies:
+        name = getattr(tally, field)
+        troubles[name] += tally.troubles
+        severity[name] = max(severity[name], tally.severity or 0)
+    return {
+        name: troubles[name] for name in sorted(troubles, key=lambda name: (-troubles[name], -severity[name], name))
+    }
+
+
+def columns_worst_first(tallies: Iterable[Tally]) -> dict[str, int]:
+    return worst_first((tally for tally in tallies if tally.feature and not is_performance(tally.metric)), "feature")
+
+
+def performance_checks(tallies: Iterable[Tally]) -> list[tuple[str, str]]:
+    """Each measure, such as roc_auc, with its cell if it has cells. The main ones come first, and the worst cells."""
+
+    def order(tally: Tally) -> Any:
+        measure = tally.metric.partition("_")[2]
+        main = _MAIN_PERFORMANCE.index(measure) if measure in _MAIN_PERFORMANCE else len(_MAIN_PERFORMANCE)
+        return tally.feature != "", main, measure, -tally.troubles, tally.feature
+
+    ordered = sorted((tally for tally in tallies if is_performance(tally.metric)), key=order)
+    return list(dict.fromkeys((tally.metric.partition("_")[2], tally.feature) for tally in ordered))
+
+
+def _wall_time(moment: datetime, zone: ZoneInfo) -> str:
+    return f"{moment.astimezone(zone):%Y-%m-%d %H:%M:%S}"
