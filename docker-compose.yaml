@@ -140,7 +140,10 @@ services:
   s3:
     image: chrislusf/seaweedfs:4.18
     profiles: [celery]
-    command: [mini, -dir=/data, -admin.ui=false, -webdav=false, -s3.port.iceberg=0]
+    # The file and volume servers ask for no key, so they listen inside the container only.
+    command: >-
+      server -ip=127.0.0.1 -s3 -s3.ip.bind=0.0.0.0 -s3.port.iceberg=0
+      -master.volumePreallocate=false -master.volumeSizeLimitMB=256
     environment:
       AWS_ACCESS_KEY_ID: drift
       AWS_SECRET_ACCESS_KEY: ${S3_SECRET_KEY:?run make .env}

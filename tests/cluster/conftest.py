@@ -26,7 +26,7 @@ class Cluster:
     airflow: LocalAirflow
     workers: list[LocalAirflow]
     store: s3fs.S3FileSystem
-    history_url: str
+    history_url: sqlalchemy.URL
     compose: dict
 
     def add_dag_file(self, name, text):

@@ -1,11 +1,13 @@
 """The files of a local Airflow home: its settings and its login."""
 
 import base64
+import fcntl
 import json
 import secrets
 from collections.abc import Mapping
 from configparser import ConfigParser
 from pathlib import Path
+from typing import TextIO
 
 from drift_tasks.errors import ConfigError
 
@@ -23,6 +25,17 @@ def claim(home: Path) -> str:
         login.touch(mode=0o600)
         login.write_text(json.dumps({USER: secrets.token_hex(8)}))
     return json.loads(login.read_text())[USER]
+
+
+def lock(home: Path) -> TextIO:
+    """Keep a second set of servers out of the home until the returned file is closed."""
+    file = (home / "running.lock").open("w")
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        file.close()
+        raise ConfigError(f"an Airflow is already running in {home}. Stop it, or use another folder.") from None
+    return file
 
 
 def write_settings(home: Path, settings: Mapping[str, object]) -> None:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TextIO, TypeVar
 from urllib.parse import quote
 
 import requests
@@ -73,6 +73,7 @@ class LocalAirflow:
         home_files.write_settings(self.home, self.settings)
         self.env = {**_environment(self.home, connections or {}), **(env or {})}
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
+        self._lock: TextIO | None = None
         self._http = requests.Session()
         self._http.trust_env = False  # no proxy for loopback
 
@@ -88,8 +89,9 @@ class LocalAirflow:
 
     def start(self) -> None:
         """Migrate the database, start the servers and wait until they are healthy."""
-        free_port(self.port)
+        self._lock = home_files.lock(self.home)
         try:
+            free_port(self.port)
             self.migrate()
             self.spawn("api-server", "api-server")
             # Log servers listen on every interface, and no setting confines them.
@@ -104,6 +106,8 @@ class LocalAirflow:
         """Stop the servers, last first, so that tasks can still report to the API server."""
         while self.processes:
             stop_tree(self.processes.popitem()[1])
+        if self._lock:
+            self._lock.close()
 
     def spawn(self, name: str, *arguments: str) -> None:
         """Run `airflow <arguments>` until `stop`. Its output goes to `log_file(name)`."""
@@ -171,12 +175,11 @@ class LocalAirflow:
 
     def wait_for_run(self, dag_id: str, run_id: str, timeout: float = 300) -> str:
         """Wait for the run to end, and return "success" or "failed"."""
+        return self.wait_until(lambda: self.final_state(dag_id, run_id), f"the run {run_id} of {dag_id}", timeout)
 
-        def final_state() -> str | None:
-            state = self.api("GET", f"dags/{dag_id}/dagRuns/{quote(run_id)}")["state"]
-            return state if state in ("success", "failed") else None
-
-        return self.wait_until(final_state, f"the run {run_id} of {dag_id}", timeout)
+    def final_state(self, dag_id: str, run_id: str) -> str | None:
+        state = self.api("GET", f"dags/{dag_id}/dagRuns/{quote(run_id)}")["state"]
+        return state if state in ("success", "failed") else None
 
     @cached_property
     def _admin_token(self) -> str:

@@ -1,0 +1,115 @@
+"""Runs the examples on a local Airflow and tells what they found."""
+
+import os
+import shlex
+import shutil
+import sys
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+from zoneinfo import ZoneInfo
+
+import typer
+
+from drift_airflow.examples import SPANS
+from drift_airflow.local.stack import LocalAirflow, LocalAirflowError
+from drift_tasks.cli.terminal import print_table, say
+
+HOME = Path(".demo")
+_RETRAINING = "retrain_flights"
+_STORIES = {
+    "butterfly": "generated data, in which two columns stop moving together on 20 April",
+    "flights": "a delay model on New York's flights, with a blizzard on 8 February",
+}
+
+
+def start_first_runs(airflow: LocalAirflow) -> None:
+    """Give the page something to show, without waiting for it."""
+    airflow.unpause(_RETRAINING)
+    for name in SPANS:
+        airflow.wait_for_dag(f"drift_{name}")
+        if not airflow.api("GET", f"dags/drift_{name}/dagRuns")["total_entries"]:
+            _trigger(airflow, name)
+
+
+def run(airflow: LocalAirflow) -> None:
+    airflow.unpause(_RETRAINING)
+    runs = {f"drift_{name}": _trigger(airflow, name) for name in SPANS}
+    for dag_id, run_id in runs.items():
+        _follow(airflow, dag_id, run_id)
+    # Drift begins only once, so a second demo in the same home retrains nothing.
+    if airflow.api("GET", "assets/events", params={"source_run_id": runs["drift_flights"]})["total_entries"]:
+        path = f"dags/{_RETRAINING}/dagRuns"
+        started = airflow.wait_until(lambda: airflow.api("GET", path)["dag_runs"], f"a run of {_RETRAINING}")
+        _follow(airflow, _RETRAINING, started[-1]["dag_run_id"])
+
+
+def show_results(home: Path) -> None:
+    from drift_tasks.history import queries
+    from drift_tasks.history.store import History
+    from drift_tasks.report.html import write_report
+
+    url = f"sqlite:///{home / 'drift' / 'history.db'}"
+    with History(url, create=False) as history:
+        for name, story in _STORIES.items():
+            typer.secho(f"\n{name}: {story}\n", bold=True)
+            rows = queries.measurements(history, name).to_pylist()
+            zone = ZoneInfo(queries.monitor(history, name).timezone)
+            print_table(["from", "checks", "alerts", "worst"], _by_chunk(rows), zone)
+            write_report(history, name, home / f"{name}.html")
+            typer.echo(f"\nCharts: {(home / f'{name}.html').as_uri()}")
+    own_home = "" if home == HOME.absolute() else f" --home {quoted(home)}"
+    typer.echo(
+        "\nNext:\n"
+        f"  {_command('drift-airflow')} up{own_home}    # the same in Airflow's web interface\n"
+        f"  {_command('drift')} history flights --db {quoted(url)} --status alert\n"
+        f"  {_command('drift')} init YOUR_DATA.parquet    # a monitor of your own"
+    )
+
+
+def quoted(argument: object) -> str:
+    return shlex.quote(str(argument))
+
+
+def _trigger(airflow: LocalAirflow, name: str) -> str:
+    # Unless asked to, a run over a range emits no asset event.
+    return airflow.trigger(f"drift_{name}", {**SPANS[name], "notify": True})
+
+
+def _follow(airflow: LocalAirflow, dag_id: str, run_id: str) -> None:
+    """Wait for a run, and name each task as it ends."""
+    path = f"dags/{dag_id}/dagRuns/{quote(run_id)}"
+    shown: set[str] = set()
+
+    def final_state() -> str | None:
+        state = airflow.final_state(dag_id, run_id)
+        tasks = airflow.api("GET", f"{path}/taskInstances", params={"state": ["success", "failed"]})["task_instances"]
+        for task in sorted(tasks, key=itemgetter("end_date")):
+            if task["id"] not in shown:
+                shown.add(task["id"])
+                say(f"  {dag_id:<16} {task['task_id']:<19} {task['state']}", "dim")
+        return state
+
+    if airflow.wait_until(final_state, f"the run of {dag_id}", timeout=900) == "failed":
+        raise LocalAirflowError(f"{dag_id} failed. Its logs are in {airflow.home / 'logs' / f'dag_id={dag_id}'}")
+
+
+def _by_chunk(rows: list[dict[str, Any]]) -> Iterator[list[Any]]:
+    for start, chunk in groupby(rows, itemgetter("chunk_start")):
+        checks = [row for row in chunk if row["status"] in ("ok", "alert")]
+        alerts = [row for row in checks if row["status"] == "alert"]
+        worst = max(alerts, key=lambda row: (not row["segment"], row["severity"]), default=None)
+        yield [start, len(checks), len(alerts), worst and _finding(worst)]
+
+
+def _finding(row: dict[str, Any]) -> str:
+    return f"{' '.join(filter(None, [row['metric'], row['feature'], row['segment']]))}: {row['note']}"
+
+
+def _command(name: str) -> str:
+    """How to call one of our commands from the user's shell, whose PATH may lack this environment."""
+    script = Path(sys.executable).with_name(name)
+    return name if shutil.which(name) else quoted(os.path.relpath(script))

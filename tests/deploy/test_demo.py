@@ -1,0 +1,18 @@
+import subprocess
+
+import pytest
+
+from tests.deploy.running import check_demo
+
+
+@pytest.mark.airflow
+def test_the_demo_finds_the_known_drift_and_retrains(user_env):
+    check_demo(user_env)
+
+
+def test_the_demo_refuses_the_users_own_airflow_home(user_env, tmp_path):
+    (tmp_path / "airflow.cfg").touch()
+    done = subprocess.run(["drift-airflow", "demo", "--home", tmp_path], env=user_env, capture_output=True, text=True)
+    assert done.returncode == 1
+    assert done.stderr.startswith(f"Error: {tmp_path} is the home of another Airflow")
+    assert [file.name for file in tmp_path.iterdir()] == ["airflow.cfg"]
