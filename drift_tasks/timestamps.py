@@ -16,6 +16,8 @@ MICROSECONDS = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e
 # 1980 to 2100. Within these years a number fits one unit at most, and no date written as digits fits any.
 EPOCH_GUESS = (315_532_800e6, 4_102_444_800e6)
 _EPOCH_LIMIT = 253_402_300_800e6  # the year 10000
+_EXCEL_1970 = 25_569
+_NUMBER_FORMATS = [*MICROSECONDS, "excel"]
 
 _MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _DIRECTIVES = {
@@ -117,6 +119,11 @@ def _from_numbers(array: pa.Array, name: str, timezone: str, format: str | None)
     numbers = as_numpy(array.cast(pa.float64(), safe=False), np.float64)
     present = as_mask(array.is_valid()) & ~np.isnan(numbers)
     numbers = np.where(present, numbers, 0)
+    if format == "excel":
+        if (wrong := present & ((numbers < 61) | (numbers > 2_958_465))).any():
+            raise _unreadable(name, array[int(wrong.argmax())].as_py(), format)
+        millis = np.rint((numbers - _EXCEL_1970) * 86_400_000).astype(np.int64)
+        return _localize(as_arrow(millis * 1000, present).cast(NAIVE), timezone)
     scale = np.zeros(len(array))
     low, high = EPOCH_GUESS if format is None else (-_EPOCH_LIMIT / 5, _EPOCH_LIMIT)
     for unit, factor in MICROSECONDS.items():
@@ -154,7 +161,7 @@ def _from_text(
     lowered = pc.utf8_lower(values)
     left = ~as_mask(pc.match_substring_regex(lowered, _NO_TIME))
     moments = pa.nulls(len(values), UTC)
-    if numbers and (format is None or format in MICROSECONDS):
+    if numbers and (format is None or format in _NUMBER_FORMATS):
         for pattern, kind in ((r"^-?\d{1,18}$|^[1-8]\d{18}$", pa.int64()), (r"^-?\d+\.\d*(e\+?\d+)?$", pa.float64())):
             found = pc.match_substring_regex(lowered, pattern)
             parsed = pc.if_else(found, lowered, pa.nulls(len(values), lowered.type)).cast(kind)
@@ -178,7 +185,7 @@ def _from_text(
 
 def _spellings(values: pa.Array, name: str, format: str | None, day_first: bool | None) -> list[str]:
     """Regular expressions with strptime's directives in them, in the order in which they are tried."""
-    if format in MICROSECONDS:
+    if format in _NUMBER_FORMATS:
         return [_ISO]
     if format is not None:
         return [_from_format(format), _ISO]
@@ -202,7 +209,7 @@ def _from_format(format: str) -> str:
     patterns = [_DIRECTIVES.get(directive) for directive in directives if directive not in ("%", "a", "A")]
     if None in patterns or len(set(patterns)) < len(patterns) or not {"Y", "y"} & set(directives):
         raise ConfigError(
-            f"timestamp_format {format!r} is neither {', '.join(MICROSECONDS)} nor a pattern with a year, such as "
+            f"timestamp_format {format!r} is neither {', '.join(_NUMBER_FORMATS)} nor a pattern with a year, such as "
             f"'%d/%m/%Y %H:%M'. A pattern may hold each of {' '.join('%' + key for key in _DIRECTIVES)} once."
         )
     parts = re.split("(%.)", spelled_out)
@@ -259,6 +266,6 @@ def _unreadable(name: str, value: object, format: str | None) -> DataError:
     if format:
         return DataError(f"{start} does not fit timestamp_format {format!r}")
     return DataError(
-        f"{start} is not a time, or is not spelled like the others. Set timestamp_format to a pattern such as "
-        f"'%d/%m/%y %H:%M', or to one of {', '.join(MICROSECONDS)}."
+        f"{start} is not a time, or is not spelled like the others. Mend that row, or set timestamp_format to a "
+        f"pattern such as '%d/%m/%y %H:%M', or to one of {', '.join(_NUMBER_FORMATS)}."
     )

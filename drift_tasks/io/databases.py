@@ -17,7 +17,8 @@ from drift_tasks.io.selection import Selection
 _LASTING_WORDS = re.compile(
     "authentication failed|no password supplied|no pg_hba.conf entry|does not exist|permission denied|access denied"
     "|no such|syntax|unrecognized token|incomplete input|unknown (column|database)|invalid (connection option|.* value)"
-    "|ambiguous column|not a database|unable to open|malformed|readonly",
+    "|ambiguous column|not a database|unable to open|malformed|readonly"
+    r"|\]: ERROR: +(?!cancel|deadlock|could not|out of|terminat)",
     re.IGNORECASE,
 )
 _LASTING_STATES = ("0A", "21", "22", "25006", "28", "3D", "3F", "42", "54")
@@ -27,7 +28,8 @@ def read_database(
     source: Source, connections: Connections, selection: Selection
 ) -> Generator[pa.RecordBatch, None, None]:
     url = _url(source, connections)
-    kind, driver_errors = Relation, ()
+    kind = Relation
+    driver_errors: tuple[type[Exception], ...] = ()
     if url.get_backend_name() == "postgresql":
         from drift_tasks.io import postgres
 
@@ -65,12 +67,12 @@ def _url(source: Source, connections: Connections) -> sa.URL:
 
 
 def _explained(error: BaseException, url: sa.URL) -> Exception:
-    reason = " ".join(str(error).split("\nLINE")[0].split("Query was:")[0].split())[:500]
-    for password in filter(None, [url.password, url.query.get("password")]):
-        reason = reason.replace(str(password), "***")
+    reason = " ".join(str(error).split("\nLINE")[0].split("Query was:")[0].split())
     state = getattr(error, "sqlstate", None)
     if state:
         is_lasting = state.startswith(_LASTING_STATES)
     else:
         is_lasting = bool(_LASTING_WORDS.search(reason)) or type(error).__name__ in ("ProgrammingError", "DataError")
-    return (ConfigError if is_lasting else ConnectionError)(f"the source's database cannot be read: {reason}")
+    for password in filter(None, [url.password, url.query.get("password")]):
+        reason = reason.replace(str(password), "***")
+    return (ConfigError if is_lasting else ConnectionError)(f"the source's database cannot be read: {reason[:500]}")

@@ -11,7 +11,7 @@ from drift_tasks.errors import DataError
 from drift_tasks.io.columns import rows_at_a_time
 from drift_tasks.io.duck import Database, open_duckdb
 
-_OPTIONS = "hive_partitioning = false, records = true"
+_OPTIONS = "hive_partitioning = false"
 
 
 class JsonFile:
@@ -23,6 +23,8 @@ class JsonFile:
             every_line = "sample_size = -1, maximum_depth = 1, map_inference_threshold = -1"
             found = database.execute(f"describe from read_json(?, {_OPTIONS}, {every_line})", [self._path])
             self.names = [row[0] for row in found.fetchall()]
+            if not database.execute("from read_json_objects(?, format = 'auto') limit 1", [self._path]).fetchall():
+                self.names = []  # DuckDB makes up a column for a file of blank lines
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         with self._database() as database:

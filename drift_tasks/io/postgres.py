@@ -15,7 +15,7 @@ from drift_tasks.config.source import Source
 from drift_tasks.io.relations import Relation, TimeKind
 from drift_tasks.io.selection import Selection
 
-ERRORS = (adbc.Error,)
+ERRORS = (adbc.Error, OSError, pa.ArrowInvalid)  # once rows stream, errors come through Arrow
 _BATCH_BYTES = 16 * 2**20
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
 _TIME_KINDS: dict[str, TimeKind] = {"timestamptz": "aware", "timestamp": "naive", "date": "date"}

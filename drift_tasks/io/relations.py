@@ -1,7 +1,7 @@
 """Reads a table or a query of any database that SQLAlchemy knows."""
 
+import hashlib
 import re
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
@@ -147,8 +147,8 @@ def _local_span(start: datetime, end: datetime, zone: str) -> tuple[datetime, da
     return low - room, high + room
 
 
-def _scrambled(row: Sequence[Any]) -> int:
-    return zlib.crc32(repr(row).encode())
+def _scrambled(row: Sequence[Any]) -> bytes:
+    return hashlib.blake2b(repr(row).encode(), digest_size=8).digest()
 
 
 def _to_batches(rows: list[Sequence[Any]], names: list[str]) -> Iterator[pa.RecordBatch]:

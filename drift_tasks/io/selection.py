@@ -36,6 +36,8 @@ class Selection:
     day_first: Callable[[], bool | None] = lambda: None
     keep_undated: bool = False
     undated: int = 0
+    remarks: dict[str, str] = field(default_factory=dict)
+    """A sentence for the log, by column."""
     found: dict[str, None] = field(default_factory=dict)
 
     def choose(self, available: Sequence[str], where: str) -> dict[str, str]:

@@ -72,7 +72,7 @@ class Reading:
         if self.undated:
             rows = "1 row of the source has" if self.undated == 1 else f"{self.undated:,} rows of the source have"
             notes.append(f"{rows} no time in {self.timestamp!r}; such rows are left out.")
-        return notes
+        return notes + list(self._selection.remarks.values())
 
     @property
     def empty_schema(self) -> pa.Schema:

@@ -40,13 +40,24 @@ def read_text(
     chosen = selection.choose([*file.names, *(key for key in partitions if key not in file.names)], name)
     stored = [column for column in chosen if column in file.names]
     typed = [column for column in stored if chosen[column] not in (selection.timestamp, *selection.keys)]
+    timestamp = selection.timestamp_in(chosen)
+    if timestamp not in stored or selection.keep_undated:
+        timestamp = None
     kinds = None
     for text in _rows(file, stored or file.names[:1]):
         batch = selection.keep(assemble(text, partitions, chosen))
         if not batch.num_rows:
             continue
         if kinds is None:  # a file outside the window never gets here
-            kinds = {chosen[column]: kind for column, kind in _find_kinds(file, name, typed, source).items()}
+            evidence = _survey(file, typed, timestamp)
+            mark = source.decimal or _decimal_mark(file, name, evidence, timestamp)
+            kinds = {chosen[column]: found.kind(mark) for column, found in evidence.items()}
+            for column, found in evidence.items():
+                if found.intruder:
+                    remark = (
+                        f"The column {column!r} of {name} is read as text, because it holds {found.intruder[:40]!r}."
+                    )
+                    selection.remarks.setdefault(column, remark)
         pairs = zip(batch.column_names, batch.columns, strict=True)
         columns = [convert(values, kinds[column]) if column in kinds else values for column, values in pairs]
         yield pa.RecordBatch.from_arrays(columns, batch.column_names)
@@ -60,27 +71,30 @@ def _rows(file: TextFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         yield pa.RecordBatch.from_arrays(columns, list(names)).filter(filled)
 
 
-def _survey(file: TextFile, names: Sequence[str]) -> dict[str, Evidence]:
-    evidence = {name: Evidence() for name in names}
-    for batch in _rows(file, names) if names else []:
-        for name, column in zip(names, batch.columns, strict=True):
-            evidence[name].add(column)
+def _survey(file: TextFile, names: Sequence[str], timestamp: str | None) -> dict[str, Evidence]:
+    """Rows with no timestamp, such as one of units below the header, have no say."""
+    evidence = {name: Evidence() for name in names if name != timestamp}
+    for batch in _rows(file, [*evidence, *filter(None, [timestamp])]) if evidence else []:
+        if timestamp and batch[timestamp].null_count:
+            batch = batch.filter(batch[timestamp].is_valid())
+        for name, column in evidence.items():
+            column.add(batch[name])
     return evidence
 
 
-def _find_kinds(file: TextFile, name: str, names: Sequence[str], source: Source) -> dict[str, str]:
-    evidence = _survey(file, names)
-    mark = source.decimal or (None if file.delimiter else ".")
-    if mark is None and (doubtful := [column for column in names if evidence[column].is_ambiguous]):
-        # Every column has a say, so that the answer does not depend on which of them are read.
-        marks = {column.decimal_mark for column in _survey(file, list(dict.fromkeys(file.names))).values()} - {None}
-        if len(marks) == 1:
-            mark = marks.pop()
-        elif file.delimiter != ";" and not any("," in evidence[column].example for column in doubtful):
-            mark = "."
-        else:
+def _decimal_mark(file: TextFile, name: str, evidence: dict[str, Evidence], timestamp: str | None) -> str:
+    """The mark of the columns that do not show theirs."""
+    doubtful = {column: found.example for column, found in evidence.items() if found.is_ambiguous}
+    if not doubtful or file.delimiter is None:
+        return "."
+    # Every column has a say, so that the answer does not depend on which of them are read.
+    marks = {mark for found in _survey(file, file.names, timestamp).values() if (mark := found.decimal_mark)}
+    if len(marks) == 1:
+        return marks.pop()
+    for column, example in doubtful.items():
+        if file.delimiter == ";" or "," in example:
             raise DataError(
-                f"the column {doubtful[0]!r} of {name} holds {evidence[doubtful[0]].example!r}, whose mark may start "
-                "the decimals or part the thousands. Set the source's decimal to '.' or ','."
+                f"the column {column!r} of {name} holds {example!r}, whose mark may start the decimals or part the "
+                "thousands. Set the source's decimal to '.' or ','."
             )
-    return {column: evidence[column].kind(mark) for column in names}
+    return "."

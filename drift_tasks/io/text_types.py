@@ -14,7 +14,7 @@ _SPACES = r"[\p{Zs}'’]"
 def _number(mark: str, group: str) -> str:
     # A zero in front, as in 01234, marks a code. So does a run of digits too long for an integer.
     whole = rf"(?:0|[1-9]\d{{0,17}}|[1-9]\d{{0,2}}(?:(?:[{group}]|{_SPACES})\d{{3}})+)"
-    return rf"(?i)^[-+−]?(?:(?:{whole}|\d+[{mark}]\d*|{whole}[{mark}]\d*|[{mark}]\d+)(?:e[-+]?\d+)?|inf|infinity)$"
+    return rf"(?i)^[-+]?(?:(?:{whole}|\d+[{mark}]\d*|{whole}[{mark}]\d*|[{mark}]\d+)(?:e[-+]?\d+)?|inf|infinity)$"
 
 
 _PATTERNS = {
@@ -35,6 +35,16 @@ def _without(text: pa.Array, words: pa.Array) -> pa.Array:
     return pc.if_else(found, pa.nulls(len(text), text.type), text) if found.true_count else text
 
 
+def _undressed(values: pa.Array) -> pa.Array:
+    """Numbers without what a spreadsheet puts around them: (3.5), 3.5- and -$3.5 are -3.5, and 25% is 25e-2."""
+    if not pc.match_substring_regex(values, r"[\p{Sc}%(−０-９]|-$").true_count:
+        return values
+    values = pc.utf8_normalize(values, "NFKC")
+    for pattern, plain in ((r" ?\p{Sc} ?", ""), (r"^\((.*)\)$|^(.*)-$|^−(.*)$", r"-\1\2\3"), (" ?%$", "e-2")):
+        values = pc.replace_substring_regex(values, pattern, plain)
+    return values
+
+
 class Evidence:
     """The types that every value of a column fits, so far."""
 
@@ -43,16 +53,24 @@ class Evidence:
         self._is_empty = True
         self.example = ""
         """A number with a point or a comma in it."""
+        self.intruder = ""
+        """A value that makes text of what otherwise looks like numbers."""
 
     def add(self, text: pa.Array) -> None:
         values = _without(text, _NULL_NUMBER).drop_null()
-        if not len(values):
+        if not self._fits or not len(values):
             return
         self._is_empty = False
         if "integer" in self._fits and _all_match(values, "integer"):
             self._fits = [kind for kind in self._fits if kind in ("integer", ".", ",")]
             return
+        was_number = self._fits != list(_PATTERNS) and {".", ","} & set(self._fits)
+        written, values = values, _undressed(values)
         self._fits = [kind for kind in self._fits if kind != "integer" and _all_match(values, kind)]
+        if not self._fits:
+            words = written.filter(pc.match_substring_regex(values, r"(?i)[^-+\d.,e ]"))
+            if len(words) and (was_number or 2 * len(words) < len(values)):
+                self.intruder = words[0].as_py()
         if not self.example and "." in self._fits and "," in self._fits:
             marked = values.filter(pc.match_substring_regex(values, "[.,]"))
             self.example = marked[0].as_py() if len(marked) else ""
@@ -89,10 +107,11 @@ def convert(text: pa.Array, kind: str) -> pa.Array:
         return values.cast(pa.bool_())
     if kind == "time":  # only its type matters, which keeps it from being taken for a feature
         return pc.strptime(pc.utf8_slice_codeunits(values, 0, 10), "%Y-%m-%d", "s", error_is_null=True)
+    values = _undressed(values)
     if kind == ",":
         values = pc.replace_substring(pc.replace_substring(values, ".", ""), ",", ".")
-    if pc.match_substring_regex(values, rf",|−|{_SPACES}").true_count:
-        values = pc.replace_substring(pc.replace_substring_regex(values, rf",|{_SPACES}", ""), "−", "-")
+    if pc.match_substring_regex(values, rf",|{_SPACES}").true_count:
+        values = pc.replace_substring_regex(values, rf",|{_SPACES}", "")
     return values.cast(pa.float64())
 
 

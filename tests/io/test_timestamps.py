@@ -82,6 +82,7 @@ def test_what_is_no_time_is_named(value):
 
 def test_formats():
     assert parse([60], "epoch_s") == [datetime(1970, 1, 1, 0, 1, tzinfo=timezone.utc)]
+    assert parse(["46278.6041666667", None], "excel") == [AFTERNOON, None]
     assert parse([1092026], "%d%m%Y") == [MIDNIGHT.replace(day=1)]
     with pytest.raises(DataError, match="does not fit timestamp_format 'epoch_s'"):
         parse([SECONDS * 1000], "epoch_s")
