@@ -23,6 +23,10 @@ _LASTING_FAULT = re.compile(
 )
 
 
+class NoHistoryError(ConfigError):
+    """No monitor has written to this database yet."""
+
+
 def to_json(value: Any) -> str:
     """Postgres refuses NaN and Infinity in JSON."""
     return pydantic_core.to_json(value, inf_nan_mode="null").decode()
@@ -55,7 +59,7 @@ def make_engine(address: str | sa.URL, create: bool) -> sa.Engine:
         raise ConfigError("history in SQLite needs a file, as in sqlite:///history.db")
     file = Path(str(url.database)).expanduser()
     if not create and not file.exists():
-        raise ConfigError(f"there is no history at {file}; run a monitor first")
+        raise NoHistoryError(f"there is no history at {file}; run a monitor first")
     file.parent.mkdir(parents=True, exist_ok=True)
     return sa.create_engine(
         url.set(database=str(file)),
@@ -93,7 +97,7 @@ def ensure_schema(engine: sa.Engine, create: bool) -> None:
         with reading(engine) as connection:
             version = _stored_version(connection)
         if version is None and not create:
-            raise ConfigError(f"there is no history in the database {engine.url.database}; run a monitor first")
+            raise NoHistoryError(f"there is no history in the database {engine.url.database}; run a monitor first")
         if version != SCHEMA_VERSION:
             _migrate(engine)
     except sa.exc.DBAPIError as error:

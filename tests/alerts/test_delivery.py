@@ -2,24 +2,20 @@ import json
 import multiprocessing
 import os
 import smtplib
-import threading
 import time
 import traceback
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
-from email import message_from_bytes, policy
 from email.message import EmailMessage
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from aiosmtpd.controller import Controller
 
 from drift_tasks.alerts.delivery import DeliveryError, deliver
 from drift_tasks.alerts.outbox import announce
 from drift_tasks.history import tables, upkeep
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import now
+from tests.support import servers
 from tests.support.environment import free_port
 from tests.support.on_call import OnCall
 
@@ -30,38 +26,10 @@ def on_call(db_url):
         yield OnCall(history)
 
 
-@contextmanager
-def mail_server(port):
-    mails = []
-
-    class Keeper:
-        async def handle_DATA(self, server, session, envelope):
-            mails.append(message_from_bytes(envelope.content, policy=policy.default))
-            return "250 OK"
-
-    server = Controller(Keeper(), hostname="127.0.0.1", port=port)
-    server.start()
-    try:
-        yield mails
-    finally:
-        server.stop()
-
-
 @pytest.fixture
 def web_server():
-    class Keeper(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            if server.status == 200:
-                server.bodies.append(body)
-            self.send_response(server.status)
-            self.end_headers()
-
-    with HTTPServer(("127.0.0.1", 0), Keeper) as server:
-        server.status, server.bodies = 200, []
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+    with servers.web_server() as server:
         yield server
-        server.shutdown()
 
 
 def mail_to(port):
@@ -95,7 +63,7 @@ def test_channels_that_come_back_get_their_messages_in_order_and_nothing_twice(o
         on_call.alert(1)
     with pytest.raises(DeliveryError, match="email"):
         on_call.run(2, "X")
-    with mail_server(port) as mails:
+    with servers.mail_server(port) as mails:
         on_call.live_through("xx", first=3)
 
     subjects = ["[loans] Drift in amount, 2026-03-01", "[loans] Worse: Drift in amount, 2026-03-02"]
