@@ -1,0 +1,39 @@
+"""Adds the drift pages to Airflow's UI. Every Airflow process imports this, so the pages load on first request."""
+
+import asyncio
+from importlib import import_module
+from typing import Any
+from urllib.parse import quote
+
+from airflow.sdk.plugins_manager import AirflowPlugin
+
+from drift_airflow.links import ROUTE, app_path
+
+
+async def pages(scope: Any, receive: Any, send: Any) -> None:
+    # In a thread, because the same event loop answers the heartbeats of running tasks.
+    module = await asyncio.to_thread(import_module, "drift_airflow.ui.app")
+    await module.app(scope, receive, send)
+
+
+def _icon(colour: str) -> str:
+    return "data:image/svg+xml," + quote(
+        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
+        'stroke-linecap="round"><path d="M1 20c5 0 4-15 8-15s3 15 8 15" opacity=".5"/>'
+        '<path d="M7 20c5 0 4-15 8-15s3 15 8 15"/></svg>'
+    )
+
+
+def _view(destination: str, route: str, path: str) -> dict[str, Any]:
+    view = {"name": "Drift", "destination": destination, "url_route": route, "href": app_path() + path}
+    return view | {"icon": _icon("#52525b"), "icon_dark_mode": _icon("#d4d4d8")}
+
+
+_APPS = [{"name": "Drift", "app": pages, "url_prefix": f"/{ROUTE}"}]
+_VIEWS = [_view("nav", ROUTE, "/") | {"nav_top_level": True}, _view("dag", f"{ROUTE}-charts", "/dags/{DAG_ID}")]
+
+
+class DriftPlugin(AirflowPlugin):
+    name = "drift"
+    fastapi_apps = _APPS
+    external_views = _VIEWS

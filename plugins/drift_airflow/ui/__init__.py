@@ -1,0 +1,1 @@
+"""The drift pages as a web application inside Airflow's API server."""

@@ -1,0 +1,116 @@
+"""The routes. Airflow leaves a plugin's routes public, so the whole application asks for its login."""
+
+import hashlib
+import logging
+from datetime import datetime, timezone
+from mimetypes import guess_type
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from airflow.api_fastapi.core_api.security import get_user
+from fastapi import Depends, FastAPI, Request, Response
+from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
+from markupsafe import Markup
+from sqlalchemy.exc import OperationalError
+from starlette.exceptions import HTTPException
+
+from drift_airflow.links import app_path
+from drift_airflow.ui.access import Visible, VisibleDep, dag_id_of
+from drift_tasks.errors import ConfigError
+from drift_tasks.history.database import NoHistoryError
+from drift_tasks.report import pages
+from drift_tasks.report.markup import ASSETS, POLICY, render
+from drift_tasks.report.selection import Selection
+from drift_tasks.report.view import View
+
+log = logging.getLogger(__name__)
+
+_HOME = f"{app_path()}/"
+_FILES = {name: file.read_bytes() for name, file in ASSETS.items()}
+_STATIC = f"{_HOME}static/{hashlib.sha256(b''.join(_FILES.values())).hexdigest()[:12]}/"
+_HEADERS = {
+    "Content-Security-Policy": f"{POLICY}; script-src 'self'; form-action 'self'; frame-ancestors 'self'",
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None, redirect_slashes=False)
+
+
+@app.get("/")
+def overview(visible: VisibleDep) -> Response:
+    return _page("Monitors", pages.overview(visible.history, visible.monitors, _now(), _HOME))
+
+
+@app.get("/dags/{dag_id}")
+def dag_tab(dag_id: str, visible: VisibleDep) -> Response:
+    own = [monitor for monitor in visible.monitors if dag_id_of(monitor) == dag_id]
+    if not own:
+        text = "If this DAG has drift tasks, their charts appear here after its first run."
+        return _message("No drift results for this DAG", text, 200)
+    if len(own) == 1:
+        return RedirectResponse(f"{_HOME}monitors/{own[0].name}", headers=_HEADERS)
+    return _page(dag_id, pages.overview(visible.history, own, _now(), _HOME))
+
+
+@app.get("/monitors/{name}")
+def monitor(name: str, request: Request, visible: VisibleDep) -> Response:
+    view, selection = _select(visible, name, request)
+    return _page(name, pages.MonitorPages(selection, _now(), lambda other: f"?{other.query}", _HOME).render(view))
+
+
+@app.get("/monitors/{name}/measurements.csv")
+def download(name: str, request: Request, visible: VisibleDep) -> Response:
+    view, selection = _select(visible, name, request)
+    pieces = pages.csv_pieces(selection, segment=view.segment, feature=view.feature or None)
+    headers = _HEADERS | {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return StreamingResponse(pieces, media_type="text/csv", headers=headers)
+
+
+@app.get("/static/{version}/{name}")
+def static(version: str, name: str) -> Response:
+    if name not in _FILES:
+        raise HTTPException(404, "There is no such file.")
+    headers = _HEADERS | {"Cache-Control": "private, max-age=31536000, immutable"}
+    return Response(_FILES[name], media_type=guess_type(name)[0], headers=headers)
+
+
+@app.exception_handler(HTTPException)
+def refused(request: Request, error: HTTPException) -> Response:
+    if error.status_code in (401, 403):  # without a login there is no style sheet either
+        return Response("Log in to Airflow and reload this page.", error.status_code, _HEADERS, "text/plain")
+    return _message("This page cannot be shown", error.detail, error.status_code)
+
+
+@app.exception_handler(NoHistoryError)
+def no_history(request: Request, error: NoHistoryError) -> Response:
+    return _page("Monitors", render("overview.html", states=[], home=_HOME))
+
+
+@app.exception_handler(ConfigError)
+@app.exception_handler(OperationalError)
+def unavailable(request: Request, error: Exception) -> Response:
+    log.error("The drift history cannot be read: %s", getattr(error, "orig", error))
+    text = "Check the connection drift_history and its database. The API server's log has the cause."
+    return _message("The history cannot be read", text, 503)
+
+
+def _select(visible: Visible, name: str, request: Request) -> tuple[View, Selection]:
+    found = visible.monitor(name)
+    try:
+        view = View.from_query(request.query_params)
+    except ConfigError as error:
+        raise HTTPException(400, str(error)) from None
+    return view, Selection(visible.history, found, *view.span(ZoneInfo(found.timezone)), view.n_chunks)
+
+
+def _message(heading: str, text: Any, status: int) -> Response:
+    return _page(heading, render("message.html", heading=heading, text=text, home=_HOME), status)
+
+
+def _page(title: str, content: Markup, status: int = 200) -> Response:
+    return HTMLResponse(render("page.html", title=title, content=content, static=_STATIC), status, _HEADERS)
+
+
+def _now() -> datetime:
+    return datetime.now(timezone.utc)
