@@ -12,7 +12,7 @@ from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.io.columns import assemble, rows_at_a_time
 from drift_tasks.io.selection import Selection, microseconds
 
-_BUFFER_BYTES = 64 * 2**20  # shared by the columns
+_BUFFER_BYTES = 64 * 2**20  # shared by the columns of a remote file, for which each read is a request
 
 
 def read_parquet(
@@ -26,8 +26,9 @@ def read_parquet(
     parquet = pq.ParquetFile(
         file,
         metadata=metadata,
+        read_dictionary=[column for column in _repetitive_text(metadata) if column in columns],
         pre_buffer=False,
-        buffer_size=_BUFFER_BYTES // max(len(columns), 16),
+        buffer_size=_BUFFER_BYTES // max(len(columns), 16) if not isinstance(file, pa.OSFile) else 2**16,
         page_checksum_verification=True,
     )
     timestamp = selection.timestamp_in(chosen)
@@ -42,6 +43,18 @@ def read_parquet(
     for group in groups:  # one at a time, or Arrow keeps the finished ones in memory
         for batch in parquet.iter_batches(rows_at_a_time(len(columns)), [group], columns):
             yield selection.keep(assemble(batch, partitions, chosen))
+
+
+def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:
+    """Columns with few distinct values, which stay coded: spelling them out costs more than reading them."""
+    if metadata.num_rows < 10_000:
+        return
+    first = metadata.row_group(0)
+    for position in range(metadata.num_columns):
+        column = first.column(position)
+        is_text = metadata.schema.column(position).logical_type.type == "STRING"
+        if is_text and column.has_dictionary_page and column.total_uncompressed_size < 3 * first.num_rows:
+            yield column.path_in_schema
 
 
 def _skip(parquet: pq.ParquetFile, group: int, timestamp: str, selection: Selection) -> bool:

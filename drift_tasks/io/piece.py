@@ -1,13 +1,13 @@
 """The staged rows of a window, read a column or a part at a time."""
 
 import json
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 import fsspec
 import pyarrow as pa
+import xxhash
 
 from drift_tasks.io.columns import common_schema, conform, respell, rows_at_a_time
 
@@ -25,8 +25,12 @@ class Block:
     index_path: str
 
 
+def checksum(content: bytes | memoryview) -> int:
+    return xxhash.xxh3_64_intdigest(content) >> 1  # fits a signed integer
+
+
 def seal(content: bytes) -> bytes:
-    return zlib.crc32(content).to_bytes(4, "big") + content
+    return checksum(content).to_bytes(8, "big") + content
 
 
 def read_sealed(store: fsspec.AbstractFileSystem, path: str) -> bytes:
@@ -34,9 +38,9 @@ def read_sealed(store: fsspec.AbstractFileSystem, path: str) -> bytes:
         content = store.cat_file(path)
     except FileNotFoundError:
         raise StagingError(f"the staged file {path} is missing") from None
-    if seal(content[4:]) != content:
+    if seal(content[8:]) != content:
         raise _discard(store, path)
-    return content[4:]
+    return content[8:]
 
 
 def _discard(store: fsspec.AbstractFileSystem, path: str) -> StagingError:
@@ -90,10 +94,10 @@ class Piece:
             arrays.append(conform(values, self.schema.field(name).type, block.rows))
         return arrays
 
-    def _decode(self, block: Block, content: bytes | Exception, checksum: int) -> pa.Array:
+    def _decode(self, block: Block, content: bytes | Exception, expected: int) -> pa.Array:
         if isinstance(content, Exception) and not self._is_lost(block):
             raise content
-        if isinstance(content, Exception) or zlib.crc32(content) != checksum:
+        if isinstance(content, Exception) or checksum(content) != expected:
             raise _discard(self._store, block.index_path)
         return pa.ipc.open_stream(content).read_next_batch().column(0)
 

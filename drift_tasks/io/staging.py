@@ -7,7 +7,6 @@ are. A piece exists once its index does.
 import copy
 import json
 import uuid
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
@@ -22,7 +21,7 @@ from fsspec.implementations.local import LocalFileSystem
 from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config import Window
 from drift_tasks.io.columns import common_schema
-from drift_tasks.io.piece import Piece, read_sealed, seal
+from drift_tasks.io.piece import Piece, checksum, read_sealed, seal
 from drift_tasks.io.selection import microseconds
 from drift_tasks.io.sources import Reading
 from drift_tasks.io.stores import open_store
@@ -111,7 +110,7 @@ def _split(reading: Reading, windows: Mapping[str, Window | None]) -> Iterator[t
     names, bounds = list(spans), np.array(list(spans.values()), np.int64)
     whole = [name for name in windows if name not in spans]
     for batch in reading:
-        yield from ((name, batch) for name in whole)
+        yield from ((name, _compact(batch)) for name in whole)
         if not spans:
             continue
         times = as_numpy(batch.column(reading.timestamp), np.int64)
@@ -119,7 +118,16 @@ def _split(reading: Reading, windows: Mapping[str, Window | None]) -> Iterator[t
         cuts = np.searchsorted(times[order], bounds)
         for position in np.flatnonzero(cuts[:, 1] > cuts[:, 0]):
             rows = order[slice(*cuts[position])]
-            yield names[position], batch if len(rows) == len(batch) else batch.take(as_arrow(np.sort(rows)))
+            yield names[position], _compact(batch if len(rows) == len(batch) else batch.take(as_arrow(np.sort(rows))))
+
+
+def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
+    """A few rows need not carry the dictionary of a whole file."""
+    for position, kind in enumerate(batch.schema.types):
+        if pa.types.is_dictionary(kind) and len(batch.column(position).dictionary) > len(batch):
+            values = batch.column(position).dictionary_decode().dictionary_encode()
+            batch = batch.set_column(position, batch.schema.names[position], values)
+    return batch
 
 
 def _describe(rows: int, names: list[str], places: np.ndarray) -> list[Any]:
@@ -164,11 +172,13 @@ class _Writer:
                 self.schemas[name][schema] = None
 
     def _append(self, column: pa.ChunkedArray) -> tuple[int, int, int]:
-        batch = pa.RecordBatch.from_arrays([column.combine_chunks()], ["values"])
+        batch = pa.RecordBatch.from_arrays(
+            column.chunks if column.num_chunks == 1 else [column.combine_chunks()], ["values"]
+        )
         sink = pa.BufferOutputStream()
         with pa.ipc.new_stream(sink, batch.schema) as stream:
             stream.write_batch(batch)
         content = memoryview(sink.getvalue())
         self._file.write(content)
         self._offset += len(content)
-        return self._offset - len(content), len(content), zlib.crc32(content)
+        return self._offset - len(content), len(content), checksum(content)

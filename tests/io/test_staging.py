@@ -62,6 +62,17 @@ def test_a_range_stages_what_each_day_would(staging, source, rows, monkeypatch):
     assert counts["day/4"] == 0
 
 
+def test_coded_text_keeps_its_values_in_pieces_of_any_size(staging, tmp_path):
+    cities = [f"city {number % 50}" if number % 7 else None for number in range(30_000)]
+    times = [moment(1)] * 29_990 + [moment(2)] * 10
+    pq.write_table(pa.table({"at": times, "city": cities}), tmp_path / "1.parquet", row_group_size=11_000)
+    pq.write_table(pa.table({"at": [moment(3)], "city": ["plain"]}), tmp_path / "2.parquet")
+    staging.write(reading(tmp_path / "*.parquet"), {"most": days(1), "few": days(2), "all": None})
+    assert content(staging.open("most", "few"))["city"] == cities
+    assert len(staging.open("few").column("city").chunk(0).dictionary) <= 10
+    assert content(staging.open("all"))["city"] == [*cities, "plain"]
+
+
 def test_pieces_open_as_one_and_on_threads(staging, source):
     staging.write(reading(source), {"a": days(1), "none": days(4), "b": days(2)})
     both = staging.open("a", "none", "b", spelled=["Amount"])
