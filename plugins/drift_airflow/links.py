@@ -11,14 +11,18 @@ if TYPE_CHECKING:
 ROUTE = "drift"
 
 
+def airflow_path() -> str:
+    return urlsplit(_base_url()).path
+
+
 def app_path() -> str:
     """Where the API server serves the pages."""
-    return f"{urlsplit(_base_url()).path}/{ROUTE}"
+    return f"{airflow_path()}/{ROUTE}"
 
 
 def page_url(monitor_name: str) -> str | None:
     """The monitor's page for use in a message, or None if `[api] base_url` names no host."""
-    return _framed_page(monitor_name) if urlsplit(_base_url()).netloc else None
+    return _entrance(monitor_name) if urlsplit(_base_url()).netloc else None
 
 
 class MonitorLink(BaseOperatorLink):
@@ -27,12 +31,11 @@ class MonitorLink(BaseOperatorLink):
     name = "Drift charts"
 
     def get_link(self, operator: Any, *, ti_key: "TaskInstanceKey") -> str:
-        return _framed_page(operator.monitor.name)
+        return _entrance(operator.monitor.name)
 
 
-def _framed_page(monitor_name: str) -> str:
-    # Airflow's UI asks for a login if need be, and opens in its frame whatever path follows the view's route.
-    return f"{_base_url()}/plugin/{ROUTE}{app_path()}/monitors/{monitor_name}"
+def _entrance(monitor_name: str) -> str:
+    return f"{_base_url()}/{ROUTE}/open/{monitor_name}"
 
 
 def _base_url() -> str:

@@ -23,7 +23,14 @@ from airflow.sdk import DAG
 loans, secret, plain, both = (DAG(name) for name in ("drift_loans", "secret_dag", "plain", "both"))
 """
 DAG_OF = {"loans": None, "secret_model": "secret_dag", "secret_orphan": None, "left": "both", "right": "both"}
-ROUTES = ["", "dags/drift_loans", "monitors/loans", "monitors/loans/measurements.csv", "static/0/drift.js"]
+ROUTES = [
+    "",
+    "open/loans",
+    "dags/drift_loans",
+    "monitors/loans",
+    "monitors/loans/measurements.csv",
+    "static/0/drift.js",
+]
 ROLES = """[
   {"name": "Loans", "resource": "DAG:drift_loans", "action": "can_read"},
   {"name": "Loans", "resource": "Website", "action": "can_read"}
@@ -130,7 +137,14 @@ def test_nothing_of_another_dags_monitor_shows_by_any_route_or_parameter(get, hi
         f"chunk={chunk}",
         f"feature=loans_column&chunk={chunk}",
     ]
-    others = ["dags/secret_dag", "dags/~", "monitors/secret_model", "monitors/secret_orphan", "monitors/secret_mode"]
+    others = [
+        "open/secret_model",
+        "dags/secret_dag",
+        "dags/~",
+        "monitors/secret_model",
+        "monitors/secret_orphan",
+        "monitors/secret_mode",
+    ]
     for path in [*ROUTES[:-1], *others, "monitors/secret_model/measurements.csv"]:
         for query in parameters:
             assert "secret" not in everything_in(get("limited", f"{path}?{query}")), (path, query)
@@ -161,11 +175,13 @@ def test_a_bad_date_is_explained_as_text(get):
     assert "&lt;b&gt;&#39; is not a date" in answer.text
 
 
-def test_the_link_in_a_message_leads_through_the_login_to_the_charts(airflow, browser):
+# Airflow's UI shows plugins only to those who may read "Plugins", which the Viewer and User roles may not.
+@pytest.mark.parametrize(("user", "framed"), [("admin", True), ("limited", False)])
+def test_the_link_in_a_message_leads_through_the_login_to_the_charts(airflow, browser, user, framed):
     tab = Tab(browser)
     tab.page.goto(run_python(airflow, "from drift_airflow.links import page_url; print(page_url('loans'))"))
-    tab.log_in("admin", airflow.password)
-    frame = tab.page.frame_locator("iframe")
+    tab.log_in(user, airflow.password)
+    frame = tab.page.frame_locator("iframe") if framed else tab.page
     wait_for_charts(frame)
     assert "loans_column" in frame.locator("#heat-map").text_content()
 

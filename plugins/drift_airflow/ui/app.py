@@ -5,16 +5,19 @@ import logging
 from datetime import datetime, timezone
 from mimetypes import guess_type
 from typing import Any
+from urllib.parse import urlencode
 from zoneinfo import ZoneInfo
 
-from airflow.api_fastapi.core_api.security import get_user
+from airflow.api_fastapi.app import get_auth_manager
+from airflow.api_fastapi.auth.managers.models.resource_details import AccessView
+from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from markupsafe import Markup
 from sqlalchemy.exc import OperationalError
 from starlette.exceptions import HTTPException
 
-from drift_airflow.links import app_path
+from drift_airflow.links import ROUTE, airflow_path, app_path
 from drift_airflow.ui.access import Visible, VisibleDep, dag_id_of
 from drift_tasks.errors import ConfigError
 from drift_tasks.history.database import NoHistoryError
@@ -53,6 +56,15 @@ def dag_tab(dag_id: str, visible: VisibleDep) -> Response:
     return _page(dag_id, pages.overview(visible.history, own, _now(), _HOME))
 
 
+@app.get("/open/{name}")
+def entrance(name: str, user: GetUserDep, visible: VisibleDep) -> Response:
+    """Where links from messages and tasks lead: inside Airflow's UI if that shows the user plugins, else outside it."""
+    address = f"{_HOME}monitors/{visible.monitor(name).name}"
+    if get_auth_manager().is_authorized_view(access_view=AccessView.PLUGINS, user=user):
+        address = f"{airflow_path()}/plugin/{ROUTE}{address}"  # the UI frames the path that follows a view's route
+    return RedirectResponse(address, headers=_HEADERS)
+
+
 @app.get("/monitors/{name}")
 def monitor(name: str, request: Request, visible: VisibleDep) -> Response:
     view, selection = _select(visible, name, request)
@@ -77,8 +89,10 @@ def static(version: str, name: str) -> Response:
 
 @app.exception_handler(HTTPException)
 def refused(request: Request, error: HTTPException) -> Response:
-    if error.status_code in (401, 403):  # without a login there is no style sheet either
-        return Response("Log in to Airflow and reload this page.", error.status_code, _HEADERS, "text/plain")
+    if error.status_code in (401, 403):  # a program sees the status, and a browser goes on to log in
+        back = urlencode({"next": f"{request.url.path}?{request.url.query}".removesuffix("?")})
+        headers = _HEADERS | {"Refresh": f"0; url={airflow_path()}/api/v2/auth/login?{back}"}
+        return Response("Log in to Airflow to see this page.", error.status_code, headers, "text/plain")
     return _message("This page cannot be shown", error.detail, error.status_code)
 
 
