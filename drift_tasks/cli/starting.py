@@ -166,13 +166,13 @@ def _add_features(settings: dict[str, Any]) -> None:
 
     monitor = Monitor(**settings)
     sample = _read(monitor, reference=True).to_table(_SAMPLE_ROWS)
-    features, _ = infer_features(monitor, sample)
+    features, notes = infer_features(monitor, sample)
     settings["features"] = list(features)
     for kind in ("continuous", "categorical"):
         settings[kind] = [name for name, inferred in features.items() if inferred == kind]
     say(f"Features: {len(settings['continuous'])} continuous, {len(settings['categorical'])} categorical.")
-    if left_out := [name for name in sample.column_names if name not in {*features, *monitor.role_columns}]:
-        say(f"Left out, as identifiers, times or empty: {', '.join(left_out)}.")
+    for note in notes:
+        say(note)
 
 
 def _seen_from(folder: Path, path: str) -> str:

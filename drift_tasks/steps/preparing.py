@@ -14,9 +14,10 @@ log = logging.getLogger(__name__)
 
 def extract(run: Run) -> Handover:
     """Stage the rows of the windows, and those of the reference if it has to be fitted."""
-    from drift_tasks.engine.metrics import check_choices
+    if run.monitor.metrics:
+        from drift_tasks.engine.metrics import check_choices
 
-    check_choices(run.monitor)
+        check_choices(run.monitor)
     with working(run, {}) as work:
         jobs = work.pending()
         span = describe(run.span, run.monitor.zone)
