@@ -24,8 +24,11 @@ class CsvFile:
         lines = self._head()
         layouts = {mark: _split(lines, mark) for mark in source.delimiter or "\t;|,"}
         # Decimal commas split every row evenly too, but not the header.
-        self.delimiter = max(layouts, key=lambda mark: _usual_width(layouts[mark]))
-        self._skip, self.names = _find_header(layouts[self.delimiter], expected)
+        headers = {mark: _find_header(rows, expected) for mark, rows in layouts.items()}
+        self.delimiter = max(
+            layouts, key=lambda mark: (_known(headers[mark][1], expected), _usual_width(layouts[mark]))
+        )
+        self._skip, self.names = headers[self.delimiter]
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         positions = {name: str(position) for position, name in enumerate(self.names)}
@@ -102,13 +105,16 @@ def _usual_width(rows: Rows) -> tuple[int, int]:
     return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
 
+def _known(cells: list[str], expected: Sequence[str]) -> int:
+    return len({cell.strip().casefold() for cell in cells}.intersection(map(str.casefold, expected)))
+
+
 def _find_header(rows: Rows, expected: Sequence[str]) -> tuple[int, list[str]]:
     """The row that names the most expected columns, or else the first that is as wide as the table and half full."""
     _, width = _usual_width(rows)
 
     def merit(row: tuple[int, list[str]]) -> tuple[int, bool]:
-        cells = {cell.strip().casefold() for cell in row[1]} - {""}
-        known = sum(name.casefold() in cells for name in expected)
-        return known, len(row[1]) >= width and 2 * sum(bool(cell.strip()) for cell in row[1]) > width
+        _, cells = row
+        return _known(cells, expected), len(cells) >= width and 2 * sum(bool(cell.strip()) for cell in cells) > width
 
     return max(rows, key=merit, default=(0, []))

@@ -29,11 +29,11 @@ def read_database(
 ) -> Generator[pa.RecordBatch, None, None]:
     url = _url(source, connections)
     kind = Relation
-    driver_errors: tuple[type[Exception], ...] = ()
+    errors: tuple[type[Exception], ...] = (sa.exc.DBAPIError,)
     if url.get_backend_name() == "postgresql":
         from drift_tasks.io import postgres
 
-        kind, driver_errors = postgres.PostgresRelation, postgres.ERRORS
+        kind, errors = postgres.PostgresRelation, errors + postgres.ERRORS
     try:
         engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
     except (sa.exc.ArgumentError, ImportError) as error:
@@ -41,7 +41,7 @@ def read_database(
     try:
         with engine.connect() as connection:
             yield from kind(connection, source, selection).read()
-    except (sa.exc.DBAPIError, *driver_errors) as error:
+    except errors as error:
         raise _explained(getattr(error, "orig", error), url) from None
 
 

@@ -104,7 +104,7 @@ def _read_file(
 def _partitions(name: str, selection: Selection) -> dict[str, pa.Array]:
     """The columns in Hive's key=value folder names, each as an array of one value."""
     pairs = dict(unquote(part).split("=", 1) for part in name.split("/")[:-1] if "=" in part)
-    named = respell(pairs, [*selection.named, *(selection.columns or [])])
+    named = respell(pairs, selection.expected)
     exact = respell(pairs, [*selection.keys, *filter(None, [selection.timestamp])])
     columns = {}
     for key, value in pairs.items():

@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config import Monitor
@@ -33,6 +34,7 @@ def match_labels(
     selection = Selection(
         columns=[*keys, monitor.target],
         keys=keys,
+        key_range=_key_range(keyed, keys[0]),
         timestamp=arrival,
         timezone=monitor.timezone,
         format=monitor.timestamp_format,
@@ -48,11 +50,25 @@ def match_labels(
         n_matches = sum(staging.write_pieces(matches, pieces, pa.schema([])).values())
     finally:
         scratch.remove()
-    if n_labels and not n_matches:
-        notes.append(f"None of the {n_labels:,} labels has the {', '.join(keys)} of a row that was read.")
+    if keyed and not n_matches:
+        notes.append(f"No label has the {', '.join(keys)} of a row that was read.")
     if reading.undated:
         notes.append(f"{reading.undated:,} of the labels have no time in {arrival!r}, and count as the oldest.")
     return notes
+
+
+def _key_range(pieces: Mapping[str, Piece], key: str) -> tuple[int, int] | None:
+    """Serial numbers of recent rows lie close together, so most labels need not be read."""
+    ends = []
+    for piece in pieces.values():
+        for part in piece.parts([key]):
+            try:
+                ends += [end for end in pc.min_max(part[key].cast(pa.int64())).as_py().values() if end is not None]
+            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+                return None
+            if pa.types.is_temporal(part[key].type) or pa.types.is_boolean(part[key].type):
+                return None
+    return (min(ends), max(ends) + 1) if ends and max(ends) < 2**63 - 1 else None
 
 
 def _match(monitor: Monitor, pieces: Mapping[str, Piece], labels: Piece) -> Iterator[tuple[str, pa.RecordBatch]]:

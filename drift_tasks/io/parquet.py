@@ -33,7 +33,9 @@ def read_parquet(
     )
     timestamp = selection.timestamp_in(chosen)
     groups = list(range(metadata.num_row_groups))
-    if selection.window and timestamp in stored:
+    if (key := selection.ranged_key_in(chosen)) and key in stored:
+        groups = [group for group in groups if not _lacks_keys(_statistics(parquet, group, key), selection)]
+    if selection.window and timestamp and timestamp in stored:
         groups = [group for group in groups if not _skip(parquet, group, timestamp, selection)]
     elif selection.window and timestamp:
         times = selection.parse(partitions[timestamp])
@@ -57,12 +59,26 @@ def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:
             yield column.path_in_schema
 
 
+def _statistics(parquet: pq.ParquetFile, group: int, name: str) -> pq.Statistics | None:
+    try:
+        statistics = parquet.metadata.row_group(group).column(parquet.reader.column_name_idx(name)).statistics
+    except KeyError:  # a list or a struct
+        return None
+    return statistics if statistics is not None and statistics.has_min_max and statistics.has_null_count else None
+
+
+def _lacks_keys(statistics: pq.Statistics | None, selection: Selection) -> bool:
+    assert selection.key_range
+    if statistics is None or statistics.logical_type.type not in ("NONE", "INT") or type(statistics.min) is not int:
+        return False
+    return statistics.max < selection.key_range[0] or statistics.min >= selection.key_range[1]
+
+
 def _skip(parquet: pq.ParquetFile, group: int, timestamp: str, selection: Selection) -> bool:
     """Whether a row group has no wanted row, by its statistics or else by its timestamps alone."""
     assert selection.window
-    row_group = parquet.metadata.row_group(group)
-    statistics = row_group.column(parquet.reader.column_name_idx(timestamp)).statistics
-    if (span := _span(statistics, selection)) and not selection.keep_undated:
+    statistics = _statistics(parquet, group, timestamp)
+    if statistics is not None and (span := _span(statistics, selection)):
         outside = span[1] < microseconds(selection.window.start) or span[0] >= microseconds(selection.window.end)
         selection.undated += statistics.null_count if outside else 0
         return outside
@@ -76,10 +92,8 @@ def _skip(parquet: pq.ParquetFile, group: int, timestamp: str, selection: Select
     return True
 
 
-def _span(statistics: pq.Statistics | None, selection: Selection) -> list[int] | None:
+def _span(statistics: pq.Statistics, selection: Selection) -> list[int] | None:
     """The first and last time of a row group, if its type is one whose order is that of time."""
-    if statistics is None or not statistics.has_min_max or not statistics.has_null_count:
-        return None
     ends = np.array([statistics.min_raw, statistics.max_raw])
     logical = json.loads(statistics.logical_type.to_json())
     if logical["Type"] == "Timestamp":

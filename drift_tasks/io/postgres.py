@@ -1,5 +1,6 @@
 """Reads Postgres through ADBC, which turns a binary COPY into Arrow with no Python object in between."""
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import date, datetime
 from typing import Any
@@ -9,18 +10,20 @@ import adbc_driver_postgresql
 import pyarrow as pa
 import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
+from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from drift_tasks.buffers import as_text
 from drift_tasks.config.source import Source
-from drift_tasks.io.relations import Relation, TimeKind
+from drift_tasks.io.relations import Kind, Relation
 from drift_tasks.io.selection import Selection
 
 ERRORS = (adbc.Error, OSError, pa.ArrowInvalid)  # once rows stream, errors come through Arrow
 _BATCH_BYTES = 16 * 2**20
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
-_TIME_KINDS: dict[str, TimeKind] = {"timestamptz": "aware", "timestamp": "naive", "date": "date"}
-_TIME_KINDS |= dict.fromkeys(_NUMBERS, "number") | dict.fromkeys(("text", "varchar", "bpchar"), "text")
-_AS_THEY_ARE = {*_TIME_KINDS, "bool"} - {"numeric", "bpchar"}
+_KINDS: dict[str, Kind] = {"timestamptz": "aware", "timestamp": "naive", "date": "date"}
+_KINDS |= {"text": "text", "varchar": "text", "bpchar": "text"}
+_KINDS.update(dict.fromkeys(_NUMBERS, "number"))
+_AS_THEY_ARE = {*_KINDS, "bool"} - {"numeric", "bpchar"}
 # Plans that return a table's rows in the order in which they are stored, whatever the window.
 _STORED_ORDER = {"synchronize_seqscans": "off", "max_parallel_workers_per_gather": "0", "enable_indexscan": "off"}
 
@@ -29,20 +32,23 @@ class PostgresRelation(Relation):
     def __init__(self, connection: sa.Connection, source: Source, selection: Selection) -> None:
         connection.execution_options(postgresql_readonly=True)
         super().__init__(connection, source, selection)
+        self._names: list[str] = []
         self._types: dict[str, str] = {}
         self._settings = {"transaction_read_only": "on"}
 
     def describe(self) -> list[str]:
         with self.connection.execute(self.no_rows()) as result:
-            described = result.cursor.description
+            described: Any = result.cursor.description
         self._types = {entry.name: entry.type_display for entry in described}
-        return [entry.name for entry in described]
+        self._names = [entry.name for entry in described]
+        return self._names
 
-    def time_kind(self, name: str) -> TimeKind:
-        return _TIME_KINDS.get(self._type(name), "other")
+    def kind_of(self, name: str) -> Kind:
+        return _KINDS.get(self._type(name), "other")
 
     def selected(self, name: str, role: str) -> sa.ColumnElement:
-        column, kind = sa.column(name), self._type(name)
+        column: sa.ColumnElement = sa.column(name)
+        kind = self._type(name)
         if kind == "numeric" and role not in self.selection.keys:
             return sa.cast(column, sa.Double).label(None)
         if kind == "money":
@@ -55,25 +61,27 @@ class PostgresRelation(Relation):
         """COPY takes no parameters, so the value is bound to a setting, which the planner and indexes can use."""
         name = f"drift.bound{len(self._settings)}"
         self._settings[name] = str(value)
-        kinds = {int: sa.BigInteger(), str: sa.Text(), date: sa.Date()}
+        kinds: dict[type, Any] = {int: sa.BigInteger(), str: sa.Text(), date: sa.Date()}
         kind = sa.DateTime(timezone=bool(value.tzinfo)) if isinstance(value, datetime) else kinds[type(value)]
         return sa.cast(sa.func.current_setting(name), kind)
 
     def fetch(self, statement: sa.Select, names: list[str], timestamp: str | None) -> Iterator[pa.RecordBatch]:
-        time = [sa.column(timestamp)] if timestamp else []
+        time: list[sa.ColumnElement] = [sa.column(timestamp)] if timestamp else []
         if self.primary_key:
             statement = statement.order_by(*time, *map(sa.column, self.primary_key))
         elif self.is_stored:
             self._settings |= _STORED_ORDER
         else:
             # Not by their values, which would sort the rows of a day into chunks that differ.
-            row = [sa.column(name) if self._type(name) in _AS_THEY_ARE else _text(name) for name in self._types]
+            unique = [name for name, count in Counter(self._names).items() if count == 1]
+            row = [self.selected(name, "") for name in unique]
             statement = statement.order_by(*time, sa.func.hash_record_extended(sa.func.row(*row), 0))
-        dialect = type(self.connection.dialect)(paramstyle="named")  # in which % is not doubled
+        dialect = PGDialect(paramstyle="named")  # in which % is not doubled
         query = str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
         url = self.connection.engine.url
         self.connection.close()
-        address = make_conninfo(**url.translate_connect_args(username="user", database="dbname") | dict(url.query))
+        _, options = self.connection.dialect.create_connect_args(url)
+        address = make_conninfo(**{name: value for name, value in options.items() if name != "context"})
         with adbc_driver_postgresql.connect(address) as database, adbc.AdbcConnection(database) as connection:
             connection.set_autocommit(False)  # one transaction, so that the settings hold behind a pooler too
             for name, value in self._settings.items():
@@ -83,10 +91,6 @@ class PostgresRelation(Relation):
     def _type(self, name: str) -> str:
         kind = self._types[name]
         return kind if kind.endswith("[]") else kind.partition("(")[0]
-
-
-def _text(name: str) -> sa.ColumnElement:
-    return sa.cast(sa.column(name), sa.Text)
 
 
 def _run(connection: adbc.AdbcConnection, query: str, *parameters: str) -> Iterator[pa.RecordBatch]:

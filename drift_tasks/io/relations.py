@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from functools import partial
 from itertools import chain, groupby, islice
 from operator import itemgetter
 from typing import Any, Literal
@@ -19,7 +20,7 @@ from drift_tasks.io.columns import respell, rows_at_a_time
 from drift_tasks.io.selection import Selection, microseconds
 from drift_tasks.timestamps import EPOCH_GUESS, MICROSECONDS
 
-TimeKind = Literal["aware", "naive", "date", "number", "text", "other"]
+Kind = Literal["aware", "naive", "date", "number", "text", "other"]
 _NAME_PART = r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)'
 
 
@@ -45,10 +46,12 @@ class Relation:
         statement = sa.select(*(self.selected(name, chosen[name]) for name in chosen)).select_from(self.rows)
         timestamp = selection.timestamp_in(chosen)
         if timestamp and selection.window:
-            time = sa.column(timestamp)
+            time: sa.ColumnElement = sa.column(timestamp)
             count = sa.select(sa.func.count()).select_from(self.rows).where(time.is_(None))
             selection.undated += self.connection.scalar(count) or 0
-            statement = statement.where(self._near_window(time, self.time_kind(timestamp)))
+            statement = statement.where(self._near_window(time, self.kind_of(timestamp)))
+        if selection.key_range and (key := selection.ranged_key_in(chosen)) and self.kind_of(key) == "number":
+            statement = statement.where(self._between(sa.column(key), *selection.key_range))
         for batch in self.fetch(statement, list(chosen), timestamp):
             yield selection.keep(batch.rename_columns(list(chosen.values())))
 
@@ -65,8 +68,10 @@ class Relation:
     def bound(self, value: Any) -> sa.ColumnElement:
         return sa.literal(value)
 
-    def time_kind(self, name: str) -> TimeKind:
-        sample = sa.select(sa.column(name)).select_from(self.rows).where(sa.column(name).is_not(None)).limit(1)
+    def kind_of(self, name: str) -> Kind:
+        sample: sa.Select = (
+            sa.select(sa.column(name)).select_from(self.rows).where(sa.column(name).is_not(None)).limit(1)
+        )
         match self.connection.scalar(sample):
             case datetime() as moment:
                 return "aware" if moment.tzinfo else "naive"
@@ -80,7 +85,7 @@ class Relation:
 
     def fetch(self, statement: sa.Select, names: list[str], timestamp: str | None) -> Iterator[pa.RecordBatch]:
         """By time, and rows of one time by their key. Those without one are ordered here, by their content."""
-        key = [sa.column(name) for name in self.primary_key]
+        key: list[sa.ColumnElement] = [sa.column(name) for name in self.primary_key]
         if self.is_stored and not key and self.connection.dialect.name == "sqlite":
             key = [sa.literal_column("_rowid_")]
         statement = statement.order_by(*([sa.column(timestamp)] if timestamp else []), *key)
@@ -112,14 +117,15 @@ class Relation:
             self.primary_key = inspector.get_pk_constraint(table, schema)["constrained_columns"]
         return sa.table(table, schema=schema).alias("source")
 
-    def _near_window(self, time: sa.ColumnElement, kind: TimeKind) -> sa.ColumnElement[bool]:
+    def _between(self, column: sa.ColumnElement, low: Any, high: Any) -> sa.ColumnElement[bool]:
+        return (column >= self.bound(low)) & (column < self.bound(high))
+
+    def _near_window(self, time: sa.ColumnElement, kind: Kind) -> sa.ColumnElement[bool]:
         """True of the window's rows, and of few others. The exact cut is made later, as it is for files."""
         assert self.selection.window
         start, end, format = self.selection.window.start, self.selection.window.end, self.selection.format
 
-        def between(low: Any, high: Any) -> sa.ColumnElement[bool]:
-            return (time >= self.bound(low)) & (time < self.bound(high))
-
+        between = partial(self._between, time)
         if kind == "aware":
             return between(start, end)
         if kind in ("naive", "date"):

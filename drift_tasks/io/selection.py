@@ -29,16 +29,23 @@ class Selection:
     """How the monitor spells the columns."""
     keys: Sequence[str] = ()
     """Columns whose every digit counts, and which therefore never become floats."""
+    key_range: tuple[int, int] | None = None
+    """Rows whose first key is a number outside this half-open range may be skipped."""
     window: Window | None = None
     timestamp: str | None = None
     timezone: str = "UTC"
     format: str | None = None
     day_first: Callable[[], bool | None] = lambda: None
     keep_undated: bool = False
+    """Only without a window."""
     undated: int = 0
     remarks: dict[str, str] = field(default_factory=dict)
     """A sentence for the log, by column."""
     found: dict[str, None] = field(default_factory=dict)
+
+    @property
+    def expected(self) -> list[str]:
+        return [*filter(None, [self.timestamp]), *self.named, *(self.columns or [])]
 
     def choose(self, available: Sequence[str], where: str) -> dict[str, str]:
         """The columns to read from a file or table, as {its name: the name to give it}."""
@@ -61,6 +68,9 @@ class Selection:
     def timestamp_in(self, chosen: dict[str, str]) -> str | None:
         return next((found for found, name in chosen.items() if name == self.timestamp), None)
 
+    def ranged_key_in(self, chosen: dict[str, str]) -> str | None:
+        return next((found for found, name in chosen.items() if self.key_range and name == self.keys[0]), None)
+
     def parse(self, column: pa.Array) -> pa.Array:
         assert self.timestamp
         day_first = self.day_first() if self.format is None and has_day_and_month(column) else None
@@ -72,7 +82,7 @@ class Selection:
             return dated | self.keep_undated
         micros = as_numpy(times, np.int64)
         inside = (micros >= microseconds(self.window.start)) & (micros < microseconds(self.window.end))
-        return np.where(dated, inside, self.keep_undated)
+        return dated & inside
 
     def keep(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The wanted rows, with their timestamp in UTC."""

@@ -20,13 +20,14 @@ from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config import Window
+from drift_tasks.errors import ConfigError
 from drift_tasks.io.columns import common_schema
 from drift_tasks.io.piece import Piece, checksum, read_sealed, seal
 from drift_tasks.io.selection import microseconds
 from drift_tasks.io.sources import Reading
-from drift_tasks.io.stores import open_store
+from drift_tasks.io.stores import open_store, shown
 
-_BUFFER_BYTES = 32 * 2**20
+_BUFFER_BYTES = 12 * 2**20
 
 
 class Staging:
@@ -53,8 +54,8 @@ class Staging:
         """Stage each batch in the piece that it names."""
         data_name = f"{uuid.uuid4().hex}.data"
         written = [self._path(data_name)]
-        self._make_folder()
         try:
+            self._make_folder()
             with self._store.open(written[0], "wb") as file:
                 writer = _Writer(file, names)
                 writer.write_all(batches)
@@ -63,11 +64,14 @@ class Staging:
                 index = {"data": data_name, "schema": schema, "blocks": [_describe(*block) for block in blocks]}
                 self.put(name, json.dumps(index).encode())
                 written.append(self._path(name))
-        except BaseException:
+        except BaseException as error:
             for path in reversed(written):
-                with suppress(OSError):  # the first error is the one to report
+                with suppress(Exception):  # the first error is the one to report
                     self._store.rm_file(path)
+            if isinstance(error, PermissionError | NotADirectoryError) or "bucket does not exist" in str(error):
+                raise ConfigError(f"nothing can be staged in {shown(self._folder)}: {error}") from None
             raise
+        pa.default_memory_pool().release_unused()  # what comes next is mostly numpy, which cannot use it
         return {name: sum(rows for rows, _, _ in blocks) for name, blocks in writer.blocks.items()}
 
     def open(self, *names: str, spelled: Iterable[str] = ()) -> Piece:
@@ -94,7 +98,7 @@ class Staging:
         return read_sealed(self._store, self._path(name))
 
     def remove(self) -> None:
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, NotADirectoryError):
             self._store.rm(self._folder, recursive=True)
 
     def _path(self, name: str) -> str:
@@ -155,7 +159,7 @@ class _Writer:
                     runs.append([])
                 runs[-1].append(batch)
                 size += batch.get_total_buffer_size() + 500 * batch.num_columns  # small arrays are mostly overhead
-                if size >= _BUFFER_BYTES:
+                if size >= _BUFFER_BYTES * (1 if len(pending) == 1 else 4):  # many pieces make small blocks
                     writing.result()
                     writing, pending, size = pool.submit(self._flush, pending), {}, 0
             writing.result()

@@ -30,7 +30,7 @@ def read_text(
 ) -> Iterator[pa.RecordBatch]:
     file: TextFile
     if format == "csv":
-        file = CsvFile(path, name, source, [*selection.named, *(selection.columns or [])])
+        file = CsvFile(path, name, source, selection.expected)
     else:
         from drift_tasks.io.json_files import JsonFile
 

@@ -12,25 +12,9 @@ import sqlalchemy as sa
 from drift_tasks.config import Window
 from drift_tasks.errors import ConfigError, DataError, DriftError
 from drift_tasks.io import postgres
-from drift_tasks.io.selection import Selection
 from tests.support.environment import free_port
 from tests.support.postgres import PASSWORD
-from tests.support.reading import days, moment, reading, values
-
-
-def execute(url, script):
-    engine = sa.create_engine(url, poolclass=sa.NullPool)
-    with engine.begin() as connection:
-        for statement in script.split(";"):
-            connection.exec_driver_sql(statement.replace("%", "%%") if engine.name == "postgresql" else statement)
-
-
-@pytest.fixture
-def fetched(monkeypatch):
-    """How many rows came from the database, before the exact cut."""
-    counts, keep = [], Selection.keep
-    monkeypatch.setattr(Selection, "keep", lambda self, batch: counts.append(len(batch)) or keep(self, batch))
-    return counts
+from tests.support.reading import days, execute, moment, reading, values
 
 
 def test_postgres_types(postgres_url):
@@ -117,6 +101,13 @@ def test_rows_of_one_time_keep_one_order_that_is_not_by_value(db_url):
     assert abs(np.corrcoef(one["x"][:200], range(200))[0, 1]) < 0.3
     execute(db_url, "update t set x = x where x < 100")
     assert values({"url": db_url, "table": "t"}, days(1))["x"] == list(range(0, 400, 2))
+
+
+def test_a_repeated_name_matters_only_if_it_is_read(postgres_url):
+    source = {"url": postgres_url, "query": "select date '2026-01-01' as at, 1 as id, 2 as id, 3 as x"}
+    assert values(source, days(1), ["x"]) == {"at": [moment(1)], "x": [3]}
+    with pytest.raises(DataError, match="more than one column named 'id'"):
+        values(source, days(1))
 
 
 def test_text_among_sqlite_numbers_spoils_only_its_own_window(tmp_path, staging):

@@ -29,6 +29,7 @@ AS_SAVED = {
     "quoted thousands": CLEAN.replace("1234.5", '"1,234.5"'),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "title": "Loans, as of March\n\n" + CLEAN,
+    "long title": "Loans, all\nfrom, to\nby, for\n" + GERMAN,
     "padded title": "Loans;;;;\n;;;;\n" + GERMAN,
     "separator hint": "sep=;\n" + GERMAN,
     "empty rows": "\n" + CLEAN.replace("\n", "\n\n,,,,\n  \n"),
@@ -58,7 +59,8 @@ def test_csv_as_people_save_it(tmp_path, variant):
     file = save(tmp_path / "a.csv", AS_SAVED[variant])
     assert values(file, columns=list(EXPECTED)) == EXPECTED
     assert values(file, continuous=["amount"]) == EXPECTED
-    assert reading(file, timestamp=None).to_table().num_columns == 5
+    if variant != "long title":  # which only a known name tells from a table
+        assert reading(file, timestamp=None).to_table().num_columns == 5
 
 
 def test_other_formats_give_the_same_rows(tmp_path):

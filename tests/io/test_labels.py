@@ -16,7 +16,7 @@ from drift_tasks.io.connections import EnvironmentConnections
 from drift_tasks.io.labels import stage_labels, with_labels
 from drift_tasks.io.sources import read
 from drift_tasks.io.staging import Staging
-from tests.support.reading import days, moment
+from tests.support.reading import days, execute, moment
 
 WINDOWS = {"1": days(1), "2": days(2), "empty": days(3)}
 
@@ -26,8 +26,8 @@ class Joined:
         pq.write_table(pa.table({"at": [moment(1)] * len(next(iter(rows.values()))), **rows}), folder / "rows.parquet")
         if isinstance(labels, str):
             (folder / "labels").write_text(labels)
-        else:
-            pq.write_table(pa.table(labels), folder / "labels")
+        elif labels:
+            pq.write_table(pa.table(labels), folder / "labels", row_group_size=10)
         self.monitor = Monitor(
             source={"path": str(folder / "rows.parquet")},
             timestamp="at",
@@ -104,8 +104,19 @@ def test_a_key_of_several_columns_may_hold_the_timestamp(tmp_path):
     assert joined.targets() == [None, 6, 5]
 
 
+def test_labels_far_from_the_keys_are_not_read(tmp_path, db_url, fetched):
+    rows, labels = {"id": [41, 49, 50]}, {"id": range(100), "y": range(100, 200)}
+    assert Joined(tmp_path, rows, labels).targets() == [141, 149, 150]
+    assert sum(fetched) == 3 + 20
+    fetched.clear()
+    listed = ", ".join(f"({key}, {key + 100})" for key in range(100))
+    execute(db_url, f"create table t (id numeric, y int); insert into t values {listed}")
+    assert Joined(tmp_path, rows, None, source={"url": db_url, "table": "t"}).targets() == [141, 149, 150]
+    assert sum(fetched) == 3 + 10
+
+
 def test_labels_that_cannot_be_used_are_reported(tmp_path):
-    assert "None of the 1 labels" in Joined(tmp_path, {"id": [1]}, "id,y\n2,1\n").notes[0]
+    assert "No label has the id" in Joined(tmp_path, {"id": [1]}, "id,y\n2,1\n").notes[0]
     assert "lack the key id" in Joined(tmp_path, {"other": [1]}, "id,y\n2,1\n").notes[0]
     assert Joined(tmp_path, {"id": [1]}, "id,y\n").targets() == [None]
     with pytest.raises(DataError, match="labels has no column 'y'"):

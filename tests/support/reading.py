@@ -2,6 +2,8 @@
 
 from datetime import datetime, timedelta, timezone
 
+import sqlalchemy as sa
+
 from drift_tasks.config import Monitor, Window
 from drift_tasks.io.connections import EnvironmentConnections
 from drift_tasks.io.sources import read
@@ -24,3 +26,10 @@ def reading(source, window=None, columns=None, **settings):
 
 def values(source, window=None, columns=None, **settings):
     return reading(source, window, columns, **settings).to_table().to_pydict()
+
+
+def execute(url, script):
+    engine = sa.create_engine(url, poolclass=sa.NullPool)
+    with engine.begin() as connection:
+        for statement in script.split(";"):
+            connection.exec_driver_sql(statement.replace("%", "%%") if engine.name == "postgresql" else statement)
