@@ -24,14 +24,14 @@ if TYPE_CHECKING:
 SCHEDULE_PERIODS: dict[str, Period] = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
 
 
-def _as_label(value: Any) -> Any:
+def as_label(value: Any) -> Any:
     """A class as the engine spells it: 1.0 and 1 are "1", and True is "true"."""
     if isinstance(value, bool):
         return str(value).lower()
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
-Label = Annotated[str, BeforeValidator(_as_label, json_schema_input_type=str | float | bool)]
+Label = Annotated[str, BeforeValidator(as_label, json_schema_input_type=str | float | bool)]
 
 
 class Monitor(Settings):
@@ -62,6 +62,8 @@ class Monitor(Settings):
     problem: Literal["binary", "multiclass", "regression"] | None = None
     """Default: inferred from the score, the prediction and the target."""
     positive_label: Label | None = None
+    estimator: Literal["plain", "weighted"] = "plain"
+    """weighted refits a classifier's calibration for each chunk, on the reference rows that resemble it."""
     labels: Labels | None = None
     segments: Names = []
     """Columns for each of whose values every metric is computed again."""

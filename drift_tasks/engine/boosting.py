@@ -1,0 +1,94 @@
+"""Gradient-boosted trees on a monitor's columns. Each model is seeded and single-threaded, and so repeatable."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import numpy as np
+
+from drift_tasks.engine.categorical import CategoricalProfile
+from drift_tasks.engine.encoding import Encoding, matrix
+from drift_tasks.engine.parallel import thread_map
+from drift_tasks.engine.rows import Rows
+
+if TYPE_CHECKING:
+    import lightgbm
+
+Outcome = TypeVar("Outcome")
+
+_SETTINGS = {"num_threads": 1, "seed": 0, "deterministic": True, "force_col_wise": True, "verbose": -1, "max_bin": 63}
+_LEVELS = 250
+_SAMPLE_VALUES = 5_000_000
+
+
+def tree_encoding(reference: Rows, names: Sequence[str]) -> Encoding:
+    """Common levels are numbered from 2; a rare or unseen one is 0, and a missing one 1."""
+    encoding: Encoding = {}
+    for name in names:
+        if reference.roles.kinds[name] == "continuous":
+            # Samples are single precision, which would blur small differences between large values.
+            values = reference.numbers(name)[:1000]
+            encoding[name] = {"centre": float(np.nan_to_num(values[np.isfinite(values).argmax()], posinf=0, neginf=0))}
+        else:
+            levels = CategoricalProfile.of(reference.categories(name), name).levels[:_LEVELS]
+            encoding[name] = {"levels": levels, "numbers": np.append(np.arange(2.0, len(levels) + 2), [0, 1])}
+    return encoding
+
+
+def sample_size(most: int, encoding: Encoding) -> int:
+    """Fewer rows when there are very many columns."""
+    return min(most, max(1_000, _SAMPLE_VALUES // len(encoding)))
+
+
+def binned(values: np.ndarray, labels: np.ndarray, encoding: Encoding) -> "lightgbm.Dataset":
+    import lightgbm
+
+    categorical = [place for place, how in enumerate(encoding.values()) if "levels" in how]
+    settings = _SETTINGS | {"bin_construct_sample_cnt": 20_000, "feature_pre_filter": False}
+    return lightgbm.Dataset(values, labels, categorical_feature=categorical, params=settings).construct()
+
+
+def train(data: "lightgbm.Dataset", trees: int, **settings: Any) -> "lightgbm.Booster":
+    import lightgbm
+
+    return lightgbm.train(_SETTINGS | settings, data, trees, keep_training_booster=True)
+
+
+def from_text(model: str) -> "lightgbm.Booster":
+    import lightgbm
+
+    return lightgbm.Booster(model_str=model)
+
+
+def tell_apart(
+    reference: np.ndarray, chunk: np.ndarray, encoding: Encoding, folds: int, trees: int, **settings: Any
+) -> np.ndarray:
+    """For the reference's rows and then the chunk's: the chance of being the chunk's, by a model that never saw it."""
+    values = np.concatenate([np.ascontiguousarray(reference), np.ascontiguousarray(chunk)])
+    is_new = np.arange(len(values)) >= len(reference)
+    data = binned(values, is_new.astype(np.float32), encoding)
+    random = np.random.default_rng(0)
+    fold = np.concatenate([random.permutation(len(side)) % folds for side in (reference, chunk)])
+    chances = np.empty(len(values))
+    for left_out in range(folds):
+        model = train(data.subset(np.flatnonzero(fold != left_out).tolist()), trees, objective="binary", **settings)
+        chances[fold == left_out] = model.predict(values[fold == left_out], num_threads=1)
+    return chances
+
+
+def map_chunk_samples(
+    rows: Rows, encoding: Encoding, size: int, work: Callable[[int, np.ndarray], Outcome]
+) -> list[Outcome]:
+    """`work(chunk, matrix)` for a sample of each chunk. Chunks are read a batch at a time."""
+    sample = rows.thinned(size)
+    per_batch = max(2, 2 * _SAMPLE_VALUES // (len(encoding) * max(1, int(sample.sizes.max()))))
+
+    def run(first: int, batch: Rows, values: np.ndarray, chunk: int) -> Outcome:
+        return work(first + chunk, values[batch.spans[chunk]])
+
+    outcomes = []
+    for first in range(0, rows.n_chunks, per_batch):
+        batch = sample.only_chunks(range(first, min(first + per_batch, rows.n_chunks)))
+        job = partial(run, first, batch, matrix(batch, encoding))
+        outcomes += thread_map(job, range(batch.n_chunks), _SAMPLE_VALUES // 4)
+    return outcomes

@@ -1,0 +1,173 @@
+"""Where the rows are cut: by calendar period, by size or by count."""
+
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta, timezone
+from itertools import pairwise
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.config import Monitor, Window
+from drift_tasks.config.parts import Chunking
+from drift_tasks.config.periods import USUAL_LENGTH, Period, period_end, period_start
+from drift_tasks.config.schedule import next_edge, scored_span, windows_in
+from drift_tasks.engine.columns import Columns
+from drift_tasks.errors import DataError
+from drift_tasks.timestamps import parse_timestamps
+
+MAX_CHUNKS = 50_000
+_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_MICROSECOND = timedelta(microseconds=1)
+_NO_TIME = np.iinfo(np.int64).min
+
+
+@dataclass(frozen=True)
+class Cut:
+    positions: np.ndarray | slice
+    offsets: np.ndarray
+    starts: np.ndarray | None = None
+    """Microseconds since 1970, like `ends`; None without a timestamp column."""
+    ends: np.ndarray | None = None
+    untimed: int = 0
+    """Rows that are in no chunk because they have no timestamp."""
+
+    def weekdays(self, monitor: Monitor) -> np.ndarray:
+        assert self.starts is not None
+        return np.array([_moment(start).astimezone(monitor.zone).weekday() for start in self.starts])
+
+
+def cut_window(monitor: Monitor, columns: Columns, window: Window | None) -> Cut:
+    """New data. A period with no rows, or a window with none, is still a chunk."""
+    if not monitor.timestamp:
+        return _untimed(monitor.chunking, columns.n_rows)
+    times, untimed = _times(monitor, columns)
+    span = scored_span(monitor, window) if window else _span_of(times)
+    if span is None:
+        return Cut(slice(0, 0), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), untimed)
+    return replace(_cut(monitor, times, span), untimed=untimed)
+
+
+def cut_reference(monitor: Monitor, columns: Columns) -> Cut:
+    """The reference. Only chunks with rows count."""
+    if not monitor.timestamp:
+        return _untimed(monitor.chunking, columns.n_rows)
+    times, untimed = _times(monitor, columns)
+    span = _span_of(times)
+    if span is None:
+        raise DataError(f"no row of the reference has a time in column {monitor.timestamp!r}")
+    if monitor.chunking.count and monitor.source:
+        # Each run cuts its own window by count, so chunks like those come from doing the same to the reference.
+        windows = windows_in(monitor, Window(span.start, next_edge(monitor, span.end - _MICROSECOND)))
+        cut = _by_rows(monitor.chunking, times, _microseconds([windows[0].start, *(each.end for each in windows)]))
+    else:
+        cut = _cut(monitor, times, span)
+    assert cut.starts is not None and cut.ends is not None
+    filled = np.diff(cut.offsets) > 0
+    return Cut(cut.positions, np.unique(cut.offsets), cut.starts[filled], cut.ends[filled], untimed)
+
+
+def chunks_per_run(monitor: Monitor, reference: Cut) -> float:
+    """How many chunks share one run's false-alarm budget."""
+    if monitor.chunking.count:
+        return monitor.chunking.count
+    if reference.starts is None:
+        return 1
+    windows, window_end = 0, _EPOCH.replace(year=1)
+    for start in map(_moment, reference.starts):
+        if start >= window_end:
+            windows, window_end = windows + 1, next_edge(monitor, start)
+    return len(reference.starts) / windows
+
+
+def _times(monitor: Monitor, columns: Columns) -> tuple[np.ndarray, int]:
+    assert monitor.timestamp
+    if not columns.n_rows:
+        return np.zeros(0, np.int64), 0
+    name = monitor.timestamp
+    parsed = parse_timestamps(columns.raw(name), name, monitor.timezone, monitor.timestamp_format).cast(pa.int64())
+    return np.asarray(parsed.fill_null(_NO_TIME) if parsed.null_count else parsed), parsed.null_count
+
+
+def _span_of(times: np.ndarray) -> Window | None:
+    if not len(times) or (last := times.max()) == _NO_TIME:
+        return None
+    return Window(_moment(times.min(where=times != _NO_TIME, initial=last)), _moment(last + 1))
+
+
+def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
+    period = monitor.chunking.period
+    if period is None:
+        return _by_rows(monitor.chunking, times, _microseconds([span.start, span.end]))
+    edges = _microseconds(_period_edges(monitor, period, span))
+    if not _is_sorted(times):
+        # Order inside a period does not matter, and small integers sort in linear time.
+        periods = np.searchsorted(edges, times, side="right").astype(np.uint16)
+        positions, offsets = _order(periods, np.arange(1, len(edges) + 1, dtype=np.uint16))
+    else:
+        positions, offsets = _order(times, edges)
+    return Cut(positions, offsets, edges[:-1], edges[1:])
+
+
+def _period_edges(monitor: Monitor, period: Period, span: Window) -> list[datetime]:
+    if (span.end - span.start) / USUAL_LENGTH[period] > MAX_CHUNKS:
+        raise DataError(
+            f"column {monitor.timestamp!r} runs from {span.start:%Y-%m-%d} to {span.end:%Y-%m-%d}, which is more "
+            f"than the limit of {MAX_CHUNKS:,} chunks of one {period}"
+        )
+    edges = [period_start(span.start, period, monitor.zone)]
+    while edges[-1] < span.end:
+        edges.append(period_end(edges[-1], period, monitor.zone))
+    return edges
+
+
+def _by_rows(chunking: Chunking, times: np.ndarray, edges: np.ndarray) -> Cut:
+    """Chunks by size or count, cut afresh between each two edges."""
+    positions, bounds = _order(times, edges)
+    cuts = [first + _offsets(chunking, last - first) for first, last in pairwise(bounds.tolist())]
+    offsets = np.unique(np.concatenate(cuts))
+    if len(offsets) == 1:
+        return Cut(slice(0, 0), np.zeros(2, np.int64), edges[:1], edges[-1:])
+    kept = int(offsets[-1])
+    positions = slice(positions.start, positions.start + kept) if isinstance(positions, slice) else positions[:kept]
+    times = times[positions]
+    return Cut(positions, offsets, times[offsets[:-1]], times[offsets[1:] - 1])
+
+
+def _untimed(chunking: Chunking, n_rows: int) -> Cut:
+    offsets = _offsets(chunking, n_rows)
+    return Cut(slice(0, int(offsets[-1])), offsets)
+
+
+def _offsets(chunking: Chunking, n_rows: int) -> np.ndarray:
+    if chunking.size is None:
+        count = max(1, min(chunking.count or 1, n_rows))
+    elif chunking.remainder == "keep":
+        count = max(1, -(-n_rows // chunking.size))
+    else:
+        count = max(1, n_rows // chunking.size)
+    if count > MAX_CHUNKS:
+        raise DataError(f"{n_rows:,} rows would make {count:,} chunks; the limit is {MAX_CHUNKS:,}. Use larger chunks")
+    if chunking.size is None:
+        return np.arange(count + 1) * n_rows // count
+    end = n_rows - n_rows % chunking.size if chunking.remainder == "drop" else n_rows
+    return np.append(np.arange(count) * chunking.size, end)
+
+
+def _order(keys: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray | slice, np.ndarray]:
+    """The rows from the first edge to the last in stable order of their keys, and where each edge falls among them."""
+    order = None if _is_sorted(keys) else np.argsort(keys, kind="stable")
+    offsets = np.searchsorted(keys, edges, sorter=order)
+    inside = slice(int(offsets[0]), int(offsets[-1]))
+    return inside if order is None else order[inside], offsets - offsets[0]
+
+
+def _is_sorted(keys: np.ndarray) -> bool:
+    return bool((keys[1:] >= keys[:-1]).all())
+
+
+def _moment(microseconds: int) -> datetime:
+    return _EPOCH + int(microseconds) * _MICROSECOND
+
+
+def _microseconds(moments: list[datetime]) -> np.ndarray:
+    return np.array([(moment - _EPOCH) // _MICROSECOND for moment in moments])

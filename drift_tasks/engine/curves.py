@@ -1,0 +1,52 @@
+"""The areas under the ROC and precision-recall curves, for observed and for expected outcomes alike."""
+
+from itertools import pairwise
+
+import numpy as np
+
+_BLOCK = 500_000
+
+
+def areas(score: np.ndarray, positive: np.ndarray) -> tuple[float, float]:
+    """AUROC and average precision. A row counts as `positive` of a positive, and the rest of a negative."""
+    order = np.argsort(score)
+    # Blocks bound the memory. They part only between different scores, because tied rows enter a curve together.
+    edges = [0, *np.searchsorted(score, score[order[_BLOCK::_BLOCK]], sorter=order).tolist(), len(order)]
+    positives = rows = roc = precision = np.float64(0)
+    for start, end in reversed([pair for pair in pairwise(edges) if pair[0] < pair[1]]):
+        places = order[start:end][::-1]
+        tally = _Tally(score[places], positive[places], positives, rows)
+        roc += (tally.sizes - tally.hits) @ (tally.positives - tally.hits / 2)
+        precision += tally.hits @ (tally.positives / tally.rows)
+        positives, rows = tally.positives[-1], tally.rows[-1]
+    return roc / (positives * (rows - positives)), precision / positives
+
+
+def influences(score: np.ndarray, positive: np.ndarray) -> np.ndarray:
+    """How much each observed row pulls on the two areas. An area's sampling variance is the pulls' variance over n."""
+    order = np.argsort(score)[::-1]
+    is_positive = positive[order]
+    tally = _Tally(score[order], is_positive, 0, 0)
+    hits, misses, positives, rows = tally.hits, tally.sizes - tally.hits, tally.positives, tally.rows
+    share, negatives = positives[-1] / rows[-1], rows - positives
+    beaten, beating = 1 - (negatives - misses / 2) / negatives[-1], (positives - hits / 2) / positives[-1]
+    roc, precision = hits @ beaten / positives[-1], hits @ (positives / rows) / positives[-1]
+    gain, loss = (np.cumsum(part[::-1])[::-1] for part in (hits / rows, hits * positives / rows**2))
+
+    def by_row(values: np.ndarray) -> np.ndarray:
+        return np.repeat(values, tally.sizes)
+
+    pulls = np.empty((2, len(order)))
+    pulls[0, order] = np.where(is_positive, by_row(beaten - roc) / share, by_row(beating - roc) / (1 - share))
+    pulls[1, order] = (is_positive * by_row(positives / rows + gain - precision) - by_row(loss)) / share
+    return pulls
+
+
+class _Tally:
+    """For each distinct score, highest first: its rows and positives, and the running totals of both."""
+
+    def __init__(self, score: np.ndarray, positive: np.ndarray, positives_before: float, rows_before: float) -> None:
+        ends = np.append(np.flatnonzero(score[1:] != score[:-1]), len(score) - 1)
+        positives = np.cumsum(positive, dtype=float)[ends]
+        self.sizes, self.hits = np.diff(ends, prepend=-1), np.diff(positives, prepend=0)
+        self.positives, self.rows = positives + positives_before, ends + (rows_before + 1.0)

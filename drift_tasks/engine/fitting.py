@@ -1,0 +1,121 @@
+"""From a monitor and its reference to a baseline."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.config import Monitor
+from drift_tasks.engine.baseline import Baseline, Fit
+from drift_tasks.engine.cautions import about_chunks
+from drift_tasks.engine.chunking import chunks_per_run, cut_reference
+from drift_tasks.engine.columns import Columns
+from drift_tasks.engine.dataset import as_rows
+from drift_tasks.engine.groups import MIN_SEGMENT_ROWS, Group, Learned, segments_of, weekdays_of
+from drift_tasks.engine.judging import judge
+from drift_tasks.engine.measuring import Measured, measure
+from drift_tasks.engine.metrics import check_choices
+from drift_tasks.engine.metrics.base import Scores
+from drift_tasks.engine.plan import Plan, default_metrics, make_plan
+from drift_tasks.engine.records import Summary
+from drift_tasks.engine.roles import infer_roles, wanted_columns
+from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.thresholds import Habit, learn_habits
+from drift_tasks.engine.variation import MIN_CHUNKS
+from drift_tasks.engine.wording import counted
+from drift_tasks.errors import DataError
+
+log = logging.getLogger(__name__)
+
+_ADVISED_CHUNKS = 6
+_SAMPLE_ROWS = 2_000
+
+
+def fit(monitor: Monitor, reference: Any) -> Baseline:
+    check_choices(monitor)
+    data = as_rows(reference)
+    columns = Columns(data, wanted_columns(monitor))
+    if not columns.n_rows:
+        raise DataError("the reference has no rows")
+    roles, notes = infer_roles(monitor, columns)
+    defaults = default_metrics(monitor, roles)
+    plan = make_plan(monitor, roles, defaults)
+    cut = cut_reference(monitor, columns)
+    rows = Rows(columns, roles, cut.positions, cut.offsets, np.arange(len(cut.offsets) - 1), is_reference=True)
+    if not len(rows):
+        raise DataError(f"the reference has {counted(columns.n_rows, 'row')}, which is less than one chunk")
+
+    segments = segments_of(monitor, rows)
+    small = [name for name, part in segments.items() if name and len(part) < MIN_SEGMENT_ROWS]
+    segments = {name: part for name, part in segments.items() if name not in small}
+    groups = [Group(*key, part, Learned()) for key, part in weekdays_of(monitor, cut, segments).items() if len(part)]
+    found = measure(plan, columns, groups)
+    if monitor.by_weekday:
+        found.summaries += _summaries_of_all_weekdays(plan, segments)
+
+    budgeted = sum(check.rule == "calibrated" for check in plan.checks) * len(segments) * chunks_per_run(monitor, cut)
+    alpha = monitor.false_alarm_rate / max(budgeted, 1)
+    _learn_habits(found.measured, alpha)
+    min_rows: dict[str, int] = {}
+    for group, check, scores in found.measured:
+        if isinstance(scores, Scores) and scores.min_rows and not group.segment:
+            min_rows[check.metric.name] = max(scores.min_rows, min_rows.get(check.metric.name, 0))
+
+    notes += _about_the_reference(monitor, groups, small) + about_chunks(cut, min_rows, "reference chunk")
+    for note in notes:
+        log.warning(note)
+    learned = {(group.segment, group.weekday): group.learned for group in groups}
+    table = judge(monitor, alpha, cut, found.measured)
+    fitted = Fit(roles, defaults, learned, small, alpha, len(rows), min_rows, notes, table, found.summaries)
+    return Baseline(monitor, fitted, sample=_sample(data, rows))
+
+
+@np.errstate(all="ignore")
+def _learn_habits(measured: list[Measured], alpha: float) -> None:
+    """What one metric does on a segment's other columns and weekdays tells how much each may vary."""
+    pools: dict[tuple[str, str], list[tuple[Measured, Scores]]] = {}
+    for each in measured:
+        each.group.learned.habits[each.check.key] = Habit()
+        if isinstance(each.scores, Scores):
+            pools.setdefault((each.group.segment, each.check.metric.name), []).append((each, each.scores))
+    for pool in pools.values():
+        habits = learn_habits([(scores, each.group.rows.sizes) for each, scores in pool], alpha)
+        for (each, _), habit in zip(pool, habits, strict=True):
+            each.group.learned.habits[each.check.key] = habit
+
+
+def _summaries_of_all_weekdays(plan: Plan, segments: dict[str, Rows]) -> list[Summary]:
+    one_each = Plan([checks[0] for checks in plan.by_column().values()])
+    groups = [
+        Group(name, "", replace(rows, offsets=rows.offsets[[0, -1]], index=rows.index[:1]), Learned())
+        for name, rows in segments.items()
+    ]
+    summaries = measure(one_each, segments[""].columns, groups).summaries
+    return [summary for summary in summaries if summary.chunk_index is None]
+
+
+def _about_the_reference(monitor: Monitor, groups: list[Group], small: list[str]) -> list[str]:
+    whole = [group for group in groups if not group.segment]
+    notes = [f"{name} cannot be computed: {why}." for name, why in whole[0].learned.unfitted.items()]
+    if small:
+        names = ", ".join(small[:5]) + (", …" if len(small) > 5 else "")
+        notes.append(
+            f"{counted(len(small), 'segment')} with under {MIN_SEGMENT_ROWS} rows will not be scored: {names}."
+        )
+    fewest = min(group.rows.n_chunks for group in whole)
+    if fewest < _ADVISED_CHUNKS:
+        effect = "allow for sampling noise only" if fewest < MIN_CHUNKS else "are uncertain"
+        notes.append(
+            f"Too few reference chunks: {fewest}{' for a weekday' if monitor.by_weekday else ''}, so thresholds "
+            f"{effect}. At least {_ADVISED_CHUNKS} are recommended."
+        )
+    return notes
+
+
+def _sample(data: Any, rows: Rows) -> pa.Table | None:
+    if not isinstance(data, pa.Table):
+        return None
+    positions = rows.sample(_SAMPLE_ROWS).take(np.arange(min(len(rows), _SAMPLE_ROWS))).positions
+    return data.select(list(rows.roles.features)).take(positions)

@@ -1,0 +1,102 @@
+"""Scores held against their thresholds, and laid out as measurements."""
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.config import Monitor
+from drift_tasks.engine.chunking import Cut
+from drift_tasks.engine.measuring import Measured
+from drift_tasks.engine.metrics.base import Scores, Unscored
+from drift_tasks.engine.records import MEASUREMENT
+from drift_tasks.engine.thresholds import band
+from drift_tasks.engine.wording import change
+
+_STATUSES = ("ok", "alert", "no_data", "error")
+_OK, _ALERT, _NO_DATA, _ERROR = range(4)
+_NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "severity")
+_MOST_SEVERE = 1_000
+_ROUNDING = 1e-12
+
+
+@np.errstate(all="ignore")
+def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) -> pa.Table:
+    """`alpha` is each check's part of the false-alarm budget. Rows go by segment, chunk, metric and feature."""
+    if not measured:
+        return MEASUREMENT.empty_table()
+    measured = sorted(measured, key=lambda each: (each.group.segment, *each.check.key))
+    lengths = [each.group.rows.n_chunks for each in measured]
+    starts = np.cumsum([0, *lengths]).tolist()
+    numbers = np.full((len(_NUMBERS), starts[-1]), np.nan)
+    status, n_rows = np.zeros((2, starts[-1]), np.int64)
+    notes = np.full(starts[-1], "", object)
+    for each, start, end in zip(measured, starts, starts[1:], strict=False):
+        span, scores, sizes = slice(start, end), each.scores, each.group.rows.sizes
+        if isinstance(scores, Unscored):
+            status[span], notes[span] = _STATUSES.index(scores.status), scores.note
+            n_rows[span] = 0 if each.check.needs_target else sizes
+        else:
+            status[span] = _judge_one(monitor, alpha, each, scores, numbers[:, span], notes[span])
+            n_rows[span] = scores.n if each.check.needs_target else sizes
+
+    owner = np.repeat(np.arange(len(measured)), lengths)
+    empty = np.concatenate([each.group.rows.sizes for each in measured]) == 0
+    status[empty], notes[empty], numbers[:, empty] = _NO_DATA, "no rows", np.nan
+    numbers[0, empty & np.array([each.check.metric.name == "row_count" for each in measured])[owner]] = 0
+
+    chunk = np.concatenate([each.group.rows.index for each in measured])
+    segment = np.unique([each.group.segment for each in measured], return_inverse=True)[1][owner]
+    order = np.argsort(segment * len(cut.offsets) + chunk, kind="stable")
+    owner, chunk, numbers = owner[order], chunk[order], numbers[:, order]
+    of_check = {
+        "monitor": [monitor.name or ""] * len(measured),
+        "segment": [each.group.segment for each in measured],
+        "metric": [each.check.metric.name for each in measured],
+        "feature": [each.check.feature for each in measured],
+        "needs_target": [each.check.needs_target for each in measured],
+    }
+    columns = {name: pa.array(values).take(owner) for name, values in of_check.items()}
+    columns |= {name: pa.array(row, mask=~np.isfinite(row)) for name, row in zip(_NUMBERS, numbers, strict=True)}
+    for name, moments in (("chunk_start", cut.starts), ("chunk_end", cut.ends)):
+        kind = MEASUREMENT.field(name).type
+        columns[name] = pa.nulls(len(chunk), kind) if moments is None else pa.array(moments[chunk], kind)
+    columns |= {"chunk_index": chunk, "n_rows": n_rows[order], "note": pa.array(notes[order], pa.string())}
+    columns["status"] = pa.array(_STATUSES).take(status[order])
+    return pa.table(columns, MEASUREMENT)
+
+
+def _judge_one(
+    monitor: Monitor, alpha: float, each: Measured, scores: Scores, numbers: np.ndarray, notes: np.ndarray
+) -> np.ndarray:
+    """Fills in one check's numbers and notes, and returns its statuses."""
+    metric, rule = each.check.metric, each.check.rule
+    limits = band(metric, rule, scores, each.group.learned.habits[each.check.key], alpha, monitor.min_effect)
+    value, lower, upper, error, p_value, severity = numbers
+    value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper
+    error[:], p_value[:] = scores.sampling_error, scores.p_value
+
+    slack = _ROUNDING * np.abs(value)
+    high, low = value > upper + slack, value < lower - slack
+    alerts = high | low
+    limit = np.where(high | (value >= limits.usual) & ~low, upper, lower)
+    severity[:] = np.abs((value - limits.usual) / (limit - limits.usual))
+    if rule == "std" and metric.std_p_value:
+        alerts, severity[:] = p_value < metric.std_p_value, np.log(p_value) / np.log(metric.std_p_value)
+    severity[:] = np.where(alerts, np.fmax(severity, 1.001), np.fmin(np.nan_to_num(severity), 1)).clip(0, _MOST_SEVERE)
+    missing = ~np.isfinite(value)
+    numbers[:, missing] = np.nan
+
+    small = ~missing & (scores.n < scores.min_rows)
+    warning = f"small chunk: at least {scores.min_rows:,} rows are recommended"
+    notes[small] = warning
+    for chunk in {*np.flatnonzero(alerts).tolist(), *scores.notes}:
+        told = [scores.notes.get(chunk), notes[chunk]]
+        if alerts[chunk]:
+            usual = limits.usual[chunk] if isinstance(limits.usual, np.ndarray) else limits.usual
+            told.insert(0, scores.explain(chunk, usual) if scores.explain else _plainly(each, usual, value[chunk]))
+        notes[chunk] = "; ".join(filter(None, told))
+    notes[missing & (notes == "")] = "undefined for these rows"
+    return np.where(missing, _NO_DATA, np.where(alerts, _ALERT, _OK))
+
+
+def _plainly(each: Measured, usual: float, value: float) -> str:
+    return f"{each.check.metric.name.replace('_', ' ')} {change(usual, value)}"

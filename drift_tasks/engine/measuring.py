@@ -1,0 +1,158 @@
+"""The one loop that runs every metric on every group, for the reference and for new data."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drift_tasks.engine.categorical import CategoricalChunks
+from drift_tasks.engine.columns import Categories, Columns, family, positions_in
+from drift_tasks.engine.groups import Group
+from drift_tasks.engine.metrics.base import ColumnMetric, NothingToLearn, RowMetric, Scores, Unscored
+from drift_tasks.engine.numeric import NumericChunks
+from drift_tasks.engine.parallel import single_threaded_blas, thread_map
+from drift_tasks.engine.plan import Check, Plan
+from drift_tasks.engine.records import Summary
+from drift_tasks.engine.sketches import sketch_of
+from drift_tasks.engine.wording import counted
+from drift_tasks.errors import DataError
+
+UNIVARIATE_ROWS = 500
+_NO_LABELS = "no labels yet"
+
+
+class Measured(NamedTuple):
+    group: Group
+    check: Check
+    scores: Scores | Unscored
+
+
+@dataclass
+class Findings:
+    measured: list[Measured] = field(default_factory=list)
+    summaries: list[Summary] = field(default_factory=list)
+
+    def skip(self, group: Group, checks: list[Check], why: Unscored) -> None:
+        self.measured += [Measured(group, check, why) for check in checks]
+
+
+def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int, int] = (0, 1)) -> Findings:
+    """Reference rows are fitted on the way, into each group's `learned`. Their faults raise; new data's make rows."""
+    part, parts = share
+    # Share 0 takes the metrics of whole rows, so it is the last to be given a column.
+    jobs = list(plan.by_column().items())[(part - 1) % parts :: parts]
+    with single_threaded_blas():
+        found = thread_map(lambda job: _column(columns, groups, *job), jobs, columns.n_rows)
+        if part == 0:
+            found += [_whole_rows(plan, group) for group in groups]
+    return Findings(
+        [measured for each in found for measured in each.measured],
+        [summary for each in found for summary in each.summaries],
+    )
+
+
+@np.errstate(all="ignore")  # an empty chunk's 0/0 is its NaN
+def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check]) -> Findings:
+    found, whole = Findings(), groups[0]
+    values: np.ndarray | Categories | Unscored
+    try:
+        values = _decoded(columns, whole, name)
+    except DataError as error:
+        if whole.rows.is_reference:
+            raise
+        values = Unscored("error", str(error))
+    for group in groups:
+        if why := group.skipped or (values if isinstance(values, Unscored) else None):
+            found.skip(group, checks, why)
+            continue
+        profile = group.learned.profiles.get(name)
+        if profile is None and not group.rows.is_reference:
+            found.skip(group, checks, Unscored("no_data", "the reference has no labels"))
+        elif isinstance(values, Categories):
+            _score_column(found, group, checks, CategoricalChunks(values, group.rows, profile, name))
+        else:
+            assert isinstance(values, np.ndarray)
+            _score_column(found, group, checks, NumericChunks(values, group.rows, profile))
+    return found
+
+
+def _decoded(columns: Columns, whole: Group, name: str) -> np.ndarray | Categories | Unscored:
+    roles = whole.rows.roles
+    if name == roles.target and name not in columns.types:
+        return Unscored("no_data", _NO_LABELS)
+    was, now = roles.families.get(name, "empty"), family(columns.types[name]) if name in columns.types else "empty"
+    changed = DataError(f"column {name!r} changed its type from {was} to {now}")
+    retyped = was != now and "empty" not in (was, now)
+    if roles.kinds[name] == "continuous":
+        if retyped and now != "number" and columns.raw(name).null_count < columns.n_rows:
+            raise changed
+        return columns.numbers(name)
+    column, profile = columns.categories(name), whole.learned.profiles.get(name)
+    # Codes may come as numbers one day and as text the next. Only if none is known has the column really changed.
+    comparable = retyped and profile and profile.n and len(column.levels)
+    if comparable and (positions_in(column.levels, profile.levels) == len(profile.levels)).all():
+        raise changed
+    return column
+
+
+def _score_column(
+    found: Findings, group: Group, checks: list[Check], column: NumericChunks | CategoricalChunks
+) -> None:
+    name, rows = checks[0].feature, group.rows
+    if rows.is_reference:
+        group.learned.profiles[name] = column.reference
+    empty = _NO_LABELS if name == rows.roles.target else "every value is missing"
+    notes = dict.fromkeys(np.flatnonzero(column.n == 0).tolist(), empty)
+    for chunk in np.flatnonzero(column.n_infinite).tolist():
+        notes[chunk] = f"{counted(column.n_infinite[chunk], 'infinite value')}, counted as missing"
+
+    sketch = sketch_of(column) if column.reference.n else None
+    for check in checks:
+        metric = check.metric
+        assert isinstance(metric, ColumnMetric)
+        if not sketch and metric.needs_values:
+            found.skip(group, [check], Unscored("no_data", "the reference has no values of this column"))
+            continue
+        scores = metric.score(column)
+        explain = sketch.what_changed if sketch and metric.is_drift else scores.explain
+        scores = replace(scores, notes=notes, explain=explain, min_rows=UNIVARIATE_ROWS)
+        found.measured.append(Measured(group, check, scores))
+    if sketch:
+        shown: list[tuple[int | None, dict[str, Any]]]
+        shown = [(int(rows.index[chunk]), sketch.of_chunk(chunk)) for chunk in np.flatnonzero(column.n)]
+        if rows.is_reference and not group.weekday:
+            shown.append((None, sketch.of_reference()))
+        found.summaries += [Summary(group.segment, index, name, data) for index, data in shown]
+
+
+@np.errstate(all="ignore")
+def _whole_rows(plan: Plan, group: Group) -> Findings:
+    found, rows = Findings(), group.rows
+    for metric, checks in plan.by_row_metric():
+        outcome = group.skipped or _score_rows(metric, group)
+        if isinstance(outcome, Unscored):
+            found.skip(group, checks, outcome)
+            continue
+        for check, scores in zip(checks, outcome, strict=True):
+            found.measured.append(Measured(group, check, scores))
+            shown = scores.summaries.items()
+            found.summaries += [Summary(group.segment, int(rows.index[chunk]), "", data) for chunk, data in shown]
+    rows.forget()
+    return found
+
+
+def _score_rows(metric: RowMetric, group: Group) -> list[Scores] | Unscored:
+    rows, learned = group.rows, group.learned
+    if rows.is_reference:
+        try:
+            learned.state.update(metric.fit(rows))
+        except NothingToLearn as reason:
+            learned.unfitted[metric.name] = str(reason)
+    if metric.name in learned.unfitted:
+        return Unscored("no_data", learned.unfitted[metric.name])
+    try:
+        return metric.score(learned.state, rows)
+    except DataError as error:
+        if rows.is_reference:
+            raise
+        return Unscored("error", str(error))

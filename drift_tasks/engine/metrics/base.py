@@ -1,0 +1,122 @@
+"""The contract of a metric: it fits state on the reference and scores chunks. It never chunks, judges or alerts."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, NamedTuple
+
+import numpy as np
+
+from drift_tasks.config.base import Settings
+from drift_tasks.engine.noise import Distance, Level, Numbers
+from drift_tasks.engine.roles import Kind, Roles
+from drift_tasks.engine.rows import Rows
+
+State = dict[str, Any]
+"""Numbers, text and arrays, in dicts and lists."""
+
+REGISTRY: dict[str, type["Metric"]] = {}
+
+
+class NothingToLearn(Exception):
+    """The reference has too little for this metric, such as no labels."""
+
+
+class Unscored(NamedTuple):
+    """Why a check has no values."""
+
+    status: str
+    note: str
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One metric of one feature, with an entry for each chunk. NaN is a value that cannot be computed."""
+
+    value: np.ndarray
+    n: np.ndarray
+    """How many rows each value rests on."""
+    noise: Distance | Level
+    sampling_error: Numbers = np.nan
+    p_value: Numbers = np.nan
+    notes: dict[int, str] = field(default_factory=dict)
+    explain: Callable[[int, float], str] | None = None
+    """What changed in an alerting chunk, given the usual value. It must not hold on to the rows."""
+    basis: np.ndarray | None = None
+    """The reference values that thresholds are learned from, if not `value`."""
+    min_rows: int = 0
+    summaries: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+
+class Metric(Settings):
+    """A subclass is registered under each of its `names`. Its fields are the options that users may set."""
+
+    names: ClassVar[tuple[str, ...]] = ()
+    upper_only: ClassVar[bool] = False
+    std_limits: ClassVar[tuple[float, float] | None] = None
+    """Fixed limits that stand in for mean ± 3 sd under `threshold: std`."""
+    std_p_value: ClassVar[float | None] = None
+    """Under `threshold: std`, alert below this p-value."""
+
+    name: str
+
+    @classmethod
+    def __pydantic_init_subclass__(cls, **kwargs: Any) -> None:
+        for name in vars(cls).get("names", ()):
+            if REGISTRY.setdefault(name, cls) is not cls:
+                raise TypeError(f"two metrics are named {name}")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        """The least and the most that a value can be."""
+        return 0, np.inf
+
+
+class ColumnMetric(Metric):
+    """A metric of one column. Its fitted state is the column's profile, `column.reference`, which all share."""
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("continuous", "categorical")
+    is_drift: ClassVar[bool] = False
+    """Drift metrics also cover the prediction, the score and the target."""
+    needs_values: ClassVar[bool] = True
+    """Whether the reference must have a value that is not missing."""
+
+    def score(self, column: Any) -> Scores:
+        """`column` is NumericChunks or CategoricalChunks."""
+        raise NotImplementedError
+
+
+class DriftMetric(ColumnMetric):
+    """A distance between a chunk's distribution and the reference's."""
+
+    is_drift = True
+    upper_only = True
+
+
+class RowMetric(Metric):
+    """A metric of whole rows."""
+
+    chosen: list[str] | None = None
+    """The monitor's `columns` for this metric."""
+
+    def reads_target(self, roles: Roles) -> bool:
+        return False
+
+    def unsuited(self, roles: Roles) -> str | None:
+        """What the monitor lacks for this metric, if anything."""
+        return None
+
+    def features(self, roles: Roles) -> list[str]:
+        """The `feature` of each of its rows in the results."""
+        return [""]
+
+    def columns(self, roles: Roles) -> list[str]:
+        """The columns that it looks at, for a metric that lets users choose them."""
+        return []
+
+    def fit(self, reference: Rows) -> State:
+        """All metrics' state is merged into one dict, so that those which learn the same thing store it once."""
+        return {}
+
+    def score(self, state: State, rows: Rows) -> list[Scores]:
+        """One for each of `features`."""
+        raise NotImplementedError

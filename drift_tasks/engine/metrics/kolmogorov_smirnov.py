@@ -1,0 +1,74 @@
+"""The largest gap between two cumulative distributions."""
+
+import numpy as np
+from scipy.special import kolmogorov
+
+from drift_tasks.engine.metrics.base import DriftMetric, Scores
+from drift_tasks.engine.noise import Distance, held_out
+from drift_tasks.engine.numeric import NumericChunks
+
+
+class KolmogorovSmirnov(DriftMetric):
+    names = ("kolmogorov_smirnov",)
+    kinds = ("continuous",)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, 1
+
+    def score(self, column: NumericChunks) -> Scores:
+        reference = column.reference
+        gap = _largest_gaps(column)
+        unit, growth = held_out(column.n, reference.n, column.is_reference)
+        z = gap * growth / np.sqrt(unit)
+        p_value = kolmogorov(z + np.sqrt(unit) / 6 + (z - 1) * unit / 4)  # Vrbik's correction for small samples
+        # The moments of Kolmogorov's distribution. Ties lower its mean, by Siegmund's correction for a discrete walk.
+        ties = np.sqrt(reference.counts @ reference.counts) / reference.n
+        noise = Distance(
+            evidence=(gap * growth) ** 2,
+            mean=unit * ((0.8687 - 0.583 * ties) ** 2 + 0.0678),
+            sd=unit * 0.53,
+            shape=1.226,
+            effect=1 / (2 * np.pi),
+            at_most_one=True,
+            beyond_variation=column.stuck & (not reference.ever_stuck),
+        )
+        return Scores(gap, column.n, noise, p_value=np.where(gap == 0, 1, p_value))
+
+
+def _largest_gaps(column: NumericChunks) -> np.ndarray:
+    """Exact, but searches the reference only for every so many values, and between those where the maximum can be."""
+    largest = np.full(len(column.n), np.nan)
+    filled = np.flatnonzero(column.n)
+    if not len(filled):
+        return largest
+    n, first = column.n[filled], column.offsets[filled]
+
+    def gaps(chunk: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """How far the chunk's distribution is above the reference's at a value, and below it just before."""
+        below, up_to = column.reference.below_and_up_to(column.values[first[chunk] + rank])
+        size = n[chunk]
+        return (rank + 1) / size - up_to, below - rank / size
+
+    stride = np.maximum(np.sqrt(n).astype(int) // 6, 1)
+    probes = (n + stride - 2) // stride + 1
+    chunk, place = _runs(probes)
+    rank = np.minimum(place * stride[chunk], n[chunk] - 1)
+    above, under = gaps(chunk, rank)
+    best = np.maximum.reduceat(np.maximum(above, under), np.cumsum(probes) - probes)
+
+    # Both distributions only rise, so between two probes a gap can grow by no more than the values skipped.
+    skipped = np.maximum(np.diff(rank) - 1, 0)
+    bound = np.maximum(above[:-1], under[1:]) + skipped / n[chunk[:-1]]
+    open_blocks = np.flatnonzero((bound > best[chunk[:-1]] + 1e-15) & (skipped > 0))
+    block, place = _runs(skipped[open_blocks])
+    chunk = chunk[open_blocks][block]
+    np.maximum.at(best, chunk, np.maximum(*gaps(chunk, rank[open_blocks][block] + 1 + place)))
+    largest[filled] = np.where(best < 1e-15, 0, best)
+    return largest
+
+
+def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end: the run of each element, and its place in that run."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]

@@ -1,0 +1,165 @@
+"""How badly the reference's principal axes reconstruct a row. It rises when the features stop moving together."""
+
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from drift_tasks.engine.categorical import CategoricalProfile
+from drift_tasks.engine.encoding import Block, Encoding, map_blocks
+from drift_tasks.engine.metrics.base import NothingToLearn, RowMetric, Scores, State
+from drift_tasks.engine.noise import Level, allowing_for_skew
+from drift_tasks.engine.parallel import thread_map
+from drift_tasks.engine.roles import Roles
+from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.wording import change, percent
+
+_FOLDS = 5
+_SHOWN_FEATURES = 10
+
+
+class ReconstructionError(RowMetric):
+    names = ("reconstruction_error",)
+
+    variance: float = Field(default=0.65, gt=0, lt=1)
+    """Keep the fewest axes that hold more than this share of the variance."""
+    components: int | None = Field(default=None, ge=1)
+    """Keep this many axes instead."""
+
+    def unsuited(self, roles: Roles) -> str | None:
+        return None if len(self.columns(roles)) >= 2 else "needs two features or more"
+
+    def columns(self, roles: Roles) -> list[str]:
+        return self.chosen or list(roles.features)
+
+    def fit(self, reference: Rows) -> State:
+        if len(reference) < 2 * _FOLDS:
+            raise NothingToLearn("the reference has too few rows")
+        names = self.columns(reference.roles)
+        codings = thread_map(lambda name: _coding(reference, name), names, len(reference))
+        encoding = dict(zip(names, codings, strict=True))
+        scatter = np.zeros((_FOLDS, len(names), len(names)))
+        for fold, product in map_blocks(reference, encoding, _scatter, _FOLDS):
+            scatter[fold] += product
+        total = scatter.sum(axis=0)
+        sd = np.sqrt(total.diagonal() / len(reference))
+        varying = np.count_nonzero(sd)
+        sd[sd == 0] = 1
+
+        variances, axes = np.linalg.eigh(total / np.outer(sd, sd))
+        enough = 1 + np.count_nonzero(np.cumsum(variances[::-1]) <= self.variance * variances.sum())
+        # With every axis kept, the error would be rounding noise.
+        dropped = len(names) - max(0, min(self.components or enough, varying - 1))
+        residual = axes[:, :dropped] @ (axes[:, :dropped].T / sd)
+
+        # Axes fit the rows they were found from better than new rows, so each fold is also scored by the others' axes.
+        others = [np.linalg.eigh((total - part) / np.outer(sd, sd))[1][:, :dropped].T / sd for part in scatter]
+        unseen = {name: _as_if_unseen(how, len(reference)) for name, how in encoding.items()}
+        held_out = np.zeros((3, reference.n_chunks))
+        for chunks, sums in map_blocks(reference, unseen, lambda block: _held_out(block, others), _FOLDS):
+            held_out[:, chunks] += sums
+        mean, square, cube = held_out.sum(axis=1) / len(reference)
+        variance = max(square - mean**2, 0)
+
+        state = {"encoding": encoding, "residual": residual, "held_out": held_out[0] / reference.sizes}
+        state |= {"variance": variance, "skewness": (cube - 3 * mean * variance - mean**3) / (variance**1.5 or 1)}
+        state["squares"] = ((residual @ total) * residual).sum(axis=1) / len(reference)
+        return {self.name: state}
+
+    def score(self, state: State, rows: Rows) -> list[Scores]:
+        fitted, n = state[self.name], rows.sizes
+        names = list(fitted["encoding"])
+        sums = np.zeros((1 + len(names), rows.n_chunks))
+        for chunks, part in map_blocks(rows, fitted["encoding"], lambda block: _errors(block, fitted["residual"])):
+            sums[:, chunks] += part
+        mean, squares = sums[0] / n, sums[1:].T / n[:, None]
+        mean[mean < 1e-9] = 0  # rounding noise, when some features are exact copies
+        variance = np.where(n > 1, np.maximum(squares.sum(axis=1) - mean**2, 0) * n / (n - 1), np.nan)
+
+        rises = np.maximum(squares - fitted["squares"], 0)
+        rises /= rises.sum(axis=1, keepdims=True)
+        contributions = {
+            chunk: {names[place]: float(row[place]) for place in np.argsort(-row)[:_SHOWN_FEATURES] if row[place] > 0}
+            for chunk, row in enumerate(rises)
+            if row.sum() > 0
+        }
+
+        def explain(chunk: int, before: float) -> str:
+            told = f"reconstruction error {change(before, mean[chunk])}"
+            shares = list(contributions.get(chunk, {}).items()) if mean[chunk] > before else []
+            main = [f"{name} ({percent(share)})" for name, share in shares[:4] if share >= max(0.1, shares[0][1] / 4)]
+            return f"{told}; the rise comes from {', '.join(main)}" if main else told
+
+        # The chunk's own variance counts, so that a single wild row does not pass for a change in all of them.
+        noise = Level(
+            allowing_for_skew(np.fmax(variance, fitted["variance"]) / n, fitted["skewness"], n),
+            effect=np.sqrt(fitted["variance"]),
+            reading=fitted["held_out"] if rows.is_reference else None,
+            covers_three_sd=True,
+        )
+        return [
+            Scores(
+                mean,
+                n,
+                noise,
+                sampling_error=np.sqrt(variance / n),
+                explain=explain,
+                min_rows=int(20 * len(names) ** (5 / 6)),
+                summaries={chunk: {"contributions": shares} for chunk, shares in contributions.items()},
+            )
+        ]
+
+
+def _coding(reference: Rows, name: str) -> dict[str, Any]:
+    """Centred values; a category is its share of the reference. Missing is the mean, or the commonest category."""
+    if reference.roles.kinds[name] == "continuous":
+        values = reference.numbers(name)
+        if not np.isfinite(values.sum()):
+            values = values[np.isfinite(values)]
+        if not len(values):
+            return {"centre": np.nan}  # makes every value missing
+        return {"centre": float(np.clip(values.mean(), values.min(), values.max()))}
+    profile = CategoricalProfile.of(reference.categories(name), name)
+    if not profile.n:
+        return {"levels": profile.levels, "numbers": np.zeros(2), "counts": profile.counts}
+    counts = profile.counts.copy()
+    counts[0] += profile.n_rows - profile.n
+    numbers = (np.append(counts, [0, counts[0]]) - counts @ counts / profile.n_rows) / profile.n_rows
+    return {"levels": profile.levels, "numbers": numbers, "counts": counts}
+
+
+def _as_if_unseen(how: Encoding, n_rows: int) -> dict[str, Any]:
+    """A reference row adds one to its own level's count; a new row does not. That matters when levels are rare."""
+    if "centre" in how:
+        return how
+    counts: Any = how["counts"]
+    mean = counts @ counts / n_rows
+    by_chance = (counts - mean) ** 2 @ counts / n_rows >= (mean - 1) / 2  # not, say, each hour once a day
+    return {**how, "numbers": how["numbers"] - by_chance / n_rows}  # type: ignore[operator]
+
+
+def _filled(block: Block) -> np.ndarray:
+    gaps = ~np.isfinite(block.values)
+    if gaps.any():
+        block.values[gaps] = 0
+    return block.values
+
+
+def _scatter(block: Block) -> tuple[int, np.ndarray]:
+    values = _filled(block)
+    return block.number % _FOLDS, values @ values.T
+
+
+def _held_out(block: Block, others: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    residuals = others[block.number % _FOLDS] @ _filled(block)
+    squares = np.einsum("ij,ij->j", residuals, residuals)
+    errors = np.sqrt(squares)
+    return block.sum_by_chunk(np.stack([errors, squares, errors * squares]))
+
+
+def _errors(block: Block, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each chunk, the sum of the rows' errors and then each feature's sum of squared residuals."""
+    table = np.empty((1 + len(residual), len(block.chunk)))
+    squares = np.square(np.matmul(residual, _filled(block), out=table[1:]), out=table[1:])
+    table[0] = np.sqrt(squares.sum(axis=0))
+    return block.sum_by_chunk(table)

@@ -1,0 +1,58 @@
+"""Summary statistics of a continuous column."""
+
+import numpy as np
+
+from drift_tasks.engine.metrics.base import ColumnMetric, Scores
+from drift_tasks.engine.noise import Level, Scale, allowing_for_skew
+from drift_tasks.engine.numeric import NumericChunks
+
+
+class Statistic(ColumnMetric):
+    kinds = ("continuous",)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return -np.inf, np.inf
+
+
+class MeanOrSum(Statistic):
+    names = ("mean", "sum")
+
+    def score(self, column: NumericChunks) -> Scores:
+        reference, n = column.reference, column.n
+        per = n if self.name == "sum" else 1.0
+        variance = reference.sd**2 / n
+        noise = Level(allowing_for_skew(variance, reference.skewness, n), effect=reference.sd, per=per)
+        return Scores(column.mean_and_sd[0] * per, n, noise, sampling_error=np.sqrt(variance) * per)
+
+
+class StandardDeviation(Statistic):
+    names = ("std",)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, np.inf
+
+    def score(self, column: NumericChunks) -> Scores:
+        reference, n = column.reference, column.n
+        second, fourth, sixth = (np.float64(reference.moment(power)) for power in (2, 4, 6))
+        of_variance = np.maximum(fourth - reference.sd**4 * (n - 3) / (n - 1), 0) / n
+        variance = of_variance / (4 * reference.sd**2) if reference.sd else np.zeros(len(n))
+        skewness = (sixth - 3 * fourth * second + 2 * second**3) / (fourth - second**2) ** 1.5
+        noise = Level(allowing_for_skew(variance, skewness if np.isfinite(skewness) else 0, n), effect=reference.sd)
+        return Scores(column.mean_and_sd[1], n, noise, sampling_error=np.sqrt(variance))
+
+
+class Median(Statistic):
+    names = ("median",)
+
+    def score(self, column: NumericChunks) -> Scores:
+        reference, n = column.reference, column.n
+        # The density at the median, from the quantiles around it. A kernel as wide as the sd blurs a skewed column.
+        reach = min(0.25, 0.5 * reference.n**-0.2)
+        low, high = reference.quantile(np.array([0.5 - reach, 0.5 + reach]))
+        error = (high - low) / (2 * reach) / (2 * np.sqrt(n))
+        # As a rank in the reference a median has the variance 1/4n, whatever the ties and the skew.
+        ranks = Scale(lambda value: np.clip(0.5, *reference.below_and_up_to(value)), reference.quantile)
+        noise = Level(0.25 / n, effect=reference.sd, scale=ranks)
+        return Scores(column.quantiles[:, 10], n, noise, sampling_error=error)

@@ -1,0 +1,43 @@
+"""Threads, within the process's CPU allowance. numpy and Arrow release the GIL for the heavy work."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache, partial
+from typing import Any, TypeVar
+
+import numpy as np
+import pyarrow as pa
+from threadpoolctl import ThreadpoolController
+
+Item = TypeVar("Item")
+Outcome = TypeVar("Outcome")
+
+# On less, threads spend longer handing the GIL over than they save.
+_MIN_VALUES = 50_000
+# Each thread holds a few copies of its values, so long columns get fewer threads.
+_VALUES_AT_ONCE = 20_000_000
+
+
+@cache
+def cpu_allowance() -> int:
+    from joblib import cpu_count  # knows container quotas; Arrow's count follows OMP_NUM_THREADS
+
+    return min(cpu_count(), pa.cpu_count())
+
+
+def thread_map(work: Callable[[Item], Outcome], items: Sequence[Item], values_each: int) -> list[Outcome]:
+    if values_each < _MIN_VALUES or len(items) < 2:
+        return [work(item) for item in items]
+    threads = max(1, min(cpu_allowance(), _VALUES_AT_ONCE // values_each))
+    with ThreadPoolExecutor(threads, initializer=partial(np.seterr, **np.geterr())) as pool:
+        return list(pool.map(work, items))
+
+
+@cache
+def _native_pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+def single_threaded_blas() -> Any:
+    """BLAS threads would compete with ours, and make the last digits depend on the machine's cores."""
+    return _native_pools().limit(limits=1, user_api="blas")

@@ -1,0 +1,94 @@
+"""Which metric runs on which column, and under which threshold."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from drift_tasks.config import Monitor
+from drift_tasks.config.parts import MetricChoice, Threshold
+from drift_tasks.engine.metrics import build
+from drift_tasks.engine.metrics.base import ColumnMetric, Metric, RowMetric
+from drift_tasks.engine.roles import Roles
+from drift_tasks.errors import ConfigError, suggestion
+
+_USUAL = ("kolmogorov_smirnov", "chi2", "reconstruction_error", "missing_rate", "unseen_rate")
+_MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
+
+
+class Check(NamedTuple):
+    """One metric of one feature: a row of the results for each chunk."""
+
+    metric: Metric
+    feature: str
+    rule: Threshold
+    needs_target: bool
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.metric.name, self.feature
+
+
+@dataclass(frozen=True)
+class Plan:
+    checks: list[Check]
+
+    def by_column(self) -> dict[str, list[Check]]:
+        columns: dict[str, list[Check]] = {}
+        for check in self.checks:
+            if isinstance(check.metric, ColumnMetric):
+                columns.setdefault(check.feature, []).append(check)
+        return columns
+
+    def by_row_metric(self) -> list[tuple[RowMetric, list[Check]]]:
+        metrics: dict[int, tuple[RowMetric, list[Check]]] = {}
+        for check in self.checks:
+            if isinstance(check.metric, RowMetric):
+                metrics.setdefault(id(check.metric), (check.metric, []))[1].append(check)
+        return list(metrics.values())
+
+
+def default_metrics(monitor: Monitor, roles: Roles) -> list[str]:
+    """The metrics that run without being asked for. A baseline stores them, so a new release cannot change its rows."""
+    names = ["label_coverage"] if monitor.labels else []
+    if monitor.metrics:
+        return [name for name in names if all(choice.metric != name for choice in monitor.metrics)]
+    names += [*_USUAL, *(["row_count"] if monitor.chunking.period else [])]
+    names += [f"{kind}_{measure}" for measure in _MAIN_PERFORMANCE for kind in ("realized", "estimated")]
+    metrics = (build(MetricChoice(metric=name)) for name in names)
+    return [metric.name for metric in metrics if not (isinstance(metric, RowMetric) and metric.unsuited(roles))]
+
+
+def make_plan(monitor: Monitor, roles: Roles, defaults: list[str]) -> Plan:
+    checks, problems = [], []
+    for choice in [*(monitor.metrics or []), *(MetricChoice(metric=name) for name in defaults)]:
+        try:
+            checks += _checks(choice, choice.threshold or monitor.threshold, roles)
+        except ConfigError as error:
+            problems += error.problems
+    repeated = sorted({name for (name, _), count in Counter(check.key for check in checks).items() if count > 1})
+    problems += [f"metrics: {name} is listed twice for the same columns" for name in repeated]
+    if problems or not checks:
+        raise ConfigError(*problems or ["there is nothing to measure: no metric suits any of the columns"])
+    return Plan(checks)
+
+
+def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
+    metric = build(choice)
+    for name in choice.columns or []:
+        if name not in roles.kinds:
+            raise ConfigError(f"metrics: {metric.name}: {name!r} is not a feature.{suggestion(name, roles.kinds)}")
+    if isinstance(metric, RowMetric):
+        metric = metric.model_copy(update={"chosen": choice.columns})
+        if reason := metric.unsuited(roles):
+            raise ConfigError(f"metrics: {metric.name} {reason}")
+        if choice.columns and metric.columns(roles) != choice.columns:
+            raise ConfigError(f"metrics: {metric.name} takes no columns")
+        return [Check(metric, feature, rule, metric.reads_target(roles)) for feature in metric.features(roles)]
+
+    assert isinstance(metric, ColumnMetric)
+    kinds = roles.kinds
+    names = choice.columns or (kinds if metric.is_drift else roles.features)
+    suited = [name for name in names if kinds[name] in metric.kinds]
+    if unsuited := [name for name in choice.columns or [] if name not in suited]:
+        raise ConfigError(f"metrics: {metric.name} does not suit {unsuited[0]!r}, which is {kinds[unsuited[0]]}")
+    return [Check(metric, name, rule, name == roles.target) for name in suited]

@@ -1,0 +1,158 @@
+"""What each column is for and of which type, as the monitor declares it or the reference suggests."""
+
+import re
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drift_tasks.config import Monitor
+from drift_tasks.engine.classes import Classes, Problem, infer_classes, infer_problem
+from drift_tasks.engine.columns import Columns, family
+from drift_tasks.engine.dataset import as_rows
+from drift_tasks.engine.parallel import thread_map
+from drift_tasks.errors import DataError, suggestion
+
+Kind = Literal["continuous", "categorical"]
+
+MAX_CODES = 39
+"""An integer column with more distinct values than this is continuous."""
+_INSPECTED_ROWS = 500_000
+_ROWS_TO_TELL_AN_IDENTIFIER = 50
+_IDENTIFIER_NAME = re.compile(r"(?i:(^|[_ .])(id|key|index))$|[a-z]I[dD]$")
+_DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d.*)?$"
+
+
+@dataclass(frozen=True)
+class Roles:
+    features: dict[str, Kind]
+    outputs: dict[str, Kind] = field(default_factory=dict)
+    """The prediction, the scores and the target."""
+    families: dict[str, str] = field(default_factory=dict)
+    """Whether each column held numbers, text or booleans in the reference."""
+    problem: Problem | None = None
+    classes: Classes | None = None
+    prediction: str | None = None
+    scores: list[str] = field(default_factory=list)
+    """One for a binary model; else one for each class, in the order of the classes."""
+    target: str | None = None
+    weighted: bool = False
+    """Whether estimates recalibrate for each chunk."""
+
+    @property
+    def kinds(self) -> dict[str, Kind]:
+        return self.features | self.outputs
+
+
+def wanted_columns(monitor: Monitor) -> list[str] | None:
+    """The columns that fitting reads, or None for all."""
+    return None if monitor.features is None else list(dict.fromkeys([*monitor.role_columns, *monitor.features]))
+
+
+def infer_features(monitor: Monitor, data: Any) -> tuple[dict[str, Kind], list[str]]:
+    """Each feature's type, and a sentence for each column that is left out."""
+    return _features(monitor, Columns(as_rows(data), wanted_columns(monitor)))
+
+
+def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
+    features, notes = _features(monitor, columns)
+    problem = infer_problem(monitor, columns)
+    classes = infer_classes(monitor, columns, problem) if problem in ("binary", "multiclass") else None
+    if classes and problem == "binary" and classes.names[1] != "1" and not monitor.positive_label:
+        notes.append(f"The positive class is {classes.names[1]!r}. Set positive_label if that is wrong.")
+    scores = monitor.score_columns
+    if classes and isinstance(monitor.score, dict):
+        scores = [monitor.score[name] for name in (classes.names[1:] if problem == "binary" else classes.names)]
+    outputs: dict[str, Kind] = dict.fromkeys(monitor.score_columns, "continuous")
+    for name in filter(None, (monitor.prediction, monitor.target)):
+        outputs[name] = "categorical" if classes else "continuous"
+    families = {name: family(columns.types[name]) for name in features | outputs if name in columns.types}
+    model = problem, classes, monitor.prediction, scores, monitor.target, monitor.estimator == "weighted"
+    return Roles(features, outputs, families, *model), notes
+
+
+def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list[str]]:
+    _require_named_columns(monitor, columns)
+    taken = {*monitor.ignore, *(monitor.role_columns if monitor.features is None else [])}
+    names = [name for name in (columns.types if monitor.features is None else monitor.features) if name not in taken]
+    declared = dict.fromkeys(monitor.continuous, "continuous") | dict.fromkeys(monitor.categorical, "categorical")
+    listed = monitor.features is not None
+    verdicts = thread_map(lambda name: declared.get(name) or _kind(columns, name, listed), names, columns.n_rows)
+    features: dict[str, Any] = {}
+    left_out = []
+    for name, verdict in zip(names, verdicts, strict=True):
+        if verdict in ("continuous", "categorical"):
+            features[name] = verdict
+        else:
+            left_out.append(f"Column {name!r} is left out: it {verdict}.")
+    if listed and left_out:
+        raise DataError(*(f"features: {note.replace('is left out', 'cannot be monitored')}" for note in left_out))
+    return features, left_out
+
+
+def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
+    named = {
+        "timestamp": [monitor.timestamp],
+        "features": monitor.features or [],
+        "categorical": monitor.categorical,
+        "continuous": monitor.continuous,
+        "prediction": [monitor.prediction],
+        "score": monitor.score_columns,
+        "target": [None if monitor.labels else monitor.target],
+        "segments": monitor.segments,
+    }
+    wanted = wanted_columns(monitor)
+    problems = [
+        f"{key}: the reference has no column {name!r}.{suggestion(name, columns.types)}"
+        for key, names in named.items()
+        for name in names
+        if name and name not in columns.types and (wanted is None or name in wanted)
+    ]
+    if problems:
+        raise DataError(*problems)
+
+
+def _kind(columns: Columns, name: str, listed: bool) -> str:
+    """The column's type, or why it is no feature. A column that `features` lists is never taken for an identifier."""
+    kind = columns.types[name]
+    if family(kind) == "time":
+        return "holds dates or times"
+    if family(kind) == "other":
+        return f"has the type {kind}"
+    if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "continuous"
+    if pa.types.is_integer(kind):
+        return _integer_kind(_inspected(columns, name), name, listed)
+    if family(kind) != "text" or listed:
+        return "categorical"
+    codes, levels = _inspected(columns, name).categories(name)
+    sizes = np.bincount(codes, minlength=len(levels) + 1)[:-1]
+    if len(levels) and pc.all(pc.match_substring_regex(levels[:100], _DATE)).as_py():
+        return "holds dates or times"
+    unique = sizes.sum() >= _ROWS_TO_TELL_AN_IDENTIFIER and np.count_nonzero(sizes) > 0.95 * sizes.sum()
+    return "looks like an identifier" if unique else "categorical"
+
+
+def _integer_kind(columns: Columns, name: str, listed: bool) -> str:
+    values = columns.raw(name).drop_null().to_numpy()
+    ordered = np.sort(values)
+    distinct = 1 + np.count_nonzero(ordered[1:] != ordered[:-1])
+    if distinct <= MAX_CODES and (distinct <= 2 or distinct <= len(values) / 2):
+        return "categorical"
+    if listed:
+        return "continuous"
+    counts_up = distinct == len(values) >= _ROWS_TO_TELL_AN_IDENTIFIER and (
+        np.array_equal(values, ordered) or int(ordered[-1]) - int(ordered[0]) < 2 * len(values)
+    )
+    return "looks like an identifier" if counts_up or _IDENTIFIER_NAME.search(name) else "continuous"
+
+
+def _inspected(columns: Columns, name: str) -> Columns:
+    if columns.n_rows <= _INSPECTED_ROWS:
+        return columns
+    # Runs of rows from all over the data, since a take would first join the whole column.
+    column, run = columns.raw(name), _INSPECTED_ROWS // 100
+    runs = [column.slice(columns.n_rows // 100 * part, run) for part in range(100)]
+    return Columns(pa.table({name: pa.chunked_array([chunk for part in runs for chunk in part.chunks], column.type)}))

@@ -1,0 +1,114 @@
+"""Rows cut into chunks: what a metric is given. They point into the columns and copy nothing until asked."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from drift_tasks.engine.columns import Categories, Columns
+from drift_tasks.engine.roles import Roles
+
+Shared = TypeVar("Shared")
+
+
+class Piece(NamedTuple):
+    """Some rows in the order they are stored in, with the chunk of each."""
+
+    columns: Columns
+    positions: np.ndarray
+    chunk: np.ndarray
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: Columns
+    roles: Roles
+    positions: np.ndarray | slice
+    """Where the rows are in the columns, chunk after chunk."""
+    offsets: np.ndarray
+    """Where each chunk starts among these rows, and where the last one ends."""
+    index: np.ndarray
+    """Each chunk's number in the results."""
+    is_reference: bool
+    _shared: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def n_chunks(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return [slice(start, end) for start, end in pairwise(self.offsets.tolist())]
+
+    @cached_property
+    def chunk(self) -> np.ndarray:
+        """The chunk of each row, counted from 0 among these chunks."""
+        return np.repeat(np.arange(self.n_chunks, dtype=np.int32), self.sizes)
+
+    def numbers(self, name: str) -> np.ndarray:
+        return self.columns.numbers(name)[self.positions]
+
+    def categories(self, name: str) -> Categories:
+        codes, levels = self.columns.categories(name)
+        return Categories(codes[self.positions], levels)
+
+    def once(self, work: Callable[..., Shared], *arguments: Any) -> Shared:
+        """`work(rows, *arguments)`, done once for all the metrics that need it. Dicts count by identity."""
+        key = (work, *(id(argument) if isinstance(argument, dict) else argument for argument in arguments))
+        if key not in self._shared:
+            self._shared[key] = work(self, *arguments)
+        return self._shared[key]
+
+    def forget(self) -> None:
+        self._shared.clear()
+
+    def take(self, places: np.ndarray) -> "Rows":
+        """The same chunks with only these rows. `places` must be in rising order."""
+        positions = places + self.positions.start if isinstance(self.positions, slice) else self.positions[places]
+        return replace(self, positions=positions, offsets=np.searchsorted(places, self.offsets))
+
+    def only_chunks(self, chunks: Sequence[int] | np.ndarray) -> "Rows":
+        kept = self.take(np.concatenate([np.arange(*self.offsets[chunk : chunk + 2]) for chunk in chunks]))
+        return replace(
+            kept, offsets=np.append(kept.offsets[np.asarray(chunks)], len(kept)), index=self.index[np.asarray(chunks)]
+        )
+
+    def sample(self, limit: int) -> "Rows":
+        """At most this many rows, the same ones every time."""
+        return self if len(self) <= limit else self.take(_spread(len(self), limit))
+
+    def thinned(self, limit: int) -> "Rows":
+        """At most this many rows of each chunk."""
+        if self.sizes.max() <= limit:
+            return self
+        return self.take(np.concatenate([span.start + _spread(span.stop - span.start, limit) for span in self.spans]))
+
+    def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
+        """For metrics that need many columns of a row at once, in bounded memory."""
+        chunk = np.full(self.columns.n_rows, -1, np.int32)
+        chunk[self.positions] = self.chunk
+        start = 0
+        for columns in self.columns.pieces(names):
+            here = chunk[start : start + columns.n_rows]
+            start += columns.n_rows
+            positions = np.flatnonzero(here >= 0)
+            if len(positions):
+                yield Piece(columns, positions, here[positions])
+
+
+def _spread(n: int, limit: int) -> np.ndarray:
+    """One random place from each of `limit` equal runs: no cycle in the data can fall in step with that."""
+    if n <= limit:
+        return np.arange(n)
+    edges = np.arange(limit + 1) * n // limit
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

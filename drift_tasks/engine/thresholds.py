@@ -1,0 +1,131 @@
+"""From how a metric behaved on the reference chunks to the limits for a new chunk."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammainccinv, ndtri
+
+from drift_tasks.config.parts import Limits, Threshold
+from drift_tasks.engine.metrics.base import Metric, Scores
+from drift_tasks.engine.noise import Distance, Level, Numbers
+from drift_tasks.engine.variation import MIN_CHUNKS, Observed, margins
+
+_TINY = 0.1
+"""A chunk with less than this share of the usual rows says nothing about what is normal."""
+_TOO_FEW_FOR_STD = 30
+
+
+@dataclass(frozen=True)
+class Habit:
+    """How one metric of one feature behaved over the reference chunks."""
+
+    mean: float = np.nan
+    sd: float = np.nan
+    usual_n: float = np.nan
+    total_n: float = np.nan
+    centre: float = np.nan
+    """The usual value of a Level."""
+    spread: float = np.nan
+    """The variance of a Level's readings."""
+    margin: float = 0.0
+    """The squared allowance for day-to-day variation."""
+
+
+class Band(NamedTuple):
+    """NaN stands for no limit."""
+
+    lower: Numbers
+    upper: Numbers
+    usual: Numbers
+
+
+def learn_habits(checks: list[tuple[Scores, np.ndarray]], alpha: float) -> list[Habit]:
+    """Habits for the reference scores of one metric, which are given with their chunks' sizes."""
+    described = [_describe(scores, sizes) for scores, sizes in checks]
+    habits = [habit for habit, _ in described]
+    observed = {place: seen for place, (_, seen) in enumerate(described) if seen}
+    if observed:
+        for place, margin in zip(observed, margins(list(observed.values()), alpha), strict=True):
+            habits[place] = replace(habits[place], margin=float(margin))
+    return habits
+
+
+def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None]:
+    values = scores.value if scores.basis is None else scores.basis
+    used = np.isfinite(values) & (scores.n > 0)
+    if not used.any():
+        return Habit(), None
+    usual_n = _usual(scores.n[used])
+    used &= (scores.n >= _TINY * usual_n) & (sizes >= _TINY * _usual(sizes[used]))
+    n = scores.n[used]
+    habit = Habit(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
+    noise, everywhere = scores.noise, np.ones(len(used))
+    if isinstance(noise, Distance):
+        evidence = _stretch(noise.evidence) if noise.at_most_one else noise.evidence
+        seen = Observed(evidence[used], (noise.mean * everywhere)[used], (noise.sd * everywhere)[used] ** 2)
+    else:
+        readings = ((values if noise.reading is None else noise.reading) / noise.per)[used]
+        centre = readings[0] + (readings - readings[0]) @ n / habit.total_n
+        spread = readings.var(ddof=1) if len(n) >= MIN_CHUNKS else np.nan
+        habit = replace(habit, centre=float(centre), spread=float(spread))
+        growth = habit.total_n / (habit.total_n - n)  # when the chunk is left out of the centre
+        variance = (_variance(noise, habit, scores.n) * everywhere)[used] * growth
+        deviations = (noise.scale.forward(readings) - noise.scale.forward(centre)) * growth
+        seen = Observed(deviations**2, variance, 2 * variance**2)
+    sound = np.isfinite(seen.evidence + seen.mean) & (seen.variance > 0)
+    return habit, Observed(*(part[sound] for part in seen)) if sound.sum() >= MIN_CHUNKS else None
+
+
+def _usual(sizes: np.ndarray) -> float:
+    return float(np.sort(sizes)[len(sizes) // 2])
+
+
+def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: float, min_effect: float) -> Band:
+    if isinstance(rule, Limits):
+        lower, upper = (np.nan if limit is None else limit for limit in (rule.lower, rule.upper))
+        return Band(lower, upper, habit.mean)
+    if rule == "std":
+        found = _three_sd(metric, scores, habit)
+    elif isinstance(scores.noise, Distance):
+        found = _calibrated_distance(scores.noise, habit, alpha, min_effect)
+    else:
+        found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
+    least, most = metric.bounds
+    lower = np.nan if metric.upper_only else np.maximum(found.lower, least)
+    return Band(lower, np.minimum(found.upper, most), found.usual)
+
+
+def _three_sd(metric: Metric, scores: Scores, habit: Habit) -> Band:
+    if metric.std_p_value:
+        return Band(np.nan, np.nan, habit.mean)
+    lower, upper = metric.std_limits or (habit.mean - 3 * habit.sd, habit.mean + 3 * habit.sd)
+    judged = np.where(scores.n < min(_TOO_FEW_FOR_STD, _TINY * habit.usual_n), np.nan, 1)
+    return Band(lower * judged, upper * judged, habit.mean)
+
+
+def _calibrated_distance(noise: Distance, habit: Habit, alpha: float, min_effect: float) -> Band:
+    sampling = noise.mean + noise.sd * (gammainccinv(noise.shape, alpha) - noise.shape) / np.sqrt(noise.shape)
+    margin = np.where(noise.beyond_variation, 0, habit.margin)
+    limit = 1 - (1 - np.minimum(sampling, 1)) * np.exp(-margin) if noise.at_most_one else sampling + margin
+    return Band(np.nan, noise.to_value(np.maximum(limit, noise.effect * min_effect**2)), 0.0)
+
+
+def _stretch(evidence: np.ndarray) -> np.ndarray:
+    """A distance levels off towards 1 as a shift grows. This keeps growing with the square of the shift."""
+    return -np.log1p(-np.minimum(evidence, 1 - 1e-4))
+
+
+def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, min_effect: float) -> Band:
+    variance = _variance(noise, habit, n) * (1 + n / habit.total_n)
+    reach = np.sqrt(ndtri(alpha / 2) ** 2 * variance + habit.margin)
+    middle, least = noise.scale.forward(habit.centre), noise.effect * min_effect
+    lower = np.minimum(noise.scale.back(middle - reach) - noise.step, habit.centre - least) * noise.per
+    upper = np.maximum(noise.scale.back(middle + reach) + noise.step, habit.centre + least) * noise.per
+    if noise.covers_three_sd:
+        lower, upper = np.minimum(lower, habit.mean - 3 * habit.sd), np.maximum(upper, habit.mean + 3 * habit.sd)
+    return Band(np.nan if noise.only_rises else lower, upper, habit.centre * noise.per)
+
+
+def _variance(noise: Level, habit: Habit, n: np.ndarray) -> Numbers:
+    return habit.spread * np.maximum(habit.usual_n / n, 1) if noise.variance is None else noise.variance
