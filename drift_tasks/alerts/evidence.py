@@ -9,6 +9,7 @@ import sqlalchemy as sa
 from drift_tasks.alerts.digest import Finding
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.alerts.news import Change
+from drift_tasks.engine import wording
 from drift_tasks.history import tables
 from drift_tasks.history.rollup import severity_of, split_subject, subject_of
 
@@ -64,14 +65,10 @@ def estimated_performance(connection: sa.Connection, name: str, chunk: Chunk) ->
     parts = []
     for metric, value, _ in rows[:2]:
         usual = connection.scalar(of_reference.filter_by(feature="", segment="", metric=metric))
-        before = "" if usual is None else f"{number(usual)} → "
-        parts.append(f"{metric.removeprefix('estimated_')} {before}{number(value)}")
+        shown = wording.number(value) if usual is None else wording.change(usual, value)
+        parts.append(f"{metric.removeprefix('estimated_')} {shown}")
     verdict = "is outside" if rows[0].status == "alert" else "stays within"
     return f"Estimated performance {verdict} its usual range: {', '.join(parts)}."
-
-
-def number(value: float) -> str:
-    return f"{value:,.0f}" if 100 <= abs(value) < 1e12 else f"{value:.3g}"
 
 
 def _findings(connection: sa.Connection, chunk: Chunk) -> dict[str, list[Finding]]:

@@ -5,9 +5,10 @@ from collections.abc import Sequence
 from datetime import time, timedelta
 
 from drift_tasks.alerts.digest import STATE_LABELS, Finding, Item, State, listing, shorten
-from drift_tasks.alerts.evidence import Evidence, number
+from drift_tasks.alerts.evidence import Evidence
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.config import Monitor
+from drift_tasks.engine.wording import number, percent
 from drift_tasks.history.rollup import FAULTS
 
 _MOST_LINES = 8
@@ -121,9 +122,7 @@ def _lines(evidence: Evidence) -> list[str]:
         of_model = evidence.kind == "performance"
         by_label[f"{finding.metric} {finding.feature}".strip() if of_model else evidence.name].append(finding)
     shares = [
-        f"{shorten(name, 60)} {100 * share:.0f} %"
-        for name, share in evidence.shares.items()
-        if share >= _SMALLEST_SHARE
+        f"{shorten(name, 60)} {percent(share)}" for name, share in evidence.shares.items() if share >= _SMALLEST_SHARE
     ]
     blame = f"; share of the rise: {', '.join(shares)}" if shares else ""
     return [f"{shorten(label, 60)}: {_what(found[0])}{_where(found)}{blame}" for label, found in by_label.items()]
