@@ -29,7 +29,6 @@ def check(
     from drift_tasks.engine.advice import advise
     from drift_tasks.io import staging as stores
     from drift_tasks.io.connections import EnvironmentConnections
-    from drift_tasks.steps.messages import warn
     from drift_tasks.steps.staged import Staged
 
     monitor = load_monitor(file)
@@ -46,7 +45,6 @@ def check(
     show(f"Reference: {counted(baseline.n_rows, 'row')}.\n")
     for sentence in advise(baseline).sentences:
         show(sentence)
-    warn(baseline.notes)
     say(f"{file} is valid.", "green")
 
 

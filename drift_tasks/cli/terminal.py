@@ -50,18 +50,27 @@ def _is_typers(error: Exception) -> bool:
 
 
 class _Log(logging.Handler):
+    """Several steps give the same warning, since in Airflow each has a log of its own. Here they share one."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        warns = record.levelno >= logging.WARNING
-        say("Warning: " * warns + record.getMessage(), "yellow" if warns else "dim")
+        from drift_tasks.steps.messages import gist
 
-
-_log = _Log()
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            say(message, "dim")
+        elif gist(message) not in self._seen:
+            self._seen.add(gist(message))
+            say(f"Warning: {message}", "yellow")
 
 
 def show_log(verbose: bool) -> None:
     logger = logging.getLogger("drift_tasks")
     logger.setLevel(logging.INFO if verbose else logging.WARNING)
-    logger.addHandler(_log)
+    logger.handlers = [_Log()]
 
 
 def say(message: str, style: str = "") -> None:

@@ -1,6 +1,8 @@
 """Problems and warnings, said so that one can tell which window they are about."""
 
 import logging
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -10,7 +12,6 @@ from drift_tasks.errors import DataError, DriftError
 
 log = logging.getLogger(__name__)
 
-_MOST_WARNINGS = 5
 _MOST_PROBLEMS = 20
 
 
@@ -40,10 +41,15 @@ def raise_problems(problems: list[str]) -> None:
         raise DataError(*problems)
 
 
+def gist(note: str) -> str:
+    """What stays the same from window to window."""
+    return re.sub(r"(?<![\w'])\d[\d,: -]*| \(And .*", "", note)
+
+
 def warn(notes: list[str]) -> None:
-    """A year of small chunks should not bury the log."""
-    notes = list(dict.fromkeys(notes))
-    for number, note in enumerate(notes):
-        log.log(logging.WARNING if number < _MOST_WARNINGS else logging.INFO, "%s", note)
-    if len(notes) > _MOST_WARNINGS:
-        log.warning("There are %d more warnings, logged at the level INFO.", len(notes) - _MOST_WARNINGS)
+    """Once for each kind, so that a year of small chunks does not bury the log."""
+    alike: dict[str, list[str]] = defaultdict(list)
+    for note in dict.fromkeys(notes):
+        alike[gist(note)].append(note)
+    for first, *rest in alike.values():
+        log.warning("%s%s", first, f" (And {len(rest):,} more like it.)" if rest else "")
