@@ -85,6 +85,7 @@ def _match(monitor: Monitor, pieces: Mapping[str, Piece], labels: Piece) -> Iter
         kinds = tuple(piece.schema.field(key).type for key in keys)
         alike.setdefault(kinds, []).append(_numbered(monitor, piece, number, columns))
     with open_duckdb() as database:
+        database.execute("set preserve_insertion_order = false")
         key_types = ", ".join(f"{key} varchar" for key in key_names)
         database.execute(f"create table scored (piece bigint, position bigint, {key_types})")
         for streams in alike.values():
@@ -93,14 +94,20 @@ def _match(monitor: Monitor, pieces: Mapping[str, Piece], labels: Piece) -> Iter
         columns |= {"target": monitor.target} | ({"arrived": arrival} if arrival else {})
         _register(database, "labels", _numbered(monitor, labels, 0, columns))
         is_label = "not isnan(target)" if pa.types.is_floating(labels.schema.field(monitor.target).type) else "true"
-        matches = database.sql(f"""
-            select scored.piece, scored.position as row, arrived, target
-            from scored join (
-                select position, {"epoch_us(arrived)" if arrival else "null::bigint"} as arrived, target, {as_text}
-                from labels where target is not null and {is_label}
-            ) labels using ({key_list})
-            order by scored.piece, row, arrived nulls first, labels.position
+        # One statement a step, so that each has all the memory, and the join knows which side is the smaller.
+        database.execute(f"""
+            create table known as
+            select position, {"epoch_us(arrived)" if arrival else "null::bigint"} as arrived, target, {as_text}
+            from labels where target is not null and {is_label};
+            create table matches as
+            select piece, scored.position as row, arrived, target, known.position
+            from scored join known using ({key_list});
+            drop table scored;
+            drop table known;
         """)
+        matches = database.sql(
+            "select piece, row, arrived, target from matches order by piece, row, arrived nulls first, position"
+        )
         for batch in matches.to_arrow_reader(rows_at_a_time(4)):
             numbers, starts, counts = np.unique(as_numpy(batch.column(0), np.int64), True, return_counts=True)
             for number, start, count in zip(numbers, starts, counts, strict=True):

@@ -4,10 +4,13 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import groupby
+from operator import itemgetter
 
 import fsspec
 import pyarrow as pa
 import xxhash
+from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.io.columns import common_schema, conform, respell, rows_at_a_time
 
@@ -85,16 +88,29 @@ class Piece:
 
     def _read(self, wanted: list[tuple[Block, str]]) -> list[pa.Array]:
         places = [(block, block.columns.get(self._stored_as[name])) for block, name in wanted]
-        ranges = [(block.data_path, place[0], place[0] + place[1]) for block, place in places if place]
-        contents = self._store.cat_ranges(*map(list, zip(*ranges, strict=True))) if ranges else []
-        contents.reverse()
+        contents = self._fetch([(block.data_path, place[0], place[1]) for block, place in places if place])
         arrays = []
         for (block, place), (_, name) in zip(places, wanted, strict=True):
-            values = self._decode(block, contents.pop(), place[2]) if place else None
+            values = self._decode(block, next(contents), place[2]) if place else None
             arrays.append(conform(values, self.schema.field(name).type, block.rows))
         return arrays
 
-    def _decode(self, block: Block, content: bytes | Exception, expected: int) -> pa.Array:
+    def _fetch(self, ranges: list[tuple[str, int, int]]) -> Iterator[bytes | pa.Buffer | Exception]:
+        """The bytes at each path, offset and length, or the error that reading them gave."""
+        if not isinstance(self._store, LocalFileSystem):
+            paths, starts = [path for path, _, _ in ranges], [start for _, start, _ in ranges]
+            yield from self._store.cat_ranges(paths, starts, [start + length for _, start, length in ranges])
+            return
+        for path, in_file in groupby(ranges, itemgetter(0)):  # fsspec would open the file for every range
+            try:
+                with pa.OSFile(path) as file:
+                    for _, start, length in in_file:
+                        file.seek(start)
+                        yield file.read_buffer(length)
+            except OSError as error:
+                yield error
+
+    def _decode(self, block: Block, content: bytes | pa.Buffer | Exception, expected: int) -> pa.Array:
         if isinstance(content, Exception) and not self._is_lost(block):
             raise content
         if isinstance(content, Exception) or checksum(content) != expected:

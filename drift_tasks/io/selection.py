@@ -41,7 +41,9 @@ class Selection:
     undated: int = 0
     remarks: dict[str, str] = field(default_factory=dict)
     """A sentence for the log, by column."""
-    found: dict[str, None] = field(default_factory=dict)
+    found: set[str] = field(default_factory=set)
+    others: set[str] = field(default_factory=set)
+    """The source's columns that were not asked for."""
 
     @property
     def expected(self) -> list[str]:
@@ -62,7 +64,8 @@ class Selection:
         counts = Counter(chosen[name] for name in available if name in chosen)
         if repeated := [name for name, count in counts.items() if count > 1]:
             raise DataError(*(f"{where} has more than one column named {name!r}" for name in repeated))
-        self.found.update(dict.fromkeys(chosen.values()))
+        self.others.update(name for name in available if name not in chosen)
+        self.found.update(chosen.values())
         return chosen
 
     def timestamp_in(self, chosen: dict[str, str]) -> str | None:

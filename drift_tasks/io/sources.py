@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.source import Source
+from drift_tasks.errors import suggestion
 from drift_tasks.io.columns import common_schema, conform
 from drift_tasks.io.connections import Connections
 from drift_tasks.io.selection import Selection
@@ -68,7 +69,10 @@ class Reading:
 
     @property
     def notes(self) -> list[str]:
-        notes = [f"The source has no column {name!r}." for name in self.absent]
+        others = sorted(self._selection.others)
+        notes = [f"The source has no column {name!r}.{suggestion(name, others)}" for name in self.absent[:20]]
+        if len(self.absent) > 20:
+            notes.append(f"The source lacks {len(self.absent) - 20} more columns.")
         if self.undated:
             rows = "1 row of the source has" if self.undated == 1 else f"{self.undated:,} rows of the source have"
             notes.append(f"{rows} no time in {self.timestamp!r}; such rows are left out.")

@@ -158,6 +158,17 @@ def test_row_groups_outside_the_window_are_not_read(tmp_path, kind):
         values(file, days(1))
 
 
+def test_a_mistyped_column_gets_a_suggestion(tmp_path):
+    rows = reading(save(tmp_path / "a.csv", CLEAN), columns=["amont"])
+    assert rows.to_table().column_names == ["at"]
+    assert rows.notes == ["The source has no column 'amont'. Did you mean 'amount'?"]
+
+
+def test_parquet_with_views_dots_and_lists(tmp_path):
+    content = {"at": ["2026-01-01", "2026-01-02"], "a.b": pa.array(["x", "y"], pa.string_view()), "l": [[1], [2]]}
+    assert values(save(tmp_path / "a.parquet", content), days(2)) == {"at": [moment(2)], "a.b": ["y"], "l": [[2]]}
+
+
 def test_no_rows_is_no_error(tmp_path):
     for name, content in {"a.csv": "at,x\n", "b.csv": "at,x", "c.csv": "\n", "d.jsonl": "\n"}.items():
         assert values(save(tmp_path / name, content), days(1), ["x"]) == {"at": [], "x": []}, name
