@@ -96,7 +96,7 @@ def measure(*command: object) -> tuple[float, float]:
 def drift_run(monitor: Path, span: tuple[str, str]) -> tuple[float, float]:
     options = ["--start", span[0], "--end", span[1], "--db", f"sqlite:///{monitor.with_suffix('.db')}"]
     command = ["-c", "from drift_tasks.cli import app; app()", "run", monitor]
-    return measure(*command, *options, "--staging", monitor.parent / "staging")
+    return measure(*command, *options, "--staging", monitor.parent)
 
 
 def baseline_megabytes(monitor: Path) -> float:
