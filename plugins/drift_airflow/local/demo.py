@@ -41,7 +41,8 @@ def run(airflow: LocalAirflow) -> None:
     for dag_id, run_id in runs.items():
         _follow(airflow, dag_id, run_id)
     # Drift begins only once, so a second demo in the same home retrains nothing.
-    if airflow.api("GET", "assets/events", params={"source_run_id": runs["drift_flights"]})["total_entries"]:
+    emitting = f"dags/drift_flights/dagRuns/{quote(runs['drift_flights'])}/taskInstances/emit_asset"
+    if airflow.api("GET", emitting)["state"] == "success":
         path = f"dags/{_RETRAINING}/dagRuns"
         started = airflow.wait_until(lambda: airflow.api("GET", path)["dag_runs"], f"a run of {_RETRAINING}")
         _follow(airflow, _RETRAINING, started[-1]["dag_run_id"])
