@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 Outcome = TypeVar("Outcome")
 
-_SETTINGS = {"num_threads": 1, "seed": 0, "deterministic": True, "force_col_wise": True, "verbose": -1, "max_bin": 63}
+_SETTINGS = {"num_threads": 1, "seed": 0, "deterministic": True, "force_col_wise": True, "verbose": -1}
 _LEVELS = 250
 _SAMPLE_VALUES = 5_000_000
 
@@ -28,7 +28,9 @@ def tree_encoding(reference: Rows, names: Sequence[str]) -> Encoding:
         if reference.roles.kinds[name] == "continuous":
             # Samples are single precision, which would blur small differences between large values.
             values = reference.numbers(name)[:1000]
-            encoding[name] = {"centre": float(np.nan_to_num(values[np.isfinite(values).argmax()], posinf=0, neginf=0))}
+            values = values[np.isfinite(values)]
+            blurred = len(values) and abs(values[0]) > 1000 * np.ptp(values)
+            encoding[name] = {"centre": float(values[0]) if blurred else 0.0}
         else:
             levels = CategoricalProfile.of(reference.categories(name), name).levels[:_LEVELS]
             encoding[name] = {"levels": levels, "numbers": np.append(np.arange(2.0, len(levels) + 2), [0, 1])}
@@ -40,18 +42,17 @@ def sample_size(most: int, encoding: Encoding) -> int:
     return min(most, max(1_000, _SAMPLE_VALUES // len(encoding)))
 
 
-def binned(values: np.ndarray, labels: np.ndarray, encoding: Encoding) -> "lightgbm.Dataset":
+def binned(values: np.ndarray, labels: np.ndarray, encoding: Encoding, **settings: Any) -> "lightgbm.Dataset":
     import lightgbm
 
     categorical = [place for place, how in enumerate(encoding.values()) if "levels" in how]
-    settings = _SETTINGS | {"bin_construct_sample_cnt": 20_000, "feature_pre_filter": False}
-    return lightgbm.Dataset(values, labels, categorical_feature=categorical, params=settings).construct()
+    return lightgbm.Dataset(values, labels, categorical_feature=categorical, params=_SETTINGS | settings).construct()
 
 
 def train(data: "lightgbm.Dataset", trees: int, **settings: Any) -> "lightgbm.Booster":
     import lightgbm
 
-    return lightgbm.train(_SETTINGS | settings, data, trees, keep_training_booster=True)
+    return lightgbm.train(data.get_params() | _SETTINGS | settings, data, trees, keep_training_booster=True)
 
 
 def from_text(model: str) -> "lightgbm.Booster":
@@ -66,7 +67,7 @@ def tell_apart(
     """For the reference's rows and then the chunk's: the chance of being the chunk's, by a model that never saw it."""
     values = np.concatenate([np.ascontiguousarray(reference), np.ascontiguousarray(chunk)])
     is_new = np.arange(len(values)) >= len(reference)
-    data = binned(values, is_new.astype(np.float32), encoding)
+    data = binned(values, is_new.astype(np.float32), encoding, max_bin=63, bin_construct_sample_cnt=5_000)
     random = np.random.default_rng(0)
     fold = np.concatenate([random.permutation(len(side)) % folds for side in (reference, chunk)])
     chances = np.empty(len(values))

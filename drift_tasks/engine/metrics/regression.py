@@ -132,7 +132,7 @@ def _model(reference: Rows, loss: str) -> str:
     if usable.sum() < 2:
         raise NothingToLearn(f"every row of the reference has {_UNDEFINED.get(loss, 'an infinite loss')}")
     data = boosting.binned(values[usable], losses[usable], encoding)
-    return boosting.train(data, trees=40, objective="l2", learning_rate=0.2).model_to_string()
+    return boosting.train(data, trees=100, objective="l2").model_to_string()
 
 
 def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
