@@ -67,9 +67,11 @@ def parse_timestamps(
     order comes from `format`, else `day_first`, else the whole of `column`. So a caller that holds only a part of a
     column passes what `find_day_first` says of the whole.
     """
-    array = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-    moments = _parse(array, name, timezone, format, day_first)
-    return pa.chunked_array([moments]) if isinstance(column, pa.ChunkedArray) else moments
+    if column.type == UTC:
+        return column
+    if isinstance(column, pa.ChunkedArray):
+        return pa.chunked_array([_parse(column.combine_chunks(), name, timezone, format, day_first)])
+    return _parse(column, name, timezone, format, day_first)
 
 
 def has_day_and_month(column: pa.Array) -> bool:

@@ -8,11 +8,14 @@ from itertools import groupby
 from operator import itemgetter
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
+from drift_tasks.buffers import as_arrow, as_mask, as_numpy
 from drift_tasks.io.columns import common_schema, conform, respell, rows_at_a_time
+from drift_tasks.timestamps import UTC
 
 
 class StagingError(OSError):
@@ -52,6 +55,19 @@ def _discard(store: fsspec.AbstractFileSystem, path: str) -> StagingError:
     return StagingError(f"the staged data of {path} is damaged; it is discarded, so that a retry stages it again")
 
 
+def _join(arrays: Iterable[pa.Array], kind: pa.DataType, rows: int) -> pa.Array:
+    """Concatenate while holding one array at a time. Readers then need no copy of their own."""
+    bits = np.dtype(f"u{kind.byte_width}").type
+    values, valid, start = np.empty(rows, bits), None, 0
+    for array in arrays:
+        values[start : start + len(array)] = as_numpy(array, bits)
+        if array.null_count:
+            valid = np.ones(rows, bool) if valid is None else valid
+            valid[start : start + len(array)] = as_mask(array.is_valid())
+        start += len(array)
+    return as_arrow(values, valid).view(kind)
+
+
 class Piece:
     """An `engine.dataset.Dataset` over one or more staged pieces, one after the other."""
 
@@ -71,14 +87,18 @@ class Piece:
         self.num_rows = sum(block.rows for block in self._blocks)
 
     def column(self, name: str) -> pa.ChunkedArray:
-        return pa.chunked_array(self._read([(block, name) for block in self._blocks]), self.schema.field(name).type)
+        kind = self.schema.field(name).type
+        arrays = self._read([(block, name) for block in self._blocks])
+        if len(self._blocks) > 1 and (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == UTC):
+            return pa.chunked_array([_join(arrays, kind, self.num_rows)])
+        return pa.chunked_array(list(arrays), kind)
 
     def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """Parts of one fixed size, so that sums over them do not depend on how the rows were read."""
         size = rows_at_a_time(len(names))
         rest = None
         for block in self._blocks:
-            table = pa.Table.from_arrays(self._read([(block, name) for name in names]), list(names))
+            table = pa.Table.from_arrays(list(self._read([(block, name) for name in names])), list(names))
             rest = table if rest is None else pa.concat_tables([rest, table])
             while rest.num_rows >= size:
                 yield rest.slice(0, size)
@@ -86,14 +106,12 @@ class Piece:
         if rest is not None and rest.num_rows:
             yield rest
 
-    def _read(self, wanted: list[tuple[Block, str]]) -> list[pa.Array]:
+    def _read(self, wanted: list[tuple[Block, str]]) -> Iterator[pa.Array]:
         places = [(block, block.columns.get(self._stored_as[name])) for block, name in wanted]
         contents = self._fetch([(block.data_path, place[0], place[1]) for block, place in places if place])
-        arrays = []
         for (block, place), (_, name) in zip(places, wanted, strict=True):
             values = self._decode(block, next(contents), place[2]) if place else None
-            arrays.append(conform(values, self.schema.field(name).type, block.rows))
-        return arrays
+            yield conform(values, self.schema.field(name).type, block.rows)
 
     def _fetch(self, ranges: list[tuple[str, int, int]]) -> Iterator[bytes | pa.Buffer | Exception]:
         """The bytes at each path, offset and length, or the error that reading them gave."""
