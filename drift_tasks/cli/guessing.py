@@ -18,7 +18,7 @@ from drift_tasks.config.monitor import SCHEDULE_PERIODS
 from drift_tasks.config.periods import Window, period_end, period_start
 from drift_tasks.errors import DataError
 from drift_tasks.io.sources import Reading
-from drift_tasks.timestamps import AmbiguousDates, parse_timestamps
+from drift_tasks.timestamps import parse_timestamps
 
 _TIME_NAME = r"time|date|datum|day$|created|_at$|^ts$|_ts$|^dt$|_dt$|epoch"
 _ROLE_NAMES = {
@@ -42,13 +42,12 @@ def guess_timestamp(sample: pa.Table, format: str | None) -> str:
         values = sample[name].drop_null()[:1000]
         if not len(values) or (numeric and not named):
             continue
-        try:
-            if parse_timestamps(values, name, format=format).null_count < len(values):
-                return name
-        except AmbiguousDates:  # the rest of the column may settle it
-            return name
-        except DataError as error:
-            unreadable += error.problems if named and not numeric else []
+        for day_first in (True, False):  # only the whole column can settle the order
+            try:
+                if parse_timestamps(values, name, format=format, day_first=day_first).null_count < len(values):
+                    return name
+            except DataError as error:
+                unreadable += error.problems if named and not numeric else []
     shown = ", ".join(sample.column_names[:20])
     raise DataError(f"no column holds dates or times; name one with --timestamp. The columns: {shown}", *unreadable[:1])
 

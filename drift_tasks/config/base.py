@@ -1,12 +1,19 @@
 """What all settings share: they are immutable, and unknown keys are refused with the nearest right name."""
 
+import re
+from collections.abc import Iterable
 from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from drift_tasks.errors import suggestion
 
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | int) else value
+
+
+Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str | int])]
 
 
 class Settings(BaseModel):
@@ -22,15 +29,24 @@ class Settings(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any, validate: Any) -> Any:
+        if not isinstance(data, dict | cls):
+            raise ValueError(f"write it as keys and values, as in {{{next(iter(cls.model_fields))}: …}}")
         unknown = [key for key in data if key not in cls.model_fields] if isinstance(data, dict) else []
         if not unknown:
             return validate(data)
-        problems = [f"unknown key {key!r}.{suggestion(str(key), cls.model_fields)}" for key in unknown]
+        problems = [_about_unknown(str(key), cls.model_fields) for key in unknown]
         try:
             validate({key: value for key, value in data.items() if key not in unknown})
         except ValidationError as error:
             problems += problems_in(error)
         raise ValueError("\n".join(problems))
+
+
+def _about_unknown(key: str, known: Iterable[str]) -> str:
+    if re.fullmatch(r"[\w .-]*", key):
+        return f"unknown key {key!r}.{suggestion(key, known)}"
+    # Not quoted: it may be a piece of a URL with a password.
+    return "a key is not a word. Put a space after each key's colon, and quotes around a value that holds a comma."
 
 
 def problems_in(error: ValidationError) -> list[str]:

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_serializer, model_validator
 
 from drift_tasks.config.base import Names, Settings
-from drift_tasks.config.periods import Period
+from drift_tasks.config.periods import Period, read_moment
 from drift_tasks.config.source import Source
 
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
@@ -17,13 +17,13 @@ _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 def _parse_duration(value: Any) -> Any:
     if isinstance(value, timedelta):
         return value
-    if match := re.fullmatch(r"(\d+)\s*([hdw])[a-z]*", str(value).strip().lower()):
+    if match := re.fullmatch(r"(\d{1,4})\s*([hdw])[a-z]*", str(value).strip().lower()):
         return timedelta(**{_UNITS[match[2]]: int(match[1])})
     raise ValueError("write a duration such as 12h, 30d or 4w")
 
 
 Duration = Annotated[timedelta, BeforeValidator(_parse_duration, json_schema_input_type=str)]
-Moment = Annotated[datetime | date, Field(union_mode="left_to_right")]
+Moment = Annotated[datetime, BeforeValidator(read_moment, json_schema_input_type=str)]
 
 
 class Reference(Settings):

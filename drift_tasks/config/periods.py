@@ -26,6 +26,18 @@ class Window:
     end: datetime
 
 
+def read_moment(value: object) -> datetime:
+    """A date or time as people write it, with no offset unless it has one. A date is its midnight."""
+    text = value.isoformat() if isinstance(value, date) else str(value).strip()
+    try:
+        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+    except ValueError:
+        raise ValueError(f"{text!r} is not a date such as 2026-04-01 or 2026-04-01T06:00") from None
+    if not 1900 <= moment.year < 9000:
+        raise ValueError(f"the year {moment.year} is out of range")
+    return moment
+
+
 def to_utc(moment: date | datetime, zone: ZoneInfo) -> datetime:
     """A date means its local midnight, and a time without an offset means local time."""
     if not isinstance(moment, datetime):

@@ -8,7 +8,7 @@ from itertools import islice, pairwise
 from zoneinfo import ZoneInfo
 
 from drift_tasks.config.monitor import SCHEDULE_PERIODS, Monitor
-from drift_tasks.config.periods import Window, period_end, period_start, to_utc
+from drift_tasks.config.periods import Window, period_end, period_start, read_moment, to_utc
 from drift_tasks.errors import ConfigError
 
 log = logging.getLogger(__name__)
@@ -117,12 +117,9 @@ def local_time(moment: datetime, zone: ZoneInfo) -> str:
 
 def parse_moment(name: str, value: str | date, zone: ZoneInfo) -> datetime:
     try:
-        moment = datetime.fromisoformat(value.strip().replace("Z", "+00:00")) if isinstance(value, str) else value
-    except ValueError:
-        raise ConfigError(f"{name}: {value!r} is not a date such as 2026-04-01 or 2026-04-01T06:00") from None
-    if not 1900 <= moment.year < 9000:
-        raise ConfigError(f"{name}: the year {moment.year} is out of range")
-    return to_utc(moment, zone)
+        return to_utc(read_moment(value), zone)
+    except ValueError as error:
+        raise ConfigError(f"{name}: {error}") from None
 
 
 def _edge_before(monitor: Monitor, moment: datetime) -> datetime:

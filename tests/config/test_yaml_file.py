@@ -73,6 +73,9 @@ def test_every_problem_is_listed_with_the_nearest_right_name(load):
         (SMALLEST + "timestamp_format: %d/%m/%Y", "line 5: .*single quotes"),
         (SMALLEST + "chunk:\n\tsize: 5", "line 6: .*Indent with spaces"),
         (SMALLEST.replace("02-01", "02-30"), "reference.end"),
+        (SMALLEST.replace("2026-01-01", "2025"), "reference.start: '2025' is not a date"),
+        ("source: loans.csv", r"source: write it as keys and values, as in {path: …}"),
+        (SMALLEST + "target: y\nlabels: {source: {path: a}, key: id, lookback: 99999999999d}", "write a duration"),
         ("name: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         ("target: größe".encode("latin-1"), "not UTF-8"),
     ],
@@ -106,6 +109,8 @@ def test_limits_on_size(load):
         "{url: 'URL, table: loans}",
         "{uri: 'URL', table: loans}",
         "{url: 'URL', url: 'URL'}",
+        "{url:URL, table: loans}",
+        "{url: postgresql://drift:a,hunter2@db/loans, table: loans}",
         "URL",
     ],
 )

@@ -1,0 +1,100 @@
+"""However the windows are run, history ends with the same rows."""
+
+import pytest
+
+from drift_tasks import steps
+from drift_tasks.config import Window
+from tests.support.pipeline import MODEL, ROWS_A_DAY, STEPS, before_call, day, loans, on_days
+
+SHAPES = {
+    "default metrics": MODEL,
+    "segments": {"segments": ["region"], "features": ["amount", "age"]},
+    "chunks by size": {"chunk": {"size": 80}},
+    "weekly chunks": {"chunk": {"period": "week"}, "timezone": "Europe/Berlin"},
+    "rolling": {"reference": {"rolling": 5}},
+    "by weekday": {"reference": {"start": day(-14), "end": day(0), "by_weekday": True}},
+}
+
+
+def test_daily_runs_in_any_order_and_a_range_leave_the_same_rows(make, db_url):
+    whole = make(**MODEL)
+    pieces = make(db_url=db_url, **whole.settings)
+    whole.run(0, 3)
+    for days in [(2,), (0,), (3,), (1, 2), (0,)]:
+        pieces.run(*days)
+    assert set(whole.frame().chunk_start) == {day(number) for number in range(4)}
+    assert pieces.rows().equals(whole.rows())
+    assert pieces.staged_files() == []
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_backward_backfill_leaves_the_rows_of_a_range(make, shape):
+    whole = make(**SHAPES[shape])
+    backward = make(**whole.settings)
+    whole.run(5, 7)
+    for number in (7, 6, 5):
+        backward.run(number)
+    assert len(whole.rows())
+    assert backward.rows().equals(whole.rows())
+
+
+def test_stored_values_are_those_of_the_python_api(make):
+    frame, pipeline = loans(), make(**MODEL)
+    pipeline.run(0, 2)
+    expected = pipeline.monitor.fit(frame[on_days(frame, -14, -1)]).score(frame[on_days(frame, 0, 2)]).to_frame()
+    keys = ["chunk_start", "metric", "feature"]
+    expected, stored = (rows.sort_values(keys) for rows in (expected, pipeline.frame()))
+    assert list(stored.metric) == list(expected.metric)
+    assert list(stored.value) == pytest.approx(list(expected.value), nan_ok=True)
+    assert list(stored.status) == list(expected.status)
+
+
+@pytest.mark.parametrize("shape", ["default metrics", "segments", "rolling"])
+def test_fanning_out_gives_the_rows_of_one_task(make, shape):
+    single = make(**SHAPES[shape])
+    fanned = make(**single.settings)
+    single.run(0, 1)
+    run = fanned.plan(0, 1)
+    handover = fanned.perform(run, STEPS[:3])
+    for index in (2, 0):  # share 1 is lost
+        steps.compute_drift(run, handover, share=(index, 3))
+    assert len(fanned.rows()) == 0
+    steps.store_shares(run, handover, 3)
+    assert fanned.rows().equals(single.rows())
+
+
+def test_a_range_reads_the_source_once_and_only_what_it_needs(make, reads):
+    make().run(0, 7)
+    [(span, columns)] = reads
+    assert span == Window(day(-14), day(8))
+    assert set(columns) == {"at", "amount", "age", "region"}
+
+
+@pytest.mark.parametrize("again", [{"run_id": "first"}, {"resume": True}])
+def test_a_range_resumes_where_it_was_interrupted(make, reads, again):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    clean = make()
+    clean.run(0, 4)
+    pipeline = make(**clean.settings)
+    run = pipeline.plan(0, 4, run_id="first")
+    with before_call("drift_tasks.history.windows.replace", 4, interrupt), pytest.raises(KeyboardInterrupt):
+        pipeline.perform(run)
+    steps.clean_up(run)
+    reads.clear()
+    done = []
+    pipeline.run(0, 4, on_window=done.append, **again)
+    assert [span for span, _ in reads] == [Window(day(3), day(5))]
+    assert done == run.windows
+    assert pipeline.rows().equals(clean.rows())
+
+
+def test_a_rerun_takes_in_rows_that_came_late(make):
+    frame = loans()
+    pipeline = make(frame[~on_days(frame, 0) | (frame.id % 2 == 0)])
+    pipeline.run(0)
+    before = pipeline.frame()
+    pipeline.write(frame).run(0)
+    assert before.n_rows.max() < ROWS_A_DAY == pipeline.frame().n_rows.max()
+    assert len(pipeline.frame()) == len(before)
