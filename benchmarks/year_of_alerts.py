@@ -48,7 +48,8 @@ def flights(folder: Path) -> Iterator[Replay]:
     fixed = Monitor.from_yaml(folder / "dags/monitors/flights.yaml")
     events = [
         Event("blizzard", date(2013, 2, 8), date(2013, 2, 8), "dep_time", "missing_rate"),
-        Event("new destinations", date(2013, 4, 1), date(2013, 12, 31), "dest", "unseen_rate"),
+        # Each airport is a segment with destinations of its own, and LaGuardia's change from March.
+        Event("new destinations", date(2013, 3, 1), date(2013, 4, 30), "dest", "unseen_rate"),
     ]
     for monitor in (fixed, rolling(fixed)):
         yield Replay(monitor, date(2013, 2, 5), date(2013, 12, 31), events)

@@ -9,6 +9,7 @@ from pydantic import BaseModel
 State = Literal["opened", "worse", "ongoing", "resolved"]
 
 STATE_LABELS: dict[State, str] = {"opened": "New", "worse": "Worse", "ongoing": "Reminder", "resolved": "Resolved"}
+SMALL_CHUNK = "small chunk"  # how the engine's warning in a note begins
 _SUBJECT_LENGTH = 150
 _SLACK_TEXT_LENGTH = 3000
 
@@ -33,7 +34,7 @@ class Item(BaseModel, frozen=True):
 
     state: State
     kind: str
-    """broken, missing_data, error, performance, quality, drift or chunk."""
+    """broken, or the kind of its first incident."""
     title: str
     when: str = ""
     lines: list[str] = []
@@ -53,7 +54,7 @@ class Digest(BaseModel, frozen=True):
     """Worst first."""
     performance: str = ""
     still_open: list[str] = []
-    """The columns and checks with an open incident that no item is about."""
+    """The open incidents that no item is about."""
     drift_began: bool = False
     url: str | None = None
 
@@ -103,7 +104,9 @@ class Digest(BaseModel, frozen=True):
     @property
     def _closing(self) -> list[str]:
         still_open = f"Still open: {listing(self.still_open, 8)}." if self.still_open else ""
-        return [sentence for sentence in (self.performance, still_open) if sentence]
+        is_small = any(SMALL_CHUNK in finding.note for item in self.items for finding in item.findings)
+        small = "Some of this was measured on fewer rows than recommended." if is_small else ""
+        return [sentence for sentence in (self.performance, still_open, small) if sentence]
 
 
 def shorten(text: str, length: int) -> str:

@@ -21,8 +21,8 @@ class Evidence:
     change: Change
     findings: list[Finding] = field(default_factory=list)
     """Those of the whole data first, then worst first."""
-    shares: dict[str, float] = field(default_factory=dict)
-    """For reconstruction error, each feature's share of the rise, largest first."""
+    suspect: str = ""
+    """For reconstruction error, the feature with the largest share of the rise."""
 
     @property
     def kind(self) -> str:
@@ -43,10 +43,10 @@ def gather(connection: sa.Connection, changes: Sequence[Change]) -> list[Evidenc
     gathered = []
     for change in changes:
         findings = found[change.evidence.id][change.subject] if change.evidence else []
-        shares = {}
+        suspect = ""
         if change.evidence and findings and findings[0].metric == "reconstruction_error":
-            shares = _shares(connection, change.evidence, findings[0].segment)
-        gathered.append(Evidence(change, findings, shares))
+            suspect = _suspect(connection, change.evidence, findings[0].segment)
+        gathered.append(Evidence(change, findings, suspect))
     return gathered
 
 
@@ -82,7 +82,7 @@ def _findings(connection: sa.Connection, chunk: Chunk) -> dict[str, list[Finding
     return by_subject
 
 
-def _shares(connection: sa.Connection, chunk: Chunk, segment: str) -> dict[str, float]:
+def _suspect(connection: sa.Connection, chunk: Chunk, segment: str) -> str:
     query = sa.select(tables.summaries.c.data).filter_by(chunk_id=chunk.id, feature="", segment=segment)
     shares = (connection.scalar(query) or {}).get("contributions", {})
-    return dict(sorted(shares.items(), key=lambda pair: -pair[1]))
+    return max(shares, key=shares.__getitem__, default="")

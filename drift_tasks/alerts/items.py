@@ -4,17 +4,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import time, timedelta
 
-from drift_tasks.alerts.digest import STATE_LABELS, Finding, Item, State, listing, shorten
+from drift_tasks.alerts.digest import SMALL_CHUNK, STATE_LABELS, Finding, Item, State, listing, shorten
 from drift_tasks.alerts.evidence import Evidence
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.config import Monitor
-from drift_tasks.engine.wording import number, percent
-from drift_tasks.history.rollup import FAULTS
+from drift_tasks.engine.wording import number
+from drift_tasks.history.rollup import FAULTS, QUALITY, split_subject
 
 _MOST_LINES = 8
 _MOST_FINDINGS = 50
 _LINE_LENGTH = 300
-_SMALLEST_SHARE = 0.1
 _MULTIVARIATE = ("reconstruction_error", "domain_classifier")
 _TITLES = {
     "broken": "The monitor is broken",
@@ -32,10 +31,14 @@ _RESOLVED_TITLES = {
     "broken": "The monitor works again",
     "missing_data": "Data arrives again",
     "error": "Scoring works again for {}",
-    "quality": "No more missing or unknown values than usual in {}",
-    "drift": "No more drift in {}",
-    "performance": "Model performance is back to normal",
-    "chunk": "Back to normal: {}",
+    "normal": "No more alerts for {}",
+}
+_LABELS = {
+    "missing_rate": "missing values in {}",
+    "unseen_rate": "new categories in {}",
+    "out_of_range_rate": "values out of range in {}",
+    "drift": "drift in {}",
+    "error": "errors in {}",
 }
 
 
@@ -46,6 +49,12 @@ def make_items(gathered: Sequence[Evidence], monitor: Monitor) -> list[Item]:
         by_state[evidence.change.state].append(evidence)
     groups = [(cause, group) for alike in by_state.values() for cause, group in _by_cause(alike).items()]
     return [_item(cause, group, monitor) for cause, group in sorted(groups, key=lambda pair: _rank(pair[1]))]
+
+
+def label(subject: str) -> str:
+    """An incident in a few words."""
+    kind, name = split_subject(subject)
+    return _LABELS[kind].format(name) if kind in _LABELS else name.replace("_", " ")
 
 
 def period(chunks: Sequence[Chunk], monitor: Monitor) -> str:
@@ -63,17 +72,16 @@ def period(chunks: Sequence[Chunk], monitor: Monitor) -> str:
 
 def _by_cause(alike: list[Evidence]) -> dict[str, list[Evidence]]:
     """Broken values explain their column's drift, and a column's drift explains a multivariate alert."""
-    cause_of = {one.name: one.findings[0].metric for one in alike if one.kind == "quality" and one.findings}
+    cause_of = {one.name: one.kind for one in reversed(alike) if one.kind in QUALITY}
     cause_of |= {one.name: "drift" for one in alike if one.kind == "drift" and one.name not in cause_of}
     groups = defaultdict(list)
     for one in sorted(alike, key=lambda one: {"drift": 1, "chunk": 2}.get(one.kind, 0)):
-        if not one.findings:
-            cause = one.kind
+        if one.change.state == "resolved":
+            cause = one.kind if one.kind in FAULTS else "normal"
         elif one.kind == "chunk" and one.name in _MULTIVARIATE:
-            suspect = next(iter(one.shares or cause_of), "")
-            cause = cause_of.get(suspect, "multivariate")
+            cause = cause_of.get(one.suspect or next(iter(cause_of), ""), "multivariate")
         else:
-            cause = cause_of[one.name] if one.kind in ("quality", "drift") else one.kind
+            cause = cause_of[one.name] if one.kind == "drift" else one.kind
         groups[cause].append(one)
     return groups
 
@@ -88,8 +96,14 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
     first = group[0]
     state = first.change.state
     names = list(dict.fromkeys(one.name for one in group))
-    in_title = list(dict.fromkeys(one.name for one in group if one.kind == first.kind))
-    lines = list(dict.fromkeys(shorten(line, _LINE_LENGTH) for one in group for line in _lines(one)))
+    if cause == "normal":
+        in_title = list(dict.fromkeys(_plain_name(one) for one in group))
+        each = [f"{label(one.change.subject)} ({_when([one], monitor)})" for one in group]
+        lines = each if len(group) > 1 else []
+    else:
+        in_title = list(dict.fromkeys(_plain_name(one) for one in group if one.kind == first.kind))
+        lines = [line for one in group for line in _lines(one)]
+    lines = [shorten(line, _LINE_LENGTH) for line in lines]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [f"and {len(lines) - _MOST_LINES + 1} more"]
     findings = sorted((finding for one in group for finding in one.findings), key=lambda finding: -finding.severity)
@@ -97,11 +111,15 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
         state=state,
         kind=first.kind,
         title=(_RESOLVED_TITLES if state == "resolved" else _TITLES)[cause].format(listing(in_title)),
-        when=_when(group, monitor),
+        when="" if cause == "normal" and lines else _when(group, monitor),
         lines=lines,
         names=names,
         findings=findings[:_MOST_FINDINGS],
     )
+
+
+def _plain_name(evidence: Evidence) -> str:
+    return evidence.name if evidence.kind in _LABELS else label(evidence.change.subject)
 
 
 def _when(group: list[Evidence], monitor: Monitor) -> str:
@@ -117,24 +135,19 @@ def _when(group: list[Evidence], monitor: Monitor) -> str:
 
 def _lines(evidence: Evidence) -> list[str]:
     """One line for a column, however many metrics and segments agree; one for each metric of performance."""
-    by_label = defaultdict(list)
+    by_lead = defaultdict(list)
     for finding in evidence.findings:
         of_model = evidence.kind == "performance"
-        by_label[f"{finding.metric} {finding.feature}".strip() if of_model else evidence.name].append(finding)
-    shares = [
-        f"{shorten(name, 60)} {percent(share)}" for name, share in evidence.shares.items() if share >= _SMALLEST_SHARE
-    ]
-    blame = f"; share of the rise: {', '.join(shares)}" if shares else ""
-    return [f"{shorten(label, 60)}: {_what(found[0])}{_where(found)}{blame}" for label, found in by_label.items()]
+        by_lead[f"{finding.metric} {finding.feature}".strip() if of_model else evidence.name].append(finding)
+    return [_what(lead, found[0]) + _where(found) for lead, found in by_lead.items()]
 
 
-def _what(finding: Finding) -> str:
-    if finding.note or finding.value is None:
-        return shorten(finding.note, 200)
-    is_low = finding.lower_threshold is not None and finding.value < finding.lower_threshold
-    side, limit = ("below", finding.lower_threshold) if is_low else ("above", finding.upper_threshold)
-    named = f"{finding.metric} " if finding.feature else ""  # else the line begins with the metric
-    return named + number(finding.value) + ("" if limit is None else f", {side} {number(limit)}")
+def _what(lead: str, finding: Finding) -> str:
+    note = shorten("; ".join(part for part in finding.note.split("; ") if not part.startswith(SMALL_CHUNK)), 200)
+    if not note and finding.value is not None:
+        note = f"{finding.metric} {number(finding.value)}"
+    # The note of a whole chunk's metric names it already.
+    return f"{shorten(lead, 60)}: {note}" if finding.feature or finding.status == "error" else note
 
 
 def _where(findings: list[Finding]) -> str:

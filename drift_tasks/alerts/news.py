@@ -9,8 +9,10 @@ from typing import NamedTuple
 from drift_tasks.alerts.digest import State
 from drift_tasks.alerts.incidents import Chunk, Incident, is_muted
 from drift_tasks.config.alerts import Alerts
+from drift_tasks.history.rollup import FAULTS, split_subject
 
 _MUCH_WORSE = 2  # times the highest severity that people have been told of
+_LONGEST_WAIT = 14  # chunks
 
 
 class Notice(NamedTuple):
@@ -35,6 +37,7 @@ class Change:
 
 
 def find_news(
+    chunks: Sequence[Chunk],
     incidents: Sequence[Incident],
     notices: Sequence[Notice],
     live: Collection[tuple[str, datetime]],
@@ -72,7 +75,18 @@ def find_news(
     # All open incidents share one reminder, or each would keep a rhythm of its own.
     if settings.remind_every and any(unheard >= settings.remind_every for _, unheard in reminders):
         changes += [reminder for reminder, _ in reminders]
-    return changes
+
+    closing = {notice.id for change in changes for notice in change.closes}
+    all_clear = all(notice.resolved or notice.id in closing for sent in notices_of.values() for notice in sent)
+    return changes if all_clear or not all(_can_wait(change, chunks) for change in changes) else []
+
+
+def _can_wait(change: Change, chunks: Sequence[Chunk]) -> bool:
+    """While other incidents are open, the end of a drift rides along with the next message."""
+    ended = change.state == "resolved" and change.incident and change.incident.resolved_at
+    if not ended or split_subject(change.subject)[0] in FAULTS:
+        return False
+    return sum(chunk.chunk_start >= ended for chunk in chunks) < _LONGEST_WAIT
 
 
 def _change(incident: Incident, told: list[Notice], fresh: list[Chunk]) -> Change | None:

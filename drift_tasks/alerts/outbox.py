@@ -11,7 +11,7 @@ import sqlalchemy as sa
 from drift_tasks.alerts import evidence
 from drift_tasks.alerts.digest import Digest, Item, shorten
 from drift_tasks.alerts.incidents import Chunk, Incident, find_incidents
-from drift_tasks.alerts.items import make_items, period
+from drift_tasks.alerts.items import label, make_items, period
 from drift_tasks.alerts.news import Change, Notice, find_news
 from drift_tasks.config import Monitor
 from drift_tasks.history import tables
@@ -53,7 +53,7 @@ def announce(
         _store_incidents(connection, name, incidents)
         own = [chunk for chunk in chunks if chunk.run_id == run_id]
         _clear_failure(connection, name)
-        changes = _take_news(connection, monitor, incidents) if notify else []
+        changes = _take_news(connection, monitor, chunks, incidents) if notify else []
         if changes:
             described = [change.evidence for change in changes if change.evidence]
             digest = _compose(connection, monitor, changes, incidents, described or own, run_id=run_id, url=page_url)
@@ -118,7 +118,9 @@ def _store_incidents(connection: sa.Connection, name: str, incidents: Sequence[I
         connection.execute(tables.incidents.insert().values(monitor=name), rows)
 
 
-def _take_news(connection: sa.Connection, monitor: Monitor, incidents: Sequence[Incident]) -> list[Change]:
+def _take_news(
+    connection: sa.Connection, monitor: Monitor, chunks: Sequence[Chunk], incidents: Sequence[Incident]
+) -> list[Change]:
     """The changes that people have not heard of, which from now on count as told."""
     name = monitor.name
     posted = connection.execute(sa.select(*outbox.c["subjects", "chunk_start"]).filter_by(monitor=name))
@@ -127,7 +129,7 @@ def _take_news(connection: sa.Connection, monitor: Monitor, incidents: Sequence[
     sent = sa.select(*notices.c[Notice._fields]).filter_by(monitor=name)
     if connection.scalar(sa.select(monitors.c.failure).filter_by(name=name)) is not None:
         sent = sent.where(notices.c.subject != BROKEN)
-    changes = find_news(incidents, [Notice(*row) for row in connection.execute(sent)], live, monitor.alerts)
+    changes = find_news(chunks, incidents, [Notice(*row) for row in connection.execute(sent)], live, monitor.alerts)
 
     closed = [notice.id for change in changes for notice in change.closes]
     connection.execute(notices.update().where(notices.c.id.in_(closed)).values(resolved=True))
@@ -155,8 +157,11 @@ def _compose(
     **given: Any,
 ) -> Digest:
     name = str(monitor.name)
-    items = make_items(evidence.gather(connection, changes), monitor)
-    still_open = {split_subject(incident.subject)[1] for incident in incidents if not incident.resolved_at}
+    active = {change.subject for change in changes if change.state != "resolved"}
+    # "Resolved" beside "New" for one column would only confuse.
+    shown = [change for change in changes if change.state != "resolved" or change.subject not in active]
+    items = make_items(evidence.gather(connection, shown), monitor)
+    still_open = [one.subject for one in incidents if not one.resolved_at and one.subject not in active]
     newest = max(chunks, key=lambda chunk: chunk.chunk_start, default=None)
     return Digest(
         id=uuid.uuid4().hex,
@@ -164,7 +169,7 @@ def _compose(
         period=period(chunks, monitor) if chunks else "",
         items=items,
         performance=evidence.estimated_performance(connection, name, newest) if newest else "",
-        still_open=sorted(still_open - {name for item in items if item.state != "resolved" for name in item.names}),
+        still_open=[label(subject) for subject in still_open],
         drift_began=any(item.state == "opened" and item.kind not in FAULTS for item in items),
         **given,
     )

@@ -1,7 +1,7 @@
 """What a chunk's rows come to.
 
 A *subject* is what an incident is about, written `kind:name`. All metrics and segments that say the same thing about
-one column share a subject. Broken values are apart from drift, so that a lasting drift does not hide a jump in nulls.
+one column share a subject. Broken values have their own, so that nothing lasting hides a jump in nulls.
 """
 
 from collections.abc import Iterable, Mapping
@@ -11,7 +11,7 @@ MISSING_DATA = "missing_data:missing_data"
 BROKEN = "broken:monitor"
 FAULTS = ("broken", "missing_data", "error")  # the kinds that are about the monitor or its input, not about drift
 ROLLUP_COLUMNS = ["segment", "metric", "feature", "status", "severity", "n_rows"]
-_QUALITY_METRICS = ("missing_rate", "unseen_rate", "out_of_range_rate")
+QUALITY = ("missing_rate", "unseen_rate", "out_of_range_rate")  # each of these metrics is a kind of its own
 _HIGHEST_SEVERITY = 1e6  # JSON has no infinity
 
 
@@ -20,7 +20,7 @@ def subject_of(metric: str, feature: str, status: str) -> str:
     if metric.startswith(("realized_", "estimated_")):
         kind, name = "performance", metric.partition("_")[0] + "_performance"
     elif feature:
-        kind, name = "quality" if metric in _QUALITY_METRICS else "drift", feature
+        kind, name = metric if metric in QUALITY else "drift", feature
     else:
         kind, name = "chunk", metric
     return f"{'error' if status == 'error' else kind}:{name}"

@@ -2,10 +2,11 @@ import html
 import json
 import re
 
+import pyarrow.parquet as pq
 import pytest
 
 from drift_tasks.alerts.outbox import announce
-from drift_tasks.config import Monitor
+from drift_tasks.config import Monitor, Window
 from drift_tasks.engine.records import Summary
 from tests.support.on_call import PAGE, OnCall
 from tests.support.stored_results import days, row, store
@@ -24,12 +25,12 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
         alert("amount", note="median 120 → 185", severity=2),
         alert("amount", "wasserstein", note="mean 130 → 190", severity=1.2),
         alert("amount", note="median 100 → 300", severity=3, segment="region=north"),
-        alert("age", note="median 40 → 31", segment="region=south"),
+        alert("age", note="median 40 → 31; small chunk: at least 500 rows are recommended", segment="region=south"),
         alert("dep_time", "missing_rate", note="nulls 1 % → 51 %", severity=9),
         alert("arr_time", "missing_rate", note="nulls 1 % → 52 %", severity=8),
         alert("dep_time", note="median 1400 → 900"),
-        alert("", "reconstruction_error", note="error 1 → 2"),
-        alert("", "estimated_roc_auc", value=0.81, lower_threshold=0.9, upper_threshold=1.0),
+        alert("", "reconstruction_error", note="reconstruction error 1 → 2"),
+        alert("", "estimated_roc_auc", value=0.81),
         row("", metric="estimated_accuracy", value=0.9),
         row("zip", "error", note="the column is missing"),
         row("income"),
@@ -44,7 +45,7 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
         "  - zip: the column is missing",
         "",
         "New: Model performance changed (since 2026-03-01)",
-        "  - estimated_roc_auc: 0.81, below 0.9",
+        "  - estimated_roc_auc 0.81",
         "",
         "New: Missing values in dep_time and arr_time (since 2026-03-01)",
         "  - dep_time: nulls 1 % → 51 %",
@@ -54,9 +55,11 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
         "New: Drift in amount and age (since 2026-03-01)",
         "  - amount: median 120 → 185 (overall and in region=north)",
         "  - age: median 40 → 31 (in region=south only)",
-        "  - reconstruction_error: error 1 → 2; share of the rise: amount 70 %, age 25 %",
+        "  - reconstruction error 1 → 2",
         "",
         "Estimated performance is outside its usual range: roc_auc 0.81, accuracy 0.9.",
+        "",
+        "Some of this was measured on fewer rows than recommended.",
         "",
         f"Charts: {PAGE}",
     ]
@@ -68,11 +71,27 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
     assert json.loads(json.dumps(digest.to_dict()))["items"][2]["findings"][0]["metric"] == "missing_rate"
 
 
-def test_a_multivariate_alert_with_no_drifting_column_stands_alone(history):
-    shares = Summary("", 0, "", {"contributions": {"f1": 0.5, "f2": 0.49, "f3": 0.01}})
-    [item] = digest_of(history, [alert("", "reconstruction_error", note="0.2 → 1.1")], [shares]).items
+def test_the_butterfly_message_names_the_two_columns_that_turned(history, shared):
+    data = pq.read_table(shared / "data/butterfly.parquet", columns=["ordered", "f1", "f2", "f3"])
+    monitor = Monitor(name="butterfly", timestamp="ordered", schedule="weekly")
+    baseline = monitor.fit(data.slice(0, 10 * 2016))
+    found = baseline.score(data.slice(19 * 2016))
+    week = Window(found.table["chunk_start"][0].as_py(), found.table["chunk_end"][0].as_py())
+    history.replace_window(monitor, week, found.table, found.summaries, baseline_id="b", run_id="run", notify=True)
+    [item] = announce(history, monitor, "run", [], notify=True).digest.items
     assert item.title == "The relation between columns changed"
-    assert item.lines == ["reconstruction_error: 0.2 → 1.1; share of the rise: f1 50 %, f2 49 %"]
+    assert sorted(re.findall(r"f\d", *item.lines)) == ["f1", "f2"]
+
+
+def test_incidents_that_end_together_are_one_item(history):
+    on_call = OnCall(history, resolve_after=1)
+    on_call.run(1, [alert("amount", "missing_rate"), alert("amount"), alert("", "row_count")])
+    assert on_call.run(2, ".").digest.text.splitlines()[2:6] == [
+        "Resolved: No more alerts for amount and row count",
+        "  - missing values in amount (alerted 2026-03-01)",
+        "  - drift in amount (alerted 2026-03-01)",
+        "  - row count (alerted 2026-03-01)",
+    ]
 
 
 def test_a_day_without_rows_is_one_item(history):
@@ -83,7 +102,7 @@ def test_a_day_without_rows_is_one_item(history):
 def test_a_message_names_what_is_still_open(history):
     on_call = OnCall(history)
     on_call.run(1, [alert("amount")])
-    assert "Still open: amount." in on_call.run(2, [alert("amount"), alert("age")]).digest.text
+    assert "Still open: drift in amount." in on_call.run(2, [alert("amount"), alert("age")]).digest.text
 
 
 @pytest.mark.parametrize(

@@ -40,6 +40,29 @@ def test_a_drift_that_returns_every_weekend_becomes_one_incident(history):
     assert heard == [(1, "opened"), (5, "resolved"), (8, "opened"), (36, "resolved")]
 
 
+def live_beside_a_lasting_drift(history, story):
+    on_call = OnCall(history)
+    for number, letter in enumerate(story, 1):
+        on_call.run(
+            number,
+            [*DAYS[letter.replace("n", ".")], row("age", "alert"), row("zip", "alert" if letter == "n" else "ok")],
+        )
+    return on_call.heard
+
+
+@pytest.mark.parametrize(
+    ("story", "heard"),
+    [
+        ("x.....n", [(1, "opened"), (7, "opened"), (7, "resolved")]),
+        ("x" + "." * 15, [(1, "opened"), (15, "resolved")]),
+        ("x....x", [(1, "opened"), (6, "opened")]),
+        (".e.", [(1, "opened"), (2, "opened"), (3, "resolved")]),
+    ],
+)
+def test_while_something_else_is_open_the_end_of_a_drift_waits_for_the_next_message(history, story, heard):
+    assert live_beside_a_lasting_drift(history, story) == heard
+
+
 def test_incidents_are_stored(db_url):
     with History(db_url) as history:
         on_call = OnCall(history)
@@ -72,7 +95,7 @@ def test_late_runs_that_split_an_incident_reveal_the_second(history):
     on_call = OnCall(history)
     for number, letter in [(1, "x"), (5, "x"), (2, "."), (3, "."), (4, ".")]:
         on_call.run(number, letter)
-    assert on_call.heard == [(1, "opened"), (4, "opened"), (4, "resolved")]
+    assert on_call.heard == [(1, "opened"), (4, "opened")]
     assert on_call.inbox[-1].items[0].when == "since 2026-03-05"
 
 
@@ -141,9 +164,11 @@ def test_unmuting_does_not_bring_up_old_incidents(history, monkeypatch):
 
 def test_a_lasting_drift_does_not_hide_a_jump_in_nulls(history):
     on_call = OnCall(history)
-    on_call.live_through("xx")
-    on_call.run(3, [*DAYS["x"], row(status="alert", metric="missing_rate")])
-    assert [digest.items[0].title for digest in on_call.inbox] == ["Drift in amount", "Missing values in amount"]
+    lasting = [*DAYS["x"], row(status="alert", metric="unseen_rate")]
+    on_call.run(1, lasting)
+    on_call.run(2, [*lasting, row(status="alert", metric="missing_rate")])
+    titles = [item.title for digest in on_call.inbox for item in digest.items]
+    assert titles == ["New categories in amount", "Missing values in amount"]
 
 
 def test_late_labels_open_an_incident_but_do_not_page_for_a_backfills_drift(history):
