@@ -10,7 +10,7 @@ from drift_tasks.history import page_queries
 from drift_tasks.history.rollup import subject_of
 from drift_tasks.report.charts.series import Checks
 from drift_tasks.report.selection import Selection
-from drift_tasks.report.timeline import Point, is_performance, moment_text
+from drift_tasks.report.timeline import SMALL_CHUNK, Point, Track, is_performance, moment_text
 
 _KINDS = {
     "drift": "drift",
@@ -53,7 +53,7 @@ def describe_incidents(selection: Selection, rows: Sequence[Any]) -> list[Incide
         words = "" if found is None else _evidence(found)
         incidents.append(
             Incident(
-                name=row.name.replace("_", " ") if row.kind in ("performance", "missing_data") else row.name,
+                name=incident_name(row),
                 kind=_KINDS.get(row.kind, ""),
                 since=moment_text(row.first_seen, selection.zone),
                 resolved=moment_text(row.resolved_at, selection.zone) if row.resolved_at else "",
@@ -64,6 +64,10 @@ def describe_incidents(selection: Selection, rows: Sequence[Any]) -> list[Incide
             )
         )
     return incidents
+
+
+def incident_name(row: Any) -> str:
+    return row.name.replace("_", " ") if row.kind in ("performance", "missing_data") else row.name
 
 
 def readings(scored: Checks, reference: Checks, measures: Sequence[str]) -> list[Reading]:
@@ -92,11 +96,18 @@ def readings(scored: Checks, reference: Checks, measures: Sequence[str]) -> list
     return found
 
 
+def notes_on(track: Track, chunk: int) -> list[str]:
+    """What the metrics say about one chunk, alerts first and each thing once."""
+    points = sorted((point for point in track.points if point.chunk == chunk), key=lambda point: point.status)
+    return list(dict.fromkeys(part for point in points for part in point.note.split("; ") if part))
+
+
 def _evidence(row: Any) -> str:
-    what = row.note
+    what = "; ".join(part for part in row.note.split("; ") if not part.startswith(SMALL_CHUNK))
     if row.value is not None and (not what or is_performance(row.metric)):
         what = f"{row.metric} {row.feature} {number(row.value)}, {_side(row)} its threshold"
-    return shorten(what, 160) + (f" (in {shorten(row.segment, 60)})" if row.segment else "")
+    asides = [f"in {shorten(row.segment, 60)}"] * bool(row.segment) + [SMALL_CHUNK] * (SMALL_CHUNK in row.note)
+    return shorten(what, 160) + (f" ({', '.join(asides)})" if asides else "")
 
 
 def _side(point: Point) -> str:

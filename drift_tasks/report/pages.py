@@ -8,6 +8,7 @@ from typing import Any
 
 from markupsafe import Markup
 
+from drift_tasks.alerts.digest import listing
 from drift_tasks.history import page_queries, queries
 from drift_tasks.history.spreadsheet import to_csv
 from drift_tasks.history.store import History
@@ -22,7 +23,7 @@ from drift_tasks.report.view import MOST_CHUNKS, USUAL_CHUNKS, View
 
 _FEATURES_ON_A_PAGE = 25
 _WORST_FEATURES = 4
-_MOST_CELLS = 9
+_MOST_CELLS = 4
 _MOST_INCIDENTS = 50
 _MOST_BASELINES = 10
 _RELATIONS = ("reconstruction_error", "domain_classifier")
@@ -31,7 +32,13 @@ _RELATIONS = ("reconstruction_error", "domain_classifier")
 def overview(history: History, monitors: Sequence[Any], now: datetime, home: str) -> Markup:
     """These rows of `queries.monitors`, most urgent first."""
     states = _states(history, monitors, now)
-    return render("overview.html", states=sorted(states, key=lambda state: state.urgency), home=home)
+    names: dict[str, dict[str, None]] = {monitor.name: {} for monitor in monitors}
+    for row in sorted(queries.incidents(history, open_only=True), key=lambda row: -row.severity):
+        names.get(row.monitor, {})[findings.incident_name(row)] = None
+    incidents = {monitor: listing(list(found)) for monitor, found in names.items() if found}
+    return render(
+        "overview.html", states=sorted(states, key=lambda state: state.urgency), incidents=incidents, home=home
+    )
 
 
 def csv_pieces(selection: Selection, **wanted: str | None) -> Iterator[str]:
@@ -64,7 +71,7 @@ class MonitorPages:
             "state": self._state,
             "columns": columns,
             "segments": timeline.worst_first(related, "segment"),
-            "ranges": {"Last 30": 30, f"Last {USUAL_CHUNKS}": USUAL_CHUNKS, "Last 365": 365, "All": MOST_CHUNKS},
+            "ranges": {30: "30", USUAL_CHUNKS: str(USUAL_CHUNKS), 365: "365", MOST_CHUNKS: "All"},
         }
         if not tallies or (view.feature and view.feature not in columns):
             return render("nothing.html", **shared)
@@ -83,14 +90,16 @@ class MonitorPages:
     @cached_property
     def _records(self) -> dict[str, Any]:
         selection = self.selection
-        start, end = selection.chunks[0].chunk_start, selection.chunks[-1].chunk_end
-        still_open = sorted((row for row in self._incidents if not row.resolved_at), key=lambda row: -row.severity)
-        past = [row for row in self._incidents if row.resolved_at and row.last_seen >= start and row.first_seen <= end]
+        start, end = selection.chunks[0].chunk_start, selection.chunks[-1].chunk_start
+        begun = [row for row in self._incidents if row.first_seen <= end]
+        still_open = sorted((row for row in begun if not row.resolved_at), key=lambda row: -row.severity)
+        past = [row for row in begun if row.resolved_at and row.last_seen >= start]
         used = {chunk.baseline_id for chunk in selection.chunks}
         baselines = [row for row in queries.baselines(selection.history, selection.monitor.name) if row.id in used]
         return {
             "open": findings.describe_incidents(selection, still_open[:_MOST_INCIDENTS]),
             "past": findings.describe_incidents(selection, past[:_MOST_INCIDENTS]),
+            "n_open": len(still_open),
             "n_past": len(past),
             "baselines": baselines[::-1][:_MOST_BASELINES],
             "span_text": timeline.span_text,
@@ -108,12 +117,12 @@ class MonitorPages:
         track = self.selection.track(view.segment, {"", *shown, *cells})
         scored = track.by_check()
         reference = self.selection.reference_track(view.segment, {"", *worst, *cells[:_MOST_CELLS]}).by_check()
-        heat, row_features = heat_map(track, shown)
+        heat, rows = heat_map(track, shown)
         whole = [metric for metric in _metrics_of("", tallies) if metric not in _RELATIONS]
         drawn = [check for check in measures if not check[1] or check[1] in cells[:_MOST_CELLS]]
         return {
             "heat_map": heat,
-            "row_links": [self.link(view.but(feature=name)) if name else None for name in row_features],
+            "row_links": [self._behind(view, *row) for row in rows],
             "paging": {"first": first, "last": first + len(shown), "page": first // size + 1},
             "readings": findings.readings(scored, reference, [measure for measure, cell in measures if not cell]),
             "performance": {check: series.performance_chart(scored, reference, *check) for check in drawn},
@@ -131,6 +140,14 @@ class MonitorPages:
             },
             "whole": {metric: series.metric_chart(scored, reference, metric, "") for metric in whole},
         }
+
+    def _behind(self, view: View, check: str, feature: str) -> str | None:
+        """Where a row of the heat map leads: to an address, or to the id of a section of the same page."""
+        if feature:
+            return self.link(view.but(feature=feature))
+        if check == "reconstruction_error" and self.home:
+            return f"{self.link(view.but(page=view.page))}#relations"
+        return "relations" if check in _RELATIONS else "performance" if check.endswith(" performance") else "checks"
 
     def _blame(self, view: View, track: Track) -> dict[str, Any] | None:
         slot = track.focus(view.chunk, [point.chunk for point in track.points if point.value is not None])
@@ -152,7 +169,7 @@ class MonitorPages:
                 "comparison": distributions.comparison(slot, summaries[slot.key], usual, slot.key in alerting),
                 "slot": slot,
                 "choices": {one: one.key in alerting for one in reversed(track.slots) if one.key in summaries},
-                "notes": [point for point in track.points if point.chunk == slot.key and point.note],
+                "notes": findings.notes_on(track, slot.key),
             }
         own = [row for row in self._incidents if row.name == name and not row.resolved_at]
         return {

@@ -9,6 +9,12 @@ from airflow.sdk.plugins_manager import AirflowPlugin
 
 from drift_airflow.links import ROUTE, app_path
 
+_ICON = "data:image/svg+xml," + quote(
+    '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke-width="2" stroke-linecap="round">'
+    '<path stroke="#8b97ab" d="M1 20c5 0 4-15 8-15s3 15 8 15"/>'
+    '<path stroke="#f07c2b" d="M7 20c5 0 4-15 8-15s3 15 8 15"/></svg>'
+)
+
 
 async def pages(scope: Any, receive: Any, send: Any) -> None:
     # In a thread, because the same event loop answers the heartbeats of running tasks.
@@ -16,17 +22,8 @@ async def pages(scope: Any, receive: Any, send: Any) -> None:
     await module.app(scope, receive, send)
 
 
-def _icon(colour: str) -> str:
-    return "data:image/svg+xml," + quote(
-        f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke="{colour}" stroke-width="2" '
-        'stroke-linecap="round"><path d="M1 20c5 0 4-15 8-15s3 15 8 15" opacity=".5"/>'
-        '<path d="M7 20c5 0 4-15 8-15s3 15 8 15"/></svg>'
-    )
-
-
 def _view(destination: str, route: str, path: str) -> dict[str, Any]:
-    view = {"name": "Drift", "destination": destination, "url_route": route, "href": app_path() + path}
-    return view | {"icon": _icon("#52525b"), "icon_dark_mode": _icon("#d4d4d8")}
+    return {"name": "Drift", "icon": _ICON, "destination": destination, "url_route": route, "href": app_path() + path}
 
 
 _APPS = [{"name": "Drift", "app": pages, "url_prefix": f"/{ROUTE}"}]

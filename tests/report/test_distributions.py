@@ -52,7 +52,7 @@ def test_any_quantiles_give_finite_charts_that_hold_every_median(found):
 
 def test_pooling_two_years_keeps_a_single_alert():
     figure = over_time(track_of(730, alerting=[400]), {key: {"quantiles": list(STEPS)} for key in range(730)}, None)
-    assert len(figure["data"]) < 40
+    assert len(figure["data"]) < 50
     assert traces(figure, "Alert")[0]["customdata"] == [400]
 
 

@@ -72,6 +72,12 @@ def test_a_metric_shows_thresholds_band_alerts_gaps_warnings_and_baselines(histo
     }
 
 
+def test_a_towering_value_does_not_hide_the_threshold(sqlite_history):
+    for number, value, scale in [(1, 0.05, "linear"), (2, 1.0, "linear"), (3, 900.0, "log")]:
+        store(sqlite_history, days(number), [row(value=value)])
+        assert figures(page(sqlite_history, feature="amount"))["kolmogorov_smirnov"]["layout"]["yaxis"]["type"] == scale
+
+
 def test_the_top_of_the_page_says_what_changed_since_when_and_how_the_model_does(history):
     estimate = {"metric": "estimated_roc_auc", "lower_threshold": 0.8, "upper_threshold": 1.0}
     store(history, days(1), [row(), row("", value=0.9, **estimate), realized("ok", value=0.91)])
@@ -83,6 +89,7 @@ def test_the_top_of_the_page_says_what_changed_since_when_and_how_the_model_does
     assert "amount drift 2026-03-02 3 chunks median 120 → 185" in top
     assert "Estimated roc_auc 2026-03-04 0.7 Below threshold" in top
     assert "Realized roc_auc 2026-03-01 0.91 As usual" in top
+    assert "No incident from these dates is open" in page(history, last=date(2026, 3, 1))
     figure = figures(html)["roc_auc"]
     assert traces(figure, "Estimated")[0]["y"] == [0.9, 0.7, 0.7, 0.7]
     assert traces(figure, "Realized")[0]["y"] == [0.91, None, None, None]
@@ -102,6 +109,7 @@ def test_a_segment_has_its_own_order_and_download(history):
         history, days(1, 70), [row("age", "alert"), row("amount"), row("age", **north), row("amount", "alert", **north)]
     )
     assert heat(history)["y"] == ["age", "amount"]
+    assert "within segments: region=north 70" in page(history).striptags()
     assert heat(history, **north)["y"] == ["amount", "age"]
     text = "".join(csv_pieces(select(history, View(first=date(2026, 3, 3))), feature="amount", **north))
     rows = list(csv.DictReader(io.StringIO(text.removeprefix("\ufeff"))))

@@ -13,7 +13,7 @@ from drift_tasks.report.timeline import Slot, Track, distinct
 
 Summary = Mapping[str, Any]
 
-_MOST_RIDGES, _MOST_BARS = 36, 72
+_MOST_RIDGES, _MOST_BARS = 45, 72
 _MOST_COMPARED_CATEGORIES = 12
 _GRID_STEPS = 120
 _LOW, _Q1, _MEDIAN, _Q3, _HIGH = 1, 5, 10, 15, 19  # places among the 21 quantiles; low and high are 5 % and 95 %
@@ -39,12 +39,15 @@ def over_time(track: Track, summaries: Mapping[int, Summary], reference: Summary
     kind = "quantiles" if "quantiles" in summaries[_last_key(track.slots, summaries)] else "shares"
     alike = {key: summary for key, summary in summaries.items() if kind in summary}  # a refit may change the type
     groups = [_Group("Reference", "Reference", [reference], GREY)] if reference and kind in reference else []
-    groups += _groups(track, alike, _MOST_RIDGES if kind == "quantiles" else _MOST_BARS)
+    size = math.ceil(len(track.slots) / (_MOST_RIDGES if kind == "quantiles" else _MOST_BARS))
+    groups += _groups(track, alike, size)
     figure = _ridges(groups) if kind == "quantiles" else _stacked_shares(groups)
     ticks = list(range(0, len(groups), math.ceil(len(groups) / 8)))
     figure["layout"]["xaxis"] = style.axis(
         tickvals=ticks, ticktext=[groups[place].label for place in ticks], showgrid=False, ticks="outside"
-    ) | {"tickcolor": GREY, "range": [-0.6, len(groups) + (0.3 if kind == "quantiles" else -0.4)]}
+    ) | {"tickcolor": GREY, "range": [-0.6, len(groups) + (0 if kind == "quantiles" else -0.4)]}
+    if size > 1:
+        figure["layout"]["xaxis"]["title"] = {"text": f"Averages of {size} chunks", "font": {"size": 11}}
     return figure
 
 
@@ -66,8 +69,8 @@ def _last_key(slots: Sequence[Slot], summaries: Mapping[int, Summary]) -> int:
     return next(slot.key for slot in reversed(slots) if slot.key is not None and slot.key in summaries)
 
 
-def _groups(track: Track, summaries: Mapping[int, Summary], most: int) -> list[_Group]:
-    size, alerting = math.ceil(len(track.slots) / most), track.alerting()
+def _groups(track: Track, summaries: Mapping[int, Summary], size: int) -> list[_Group]:
+    alerting = track.alerting()
     groups = []
     for place in range(0, len(track.slots), size):
         slots = track.slots[place : place + size]
@@ -119,7 +122,7 @@ def _ridges(groups: list[_Group]) -> Figure:
     traces = []
     for place, group in drawn.items():
         shape = _shape(group, edges)
-        widths = np.round(place + (1.15 if len(groups) > 8 else 0.8) * shape / (shape.max() or 1), 3)
+        widths = np.round(place + 0.85 * shape / (shape.max() or 1), 3)
         seen = np.flatnonzero(shape >= 0.01 * shape.max())
         body = slice(seen[0], seen[-1] + 1)
         ends = edges[[body.start, body.stop]].tolist()
@@ -191,7 +194,9 @@ def _stacked_shares(groups: list[_Group]) -> Figure:
     if alerts := [place for place, group in enumerate(groups) if group.colour == ORANGE]:
         traces.append(style.dots(alerts, [1.045] * len(alerts), "Alert", style.ALERT_MARKER))
     yaxis = style.axis(tickformat=".0%", range=[0, 1.09], fixedrange=True)
-    return style.figure(traces, height=340, barmode="stack", bargap=0.14, yaxis=yaxis)
+    divider = {"type": "line", "xref": "x", "x0": 0.5, "x1": 0.5, "yref": "y domain", "y0": 0, "y1": 1}
+    shapes = [divider | {"line": {"color": GREY, "width": 2}}] if groups[0].colour == GREY else []
+    return style.figure(traces, height=340, barmode="stack", bargap=0.14, yaxis=yaxis, shapes=shapes)
 
 
 def _paired_bars(groups: list[_Group]) -> Figure:

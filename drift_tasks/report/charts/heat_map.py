@@ -25,8 +25,11 @@ _ROW_HEIGHT = 24
 _MOST_SPACED_COLUMNS = 130
 
 
-def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[str]]:
-    """The checks of whole chunks and then these features, each by its worst metric. Also gives each row's feature."""
+def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[str, str]]]:
+    """The checks of whole chunks and then these features, each by its worst metric.
+
+    Also returns what each row is: (check, "") or ("", feature).
+    """
     worst: dict[tuple[str, str], dict[int | None, tuple[float, Point]]] = {("", name): {} for name in features}
     for point in track.points:
         cells, level = worst.setdefault(_row_of(point), {}), _level(point)
@@ -68,7 +71,7 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[str]]:
         shapes=style.baseline_marks(track.slots, [place - 0.5 for place in range(len(labels))]),
     )
     figure["layout"]["legend"] |= {"y": 1, "itemclick": False, "itemdoubleclick": False}
-    return figure, [name for _, name in rows]
+    return figure, rows
 
 
 def _row_of(point: Point) -> tuple[str, str]:

@@ -1,5 +1,6 @@
 """A metric over time, beside its reference chunks."""
 
+import math
 from collections.abc import Mapping, Sequence
 from itertools import groupby, pairwise
 from statistics import median
@@ -7,10 +8,11 @@ from typing import Any, NamedTuple
 
 from drift_tasks.report.charts import style
 from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, PURPLE, TEAL, Figure, Trace, faded, plain
-from drift_tasks.report.timeline import Point, Slot, Track
+from drift_tasks.report.timeline import SMALL_CHUNK, Point, Slot, Track
 
 _BAND_ERRORS = 3
-_MOST_DOTS = 70
+_MOST_DOTS = {"x": 70, "x2": 15}  # on the axes of the scored and of the reference chunks
+_TOWERING = 20  # a value this many times its threshold would flatten the rest on a linear scale
 Checks = Mapping[tuple[str, str], Track]
 
 
@@ -36,16 +38,18 @@ def performance_chart(scored: Checks, reference: Checks, measure: str, cell: str
 
 
 def _chart(lines: list[Line]) -> Figure:
-    """The first line brings the band, the thresholds and the marks for chunks that have no value."""
+    """The first line brings the band, the thresholds and the marks along the bottom."""
     first = lines[0]
-    low, high = _range([point for line in lines for point in (*line.scored.points, *line.reference.points)])
+    yaxis = _value_axis([point for line in lines for point in (*line.scored.points, *line.reference.points)])
+    low, high = yaxis["range"]
+    bottom = low + 0.035 * (high - low)
     traces = []
     for line in lines:
         for track, axis in ((line.scored, "x"), (line.reference, "x2")):
-            drawn = [*_band(track, low), *_thresholds(track)] if line is first else []
-            drawn += _values(line, track, dashed=line is not first)
+            drawn = [*_band(track), *_thresholds(track)] if line is first else []
+            drawn += _values(line, track, line is not first, _MOST_DOTS[axis])
             if axis == "x":
-                drawn += _absences(track, low + 0.04 * (high - low)) if line is first else []
+                drawn += _warnings(track, 10**bottom if yaxis["type"] == "log" else bottom) if line is first else []
             else:  # only scored chunks can be chosen
                 drawn = [{key: value for key, value in trace.items() if key != "customdata"} for trace in drawn]
             traces += [trace | {"xaxis": axis, "legendgroup": trace["name"]} for trace in drawn if track.points]
@@ -57,17 +61,18 @@ def _chart(lines: list[Line]) -> Figure:
     slots = first.scored.slots
     layout: dict[str, Any] = {
         "xaxis": _time_axis(slots),
-        "yaxis": style.axis(range=[low, high], nticks=6, exponentformat="SI", minexponent=4),
+        "yaxis": yaxis,
         "shapes": [*_unscored(slots), *style.baseline_marks(slots, [slot.x for slot in slots])],
     }
     if earlier := next((line.reference.slots for line in lines if line.reference.points), None):
-        share = min(max(len(earlier) / (len(earlier) + len(slots)), 0.18), 0.36)
+        share = min(max(len(earlier) / (len(earlier) + len(slots)), 0.16), 0.3)
         layout["xaxis"]["domain"] = [share + 0.015, 1]
         layout["xaxis2"] = _time_axis(earlier) | {"domain": [0, share], "showticklabels": False, "anchor": "y"}
         layout["yaxis"]["anchor"] = "x2"
         whole = {"xref": "x2 domain", "yref": "y domain"}
         layout["shapes"].append(_shade(0, 1) | whole)
-        layout["annotations"] = [{"text": "Reference", "x": 0.5, "y": 0, "yanchor": "top", "showarrow": False, **whole}]
+        below = {"x": 0.5, "y": 0, "yanchor": "top", "yshift": -1.5, "showarrow": False}
+        layout["annotations"] = [{"text": "Reference", **below, **whole}]
     return style.figure(traces, height=270, **layout)
 
 
@@ -78,19 +83,25 @@ def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
     return style.axis(type="linear", showgrid=False, tickprefix="chunk ", dtick=len(slots) // 5 + 1)
 
 
-def _range(points: list[Point]) -> tuple[float, float]:
+def _value_axis(points: list[Point]) -> dict[str, Any]:
     """Room for values, thresholds and the usual band. The band of one tiny chunk may run off the chart."""
     values = [point.value for point in points if point.value is not None]
-    limits = [
-        limit for point in points for limit in (point.lower_threshold, point.upper_threshold) if limit is not None
-    ]
-    reach = _BAND_ERRORS * median([point.sampling_error for point in points if point.sampling_error] or [0])
-    ends = [min(values) - reach, max(values) + reach, *limits] if values else limits or [0]
-    low, high = min(ends), max(ends)
-    if min(values, default=0) >= 0:
-        low = max(low, 0)
+    limits = [one for point in points for one in (point.lower_threshold, point.upper_threshold) if one is not None]
+    positive = [one for one in (*values, *limits) if one > 0]
+    if values and limits and min(values) > 0 and max(values) > _TOWERING * max(limits) > 0:
+        low, high = math.log10(min(positive)), math.log10(max(positive))
+        options = {
+            "type": "log",
+            "dtick": math.ceil((high - low) / 5),
+            "title": {"text": "log scale", "font": {"size": 11}, "standoff": 10},
+        }
+    else:
+        reach = _BAND_ERRORS * median([point.sampling_error for point in points if point.sampling_error] or [0])
+        ends = [min(values) - reach, max(values) + reach, *limits] if values else limits or [0]
+        low, high = max(min(ends), 0) if min(values, default=0) >= 0 else min(ends), max(ends)
+        options = {"type": "linear", "nticks": 7}
     margin = 0.09 * (high - low) or 0.05 * abs(high) or 0.05
-    return low - margin, high + margin
+    return style.axis(range=[low - margin, high + margin], separatethousands=True, ticklabelstandoff=4, **options)
 
 
 def _aligned(track: Track) -> list[tuple[Slot, Point | None]]:
@@ -98,43 +109,37 @@ def _aligned(track: Track) -> list[tuple[Slot, Point | None]]:
     return [(slot, by_chunk.get(slot.key)) for slot in track.slots]
 
 
-def _values(line: Line, track: Track, dashed: bool) -> list[Trace]:
+def _values(line: Line, track: Track, dashed: bool, most_dots: int) -> list[Trace]:
     pairs = _aligned(track)
     values = [point and point.value for _, point in pairs]
     if all(value is None for value in values):
         return []
+    x, few = [slot.x for slot in track.slots], len(pairs) <= most_dots
+    dot = {"color": line.colour, "size": 5, "symbol": "square" if dashed else "circle"}
+    curve = style.dots(
+        x,
+        values,
+        line.name,
+        dot,
+        mode="lines+markers" if few else "lines",
+        line={"color": line.colour, "width": 1.8 if few else 1.2, "dash": "dot" if dashed else "solid"},
+        text=[_hover(line.name, slot, point) if point else "" for slot, point in pairs],
+        customdata=[slot.key for slot in track.slots],
+        legendrank=1,
+    )
+    padded = [None, *values, None]
     # A value between two gaps has no line, and so always needs its dot.
-    alone = [
-        before is None and after is None for before, after in zip([None, *values], [*values[1:], None], strict=False)
+    alone = [at for at, value in enumerate(values) if value is not None and padded[at] is padded[at + 2] is None]
+    alerts = [at for at, (_, point) in enumerate(pairs) if point and point.status == "alert"]
+    marks = [
+        (line.name, dot, alone),
+        ("Alert", style.ALERT_MARKER | {"size": 9 if len(pairs) <= _MOST_DOTS["x"] else 6}, alerts),
     ]
-    traces = [
-        style.dots(
-            [slot.x for slot in track.slots],
-            values,
-            line.name,
-            {"color": line.colour, "size": [5 if lone or len(pairs) <= _MOST_DOTS else 0 for lone in alone]}
-            | {"opacity": 1, "line": {"width": 0}, "symbol": "square" if dashed else "circle"},
-            mode="lines+markers",
-            line={"color": line.colour, "width": 1.8, "dash": "dot" if dashed else "solid"},
-            text=[_hover(line.name, slot, point) if point else "" for slot, point in pairs],
-            customdata=[slot.key for slot in track.slots],
-            legendrank=1,
-        )
+    return [curve] + [
+        style.dots([x[at] for at in places], [values[at] for at in places], name, marker)
+        for name, marker, places in marks
+        if places
     ]
-    measured = [(slot.x, point) for slot, point in pairs if point and point.value is not None]
-    warning = {"symbol": "triangle-up-open", "color": GREY, "size": 12, "line": {"width": 1.2}}
-    diamond = style.ALERT_MARKER | {"size": 9 if len(pairs) <= _MOST_DOTS else 6}
-    for name, marker, marked in (
-        ("Small chunk", warning, [(x, point) for x, point in measured if _is_small(point)]),
-        ("Alert", diamond, [(x, point) for x, point in measured if point.status == "alert"]),
-    ):
-        if marked:
-            traces.append(style.dots([x for x, _ in marked], [point.value for _, point in marked], name, marker))
-    return traces
-
-
-def _is_small(point: Point) -> bool:
-    return "small chunk" in point.note.lower()
 
 
 def _hover(name: str, slot: Slot, point: Point) -> str:
@@ -158,16 +163,16 @@ def _thresholds(track: Track) -> list[Trace]:
             "Threshold",
             dash,
             mode="lines" if any(None not in pair for pair in pairwise(limits)) else "markers",
-            line={"color": ORANGE, "width": 1.2, "dash": "4px,3px", "shape": "hvh"},
+            line={"color": ORANGE, "width": 1.2, "dash": "4px,3px"},
         )
         for limits in sides
         if any(limit is not None for limit in limits)
     ]
 
 
-def _band(track: Track, bottom: float) -> list[Trace]:
+def _band(track: Track) -> list[Trace]:
     """One outline for each unbroken run of chunks. It shows the noise of sampling, not the error of an estimator."""
-    floor = 0 if all((point.value or 0) >= 0 for point in track.points) else bottom
+    floor = 0 if all((point.value or 0) >= 0 for point in track.points) else -math.inf
     spans = [
         (slot.x, point.value, _BAND_ERRORS * point.sampling_error)
         if point and point.value is not None and point.sampling_error
@@ -186,14 +191,17 @@ def _band(track: Track, bottom: float) -> list[Trace]:
     return [style.dots(x, y, "Sampling noise", {}, mode="none", fill="toself", fillcolor=faded(BLUE, 0.16))]
 
 
-def _absences(track: Track, height: float) -> list[Trace]:
+def _warnings(track: Track, height: float) -> list[Trace]:
+    """A row of signs along the bottom."""
+    pairs = [(slot, point) for slot, point in _aligned(track) if point]
     traces = []
-    for status, name, marker in (
-        ("no_data", "No data", {"symbol": "circle-open", "color": GREY, "size": 7}),
-        ("error", "Error", {"symbol": "x", "color": PURPLE, "size": 9}),
+    for name, marker, applies in (
+        ("Small chunk", {"symbol": "triangle-up", "color": GREY, "size": 6}, lambda point: SMALL_CHUNK in point.note),
+        ("No data", {"symbol": "circle-open", "color": GREY, "size": 7}, lambda point: point.status == "no_data"),
+        ("Error", {"symbol": "x", "color": PURPLE, "size": 9}, lambda point: point.status == "error"),
     ):
-        if found := [(slot, point) for slot, point in _aligned(track) if point and point.status == status]:
-            text = [_hover(name, slot, point) for slot, point in found]
+        if found := [(slot, point) for slot, point in pairs if applies(point)]:
+            text = [_hover("Value", slot, point) for slot, point in found]
             traces.append(style.dots([slot.x for slot, _ in found], [height] * len(found), name, marker, text=text))
     return traces
 

@@ -24,6 +24,7 @@ function unpack(text) {
 
 function go(address, chunk) {
   if (address == null) return;
+  if (document.getElementById(address)) return document.getElementById(address).scrollIntoView({ behavior: "smooth" });
   const url = new URL(address, location.href);
   if (chunk != null && !address.startsWith("#")) url.searchParams.set("chunk", chunk);
   location.assign(url);
@@ -53,7 +54,7 @@ async function draw(chart) {
 
 // One at a time from the top, so that the page answers while the lower ones are still to come.
 async function drawAll() {
-  for (const chart of document.querySelectorAll(".chart")) await draw(chart);
+  for (const chart of document.querySelectorAll(".chart:not(.drawn)")) await draw(chart);
 }
 
 function show() {
