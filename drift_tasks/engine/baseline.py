@@ -122,7 +122,7 @@ class Baseline:
                 log.warning(note)
         plan = Plan([check for check in self._plan.checks if check.needs_target or not targets_only])
         groups = groups_to_score(self.monitor, cut, rows, self._fit.learned, self._fit.small_segments)
-        found = measure(plan if groups else Plan([]), rows.columns, groups, share)
+        found = measure(plan, rows.columns, groups, share)
         table = judge(self.monitor, self._fit.alpha, cut, found.measured)
         return Results(self, table, found.summaries, notes, (data, cut) if isinstance(data, pa.Table) else None)
 

@@ -49,13 +49,14 @@ class Columns:
         used = [name for name in wanted or names if name in self.types]
         if used and not isinstance(data, pa.Table) and self.n_rows * len(used) <= _LOADED_VALUES:
             data = pa.table({name: data.column(name) for name in used})
+        self.refused: dict[str, str] = {}
+        """Why a column that is there must not be read."""
         self._data = data
         self._keeps = isinstance(data, pa.Table) and self.n_rows * len(used) <= _CACHED_VALUES
         self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
 
     def raw(self, name: str) -> pa.ChunkedArray:
-        if name not in self.types:
-            raise DataError(f"column {name!r} is missing.{suggestion(name, self.types)}")
+        self._require(name)
         return self._data.column(name)
 
     def numbers(self, name: str) -> np.ndarray:
@@ -70,14 +71,22 @@ class Columns:
         if self._keeps:
             yield self
             return
-        present = [name for name in names if name in self.types]
+        for name in names:
+            self._require(name)
         if isinstance(self._data, pa.Table):
             step = max(1, _VALUES_IN_A_PIECE // len(names))
-            yield from (Columns(self._data.select(present).slice(at, step)) for at in range(0, self.n_rows, step))
+            yield from (Columns(self._data.select(names).slice(at, step)) for at in range(0, self.n_rows, step))
         else:
-            yield from map(Columns, self._data.parts(present))
+            yield from map(Columns, self._data.parts(names))
+
+    def _require(self, name: str) -> None:
+        if name not in self.types:
+            raise DataError(f"column {name!r} is missing.{suggestion(name, self.types)}")
+        if name in self.refused:
+            raise DataError(self.refused[name])
 
     def _decode(self, decode: Callable[[pa.ChunkedArray, str], Any], name: str) -> Any:
+        self._require(name)
         if (decode, name) in self._decoded:
             return self._decoded[decode, name]
         decoded = decode(self.raw(name), name)

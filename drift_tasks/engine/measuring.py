@@ -13,6 +13,7 @@ from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
 from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.records import Summary
+from drift_tasks.engine.roles import Roles
 from drift_tasks.engine.sketches import sketch_of
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
@@ -38,6 +39,9 @@ class Findings:
 
 def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int, int] = (0, 1)) -> Findings:
     """Reference rows are fitted on the way, into each group's `learned`. Their faults raise; new data's make rows."""
+    if not groups:
+        return Findings()
+    _refuse_retyped(columns, groups[0])
     part, parts = share
     # Share 0 takes the metrics of whole rows, so it is the last to be given a column.
     jobs = list(plan.by_column().items())[(part - 1) % parts :: parts]
@@ -56,7 +60,7 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
     found, whole = Findings(), groups[0]
     values: np.ndarray | Categories | Unscored
     try:
-        values = _decoded(columns, whole, name)
+        values = _decoded(columns, whole.rows.roles, name)
     except DataError as error:
         if whole.rows.is_reference:
             raise
@@ -76,23 +80,28 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
     return found
 
 
-def _decoded(columns: Columns, whole: Group, name: str) -> np.ndarray | Categories | Unscored:
-    roles = whole.rows.roles
+def _decoded(columns: Columns, roles: Roles, name: str) -> np.ndarray | Categories | Unscored:
     if name == roles.target and name not in columns.types:
         return Unscored("no_data", _NO_LABELS)
-    was, now = roles.families.get(name, "empty"), family(columns.types[name]) if name in columns.types else "empty"
-    changed = DataError(f"column {name!r} changed its type from {was} to {now}")
-    retyped = was != now and "empty" not in (was, now)
-    if roles.kinds[name] == "continuous":
-        if retyped and now != "number" and columns.raw(name).null_count < columns.n_rows:
-            raise changed
-        return columns.numbers(name)
-    column, profile = columns.categories(name), whole.learned.profiles.get(name)
-    # Codes may come as numbers one day and as text the next. Only if none is known has the column really changed.
-    comparable = retyped and profile and profile.n and len(column.levels)
-    if comparable and (positions_in(column.levels, profile.levels) == len(profile.levels)).all():
-        raise changed
-    return column
+    return columns.numbers(name) if roles.kinds[name] == "continuous" else columns.categories(name)
+
+
+def _refuse_retyped(columns: Columns, whole: Group) -> None:
+    roles = whole.rows.roles
+    for name, was in roles.families.items():
+        now = family(columns.types[name]) if name in columns.types else was
+        if was == now or "empty" in (was, now) or columns.raw(name).null_count == columns.n_rows:
+            continue
+        profile = whole.learned.profiles.get(name)
+        if roles.kinds[name] == "continuous":
+            changed = now != "number"
+        elif now == "other" or not profile or not profile.n or name not in roles.features:
+            changed = now == "other"
+        else:  # codes may come as numbers one day and as text the next; only if none is known is it another column
+            places = positions_in(columns.categories(name).levels, profile.levels)
+            changed = bool(len(places)) and (places == len(profile.levels)).all()
+        if changed:
+            columns.refused[name] = f"column {name!r} changed its type from {was} to {now}"
 
 
 def _score_column(

@@ -8,6 +8,8 @@ import numpy as np
 
 Numbers = np.ndarray | float
 
+TAIL_ROWS = 50
+
 
 @dataclass(frozen=True)
 class Distance:
@@ -52,7 +54,7 @@ class Level:
     reading: np.ndarray | None = None
     """What the reference chunks would read if they were new data, where that is not their value."""
     step: Numbers = 0.0
-    """What one row adds, for a metric that counts."""
+    """What a single row adds, which is always allowed for."""
     per: Numbers = 1.0
     """The metric divided by this has the usual value: the rows, for a total."""
     only_rises: bool = False
@@ -68,6 +70,20 @@ def share_level(trials: Numbers, **fields: Any) -> Level:
 def allowing_for_skew(variance: Numbers, skewness: float, n: np.ndarray) -> np.ndarray:
     """The variance of a normal distribution whose far tail reaches as far as that of a mean of n skewed values."""
     return variance * (1 + 0.6 * abs(np.nan_to_num(skewness)) / np.sqrt(n)) ** 2  # Cornish-Fisher at about 4 sd
+
+
+def largest_plausible(sizes: np.ndarray, n: int) -> float:
+    """The size that one row in ten million reaches, if the tail of these n sizes goes on as it began.
+
+    A heavy tail now and then brings a row that moves a mean all alone, and no variance foretells that.
+    `sizes` need only hold the largest few dozen. This is Weissman's extrapolation with Hill's tail index.
+    """
+    tail = np.sort(sizes[sizes > 0])[-min(TAIL_ROWS, max(n // 10, 2)) :]
+    if len(tail) < 2:
+        return 0.0
+    # One absurd value must not excuse all others like it.
+    index = min(np.log(tail[1:] / tail[0]).clip(max=5).mean(), 1)
+    return float(tail[0] * (len(tail) / n * 1e7) ** index)
 
 
 def held_out(n: np.ndarray, n_reference: int, is_reference: bool) -> tuple[np.ndarray, Numbers]:

@@ -9,7 +9,7 @@ from drift_tasks.engine import boosting
 from drift_tasks.engine.encoding import Block, map_blocks, matrix
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.performance import FEWEST_ROWS, Performance, both_kinds
-from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew
+from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew, largest_plausible
 from drift_tasks.engine.outcomes import count_by_chunk
 from drift_tasks.engine.roles import Roles
 from drift_tasks.engine.rows import Rows
@@ -34,6 +34,7 @@ class MeanLoss(NamedTuple):
     mean: np.ndarray
     n: np.ndarray
     notes: dict[int, str]
+    largest: np.ndarray | float = 0.0
 
 
 class Regression(Performance):
@@ -59,10 +60,11 @@ class Regression(Performance):
             found = rows.once(_observed, self.loss)
         else:
             found = rows.once(_estimated, state[f"{self.loss} model"], state["loss inputs"])
-        usual, variance, skewness = state[f"{self.loss} moments"]
+        usual, variance, skewness, plausible = state[f"{self.loss} moments"]
         scale = PLAIN if self.measure == self.loss else _SQUARED
         slope = 1 if scale is PLAIN else 1 / (2 * np.sqrt(usual))
-        noise = Level(allowing_for_skew(variance / found.n, skewness, found.n), scale.back(usual), scale)
+        step = scale.back(usual + np.minimum(found.largest, plausible) / found.n) - scale.back(usual)
+        noise = Level(allowing_for_skew(variance / found.n, skewness, found.n), scale.back(usual), scale, step=step)
         return [
             Scores(
                 scale.back(found.mean),
@@ -92,18 +94,20 @@ def _observed(rows: Rows, loss: str) -> MeanLoss:
     reason = _UNDEFINED.get(loss, "an infinite loss")
     notes = {chunk: f"{counted(undefined[chunk], 'row')} with {reason} left out" for chunk in np.flatnonzero(undefined)}
     losses[~usable] = 0
-    return MeanLoss(np.array([losses[span].sum() for span in rows.spans]) / n, n, notes)
+    total, largest = np.array([(losses[span].sum(), losses[span].max(initial=0)) for span in rows.spans]).T
+    return MeanLoss(total / n, n, notes, largest)
 
 
 def _moments(reference: Rows, loss: str) -> np.ndarray:
-    """The mean, variance and skewness of a row's loss."""
+    """The mean, variance and skewness of a row's loss, and the largest that is plausible."""
     losses = _LOSSES[loss](*reference.sample(1_000_000).once(_pairs))
     losses = losses[np.isfinite(losses)]
     if not len(losses):
-        return np.full(3, np.nan)
+        return np.full(4, np.nan)
     centred = losses - losses.mean()
     squares = centred * centred
-    return np.array([losses.mean(), squares.mean(), squares @ centred / len(losses) / squares.mean() ** 1.5])
+    skewness = squares @ centred / len(losses) / squares.mean() ** 1.5
+    return np.array([losses.mean(), squares.mean(), skewness, largest_plausible(losses, len(losses))])
 
 
 def _inputs(reference: Rows) -> State:

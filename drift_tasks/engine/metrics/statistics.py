@@ -3,7 +3,7 @@
 import numpy as np
 
 from drift_tasks.engine.metrics.base import ColumnMetric, Scores
-from drift_tasks.engine.noise import Level, Scale, allowing_for_skew
+from drift_tasks.engine.noise import TAIL_ROWS, Level, Scale, allowing_for_skew, largest_plausible
 from drift_tasks.engine.numeric import NumericChunks
 
 
@@ -22,7 +22,8 @@ class MeanOrSum(Statistic):
         reference, n = column.reference, column.n
         per = n if self.name == "sum" else 1.0
         variance = reference.sd**2 / n
-        noise = Level(allowing_for_skew(variance, reference.skewness, n), effect=reference.sd, per=per)
+        step = _excused_extreme(column) / n
+        noise = Level(allowing_for_skew(variance, reference.skewness, n), reference.sd, step=step, per=per)
         return Scores(column.mean_and_sd[0] * per, n, noise, sampling_error=np.sqrt(variance) * per)
 
 
@@ -39,7 +40,8 @@ class StandardDeviation(Statistic):
         of_variance = np.maximum(fourth - reference.sd**4 * (n - 3) / (n - 1), 0) / n
         variance = of_variance / (4 * reference.sd**2) if reference.sd else np.zeros(len(n))
         skewness = (sixth - 3 * fourth * second + 2 * second**3) / (fourth - second**2) ** 1.5
-        noise = Level(allowing_for_skew(variance, skewness if np.isfinite(skewness) else 0, n), effect=reference.sd)
+        step = np.sqrt(second + 1.5 * _excused_extreme(column) ** 2 / n) - np.sqrt(second)
+        noise = Level(allowing_for_skew(variance, skewness if np.isfinite(skewness) else 0, n), reference.sd, step=step)
         return Scores(column.mean_and_sd[1], n, noise, sampling_error=np.sqrt(variance))
 
 
@@ -56,3 +58,12 @@ class Median(Statistic):
         ranks = Scale(lambda value: np.clip(0.5, *reference.below_and_up_to(value)), reference.quantile)
         noise = Level(0.25 / n, effect=reference.sd, scale=ranks)
         return Scores(column.quantiles[:, 10], n, noise, sampling_error=error)
+
+
+def _excused_extreme(column: NumericChunks) -> np.ndarray:
+    """How far each chunk's most extreme value is from its median, as far as the reference's tails explain it."""
+    reference = column.reference
+    ranks = np.arange(min(TAIL_ROWS, reference.n // 2)) + 0.5
+    tails = reference.quantile(np.append(ranks, reference.n - ranks) / reference.n) - reference.quantiles[10]
+    furthest = np.abs(column.quantiles[:, [0, -1]] - column.quantiles[:, [10]]).max(axis=1)
+    return np.minimum(furthest, largest_plausible(np.abs(tails), reference.n))

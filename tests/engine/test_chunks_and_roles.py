@@ -1,0 +1,128 @@
+import logging
+import uuid
+from datetime import datetime, timezone
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drift_tasks import ConfigError, DataError, Monitor
+from drift_tasks.config import Window
+from tests.engine.samples import binary, by_day, features, multiclass, regression, scored
+
+
+def sizes(n, **chunk):
+    frame = pd.DataFrame({"x": np.arange(n) / 2})
+    return list(scored(pd.concat([frame] * 50), frame, metrics=["mean"], chunk=chunk).n_rows)
+
+
+@pytest.mark.parametrize(
+    ("n", "remainder", "expected"),
+    [(23, "keep", [10, 10, 3]), (23, "append", [10, 13]), (23, "drop", [10, 10]), (7, "append", [7]), (7, "drop", [0])],
+)
+def test_the_remainder(n, remainder, expected):
+    assert sizes(n, size=10, remainder=remainder) == expected
+
+
+@given(st.integers(1, 300), st.integers(1, 30))
+def test_count_gives_that_many_near_equal_chunks(n, count):
+    found = sizes(n, count=count)
+    assert (len(found), sum(found)) == (min(n, count), n) and max(found) - min(found) <= 1
+
+
+def test_rows_are_sorted_stably_by_parsed_time():
+    frame = pd.DataFrame({"time": ["10/13/2020"] * 4 + ["9/13/2020"] * 4, "x": np.arange(8.0)})
+    rows = scored(frame, frame, timestamp="time", chunk={"size": 2}, metrics=["mean"])
+    assert list(rows.value) == [4.5, 6.5, 0.5, 2.5]
+
+
+@pytest.mark.parametrize(("period", "rule"), [("day", "D"), ("week", "W"), ("month", "M"), ("quarter", "Q")])
+def test_periods_group_shuffled_rows_as_pandas_does(period, rule):
+    frame = by_day(features(2000), 10).sample(frac=1, random_state=0)
+    rows = scored(frame, frame, timestamp="time", chunk={"period": period}, metrics=[{"mean": {"columns": "a"}}])
+    np.testing.assert_allclose(rows.value, frame.groupby(frame.time.dt.to_period(rule)).a.mean())
+
+
+def test_a_window_scores_only_the_periods_that_end_in_it():
+    frame = by_day(features(2100), 100)
+    baseline = Monitor(timestamp="time", chunk={"period": "week"}, metrics=["row_count"]).fit(frame)
+
+    def counts(first, last):
+        window = Window(*(datetime(2026, 1, day, tzinfo=timezone.utc) for day in (first, last)))
+        return baseline.score(frame, window).table["value"].to_pylist()
+
+    assert (counts(11, 12), counts(12, 13), counts(11, 27)) == ([700], [], [700] * 3)
+
+
+def test_types_are_inferred_and_what_is_left_out_is_said(caplog):
+    n, random = 500, np.random.default_rng(0)
+    frame = pd.DataFrame(
+        {
+            "amount": random.random(n),
+            "age": random.integers(18, 90, n),
+            "cents": random.permutation(n) * 1009,
+            "rooms": random.integers(1, 6, n),
+            "flag": random.random(n) < 0.5,
+            "city": random.choice(["Oslo", "Rome"], n),
+            "zip": random.integers(1000, 1100, n),
+            "row": np.arange(n),
+            "customer_id": random.integers(0, 300, n),
+            "token": [uuid.UUID(int=i).hex for i in range(n)],
+            "seen": pd.Timestamp("2026-01-01"),
+            "day": "2026-01-01",
+            "tags": [["a"]] * n,
+        }
+    )
+    with caplog.at_level(logging.WARNING):
+        baseline = Monitor(categorical=["zip"]).fit(frame)
+    assert baseline.features == dict.fromkeys(["amount", "age", "cents"], "continuous") | dict.fromkeys(
+        ["rooms", "flag", "city", "zip"], "categorical"
+    )
+    for name in ("row", "customer_id", "token", "seen", "day", "tags"):
+        assert f"Column {name!r} is left out" in caplog.text
+    assert "at least 500 rows are recommended" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("make", "problem"), [(binary, "binary"), (multiclass, "multiclass"), (regression, "regression")]
+)
+def test_the_kind_of_model_is_inferred_without_a_score(make, problem):
+    monitor = Monitor(prediction="predicted", target="true", metrics=["missing_rate"])
+    assert monitor.fit(make(500)).problem == problem
+
+
+def test_few_reference_chunks_are_warned_of():
+    assert any("Too few reference chunks: 2" in note for note in Monitor(chunk={"size": 500}).fit(features(1000)).notes)
+
+
+def test_the_minimum_size_for_reconstruction_follows_the_number_of_features():
+    assert Monitor().fit(features(1000)).min_chunk_sizes["reconstruction_error"] == int(20 * 3 ** (5 / 6))
+
+
+def test_every_problem_is_listed_with_the_nearest_name():
+    with pytest.raises(ConfigError, match=r"(?s)'kolmogorov_smirnov'.*'variance'"):
+        Monitor(metrics=["kolmogorov", {"reconstruction_error": {"varience": 0.8}}]).fit(features(100))
+    with pytest.raises(DataError, match=r"(?s)'Kind'.*Did you mean 'kind'.*'when'|'when'.*Did you mean 'kind'"):
+        Monitor(features=["a", "Kind"], timestamp="when").fit(features(100))
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"chunk": {"size": 1}}, "limit is 50,000"),
+        ({"timestamp": "time", "chunk": {"period": "hour"}}, "limit of 50,000 chunks"),
+        ({"segments": ["a"]}, "1,000 segments"),
+    ],
+)
+def test_limits_are_refused(settings, message):
+    with pytest.raises(DataError, match=message):
+        Monitor(**settings).fit(by_day(features(60_000), 20))
+
+
+def test_an_arrow_stream_gives_the_frames_result():
+    frame = features(3000)
+    stream = pa.RecordBatchReader.from_batches(pa.table(frame).schema, pa.table(frame).to_batches(700))
+    pd.testing.assert_frame_equal(scored(stream, pa.table(frame)), scored(frame, frame))

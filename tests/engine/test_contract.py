@@ -1,0 +1,81 @@
+"""What every metric promises. A new metric is tested here just by being registered."""
+
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from drift_tasks import Baseline, Monitor
+from drift_tasks.engine.metrics import NAMES, REGISTRY
+from drift_tasks.engine.metrics.regression import Regression
+from drift_tasks.engine.records import MEASUREMENT
+from tests.engine.samples import MODEL, REGRESSION, binary, regression
+
+pytestmark = [pytest.mark.parametrize("name", NAMES), pytest.mark.filterwarnings("error::RuntimeWarning")]
+
+OPTIONS = {"matrix": [[1, -2], [-5, 3]]}
+
+
+def monitor_and_data(name):
+    make, roles = (regression, REGRESSION) if REGISTRY[name] is Regression else (binary, MODEL)
+    options = {key: value for key, value in OPTIONS.items() if key in REGISTRY[name].model_fields}
+    return Monitor(chunk={"size": 300}, metrics=[{name: options}], **roles), make(1200), make(600, 1)
+
+
+@cache
+def fitted(name):
+    monitor, reference, analysis = monitor_and_data(name)
+    baseline = monitor.fit(reference)
+    return baseline, baseline.score(analysis)
+
+
+def test_every_chunk_gets_a_value(name):
+    table = fitted(name)[1].table
+    assert table.schema == MEASUREMENT and table["value"].null_count == 0
+    assert set(table["chunk_index"].to_pylist()) == {0, 1} and set(table["status"].to_pylist()) == {"ok"}
+
+
+def test_fitting_again_and_storing_change_nothing_and_the_input_is_untouched(name):
+    monitor, reference, analysis = monitor_and_data(name)
+    again = monitor.fit(reference)
+    stored = Baseline.from_bytes(again.to_bytes())
+    baseline, results = fitted(name)
+    assert again.id == baseline.id == Baseline.from_bytes(again.to_bytes(), monitor).id
+    assert stored.score(analysis).table.equals(results.table)
+    assert stored.reference.table.equals(baseline.reference.table)
+    for used, fresh in zip((reference, analysis), monitor_and_data(name)[1:], strict=True):
+        pd.testing.assert_frame_equal(used, fresh)
+
+
+def test_a_chunk_scores_the_same_alone(name):
+    baseline, results = fitted(name)
+    alone = baseline.score(monitor_and_data(name)[2][300:]).to_frame().drop(columns="chunk_index")
+    together = results.to_frame().query("chunk_index == 1").drop(columns="chunk_index").reset_index(drop=True)
+    pd.testing.assert_frame_equal(alone, together, rtol=1e-10)
+
+
+def test_no_rows_give_no_data(name):
+    baseline, results = fitted(name)
+    rows = baseline.score(monitor_and_data(name)[2][:0]).to_frame()
+    assert len(rows) == results.table.num_rows / 2 and (rows.status == "no_data").all()
+
+
+@pytest.mark.parametrize("spoil", ["constant", "null", "one row"])
+@pytest.mark.parametrize("side", ["reference", "analysis"])
+def test_degenerate_columns_give_a_value_or_a_reason(name, spoil, side):
+    monitor, reference, analysis = monitor_and_data(name)
+    frame = reference if side == "reference" else analysis
+    spoiled = {
+        "constant": frame.iloc[np.zeros(len(frame), int)],
+        "null": frame.mask(np.ones(frame.shape, bool)),
+        "one row": frame[:1],
+    }[spoil]
+    monitor = monitor.model_copy(update={"problem": fitted(name)[0].problem})
+    results = monitor.fit(spoiled).score(analysis) if side == "reference" else fitted(name)[0].score(spoiled)
+    rows = results.to_frame()
+    assert len(rows) and "error" not in set(rows.status)
+    assert (rows.value.isna() == (rows.status == "no_data")).all()
+    assert (rows.note[rows.status != "ok"] != "").all()
+    outside = (rows.value > rows.upper_threshold + 1e-9) | (rows.value < rows.lower_threshold - 1e-9)
+    assert (outside == (rows.status == "alert")).all()

@@ -1,0 +1,92 @@
+"""Drift distances against scipy, on values with ties, gaps and outliers."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import stats
+from scipy.spatial.distance import jensenshannon
+from scipy.special import rel_entr
+
+from tests.engine.samples import CATEGORY_DRIFT, NUMERIC_DRIFT, one, scored
+
+SHAPES = {
+    "normal": lambda random, n: random.standard_normal(n),
+    "skewed": lambda random, n: random.lognormal(0, 2, n),
+    "ties": lambda random, n: random.poisson(3, n).astype(float),
+    "mostly zero": lambda random, n: np.maximum(random.standard_normal(n) - 1, 0),
+    "outliers": lambda random, n: random.standard_normal(n) + 1e7 * (random.random(n) < 0.002),
+    "far from zero": lambda random, n: 1e9 + random.standard_normal(n),
+}
+
+
+def distances(old, new, metrics, **settings):
+    frames = (pd.DataFrame({"x": values}) for values in (old, new))
+    return scored(*frames, metrics=metrics, **{"chunk": {"count": 1}} | settings)
+
+
+@given(st.sampled_from(list(SHAPES)), st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([0, 0.05, 1, 50]))
+def test_ks_and_wasserstein_are_exact(shape, n_old, n_new, shift):
+    random = np.random.default_rng([n_old, n_new])
+    old, new = SHAPES[shape](random, n_old), SHAPES[shape](random, n_new) + shift
+    rows = distances(old, new, NUMERIC_DRIFT[:2], chunk={"size": 1100})
+    for chunk, start in enumerate(range(0, n_new, 1100)):
+        part = new[start : start + 1100]
+        expected = stats.ks_2samp(old, part, method="asymp").statistic, stats.wasserstein_distance(old, part)
+        assert list(rows[rows.chunk_index == chunk].value) == pytest.approx(expected, rel=1e-9, abs=1e-10)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("n_old", [90_000, 250_000])
+def test_large_chunks_and_references_stay_within_the_stated_error(shape, n_old):
+    random = np.random.default_rng(1)
+    old, new = SHAPES[shape](random, n_old), SHAPES[shape](random, 300_000) + 0.003 * (shape != "ties")
+    exact = len(np.unique(old)) <= 100_000
+    ks = one(distances(old, new, ["kolmogorov_smirnov"]), "kolmogorov_smirnov", "x").value
+    assert ks == pytest.approx(stats.ks_2samp(old, new, method="asymp").statistic, abs=1e-12 if exact else 1e-4)
+    area = one(distances(old, new, ["wasserstein"]), "wasserstein", "x").value
+    assert area == pytest.approx(stats.wasserstein_distance(old, new), abs=old.std() * (1e-7 if exact else 1e-3))
+
+
+@pytest.mark.parametrize(("n", "shift"), [(60, 0.3), (1000, 0), (1000, 0.1), (5000, 0.06)])
+def test_the_ks_p_value_is_scipys(n, shift):
+    random = np.random.default_rng(n)
+    old, new = random.standard_normal(20_000), random.normal(shift, 1, n)
+    ours = one(distances(old, new, ["kolmogorov_smirnov"]), "kolmogorov_smirnov", "x").p_value
+    assert ours == pytest.approx(stats.ks_2samp(old, new, method="asymp").pvalue, rel=0.03)
+
+
+def of_shares(p, q):
+    floored = np.maximum(p, 1e-4), np.maximum(q, 1e-4)
+    return {
+        "jensen_shannon": jensenshannon(p, q, base=2),
+        "hellinger": np.linalg.norm(np.sqrt(p) - np.sqrt(q)) / np.sqrt(2),
+        "psi": rel_entr(*floored).sum() + rel_entr(*floored[::-1]).sum(),
+    }
+
+
+@pytest.mark.parametrize("shape", ["normal", "skewed", "outliers"])
+def test_binned_distances_use_the_documented_bins(shape):
+    random = np.random.default_rng(2)
+    old, new = SHAPES[shape](random, 4001), SHAPES[shape](random, 1000) * 1.5 - 0.2
+    upper_ends = np.quantile(old, np.linspace(0.05, 1, 20), method="inverted_cdf")
+    edges = [-np.inf, np.nextafter(old.min(), -np.inf), *upper_ends, np.inf]
+    p, q = (pd.cut(values, edges).value_counts().to_numpy() / len(values) for values in (old, new))
+    rows = distances(old, new, NUMERIC_DRIFT[2:])
+    assert dict(zip(rows.metric, rows.value, strict=True)) == pytest.approx(of_shares(p, q))
+
+
+@given(
+    st.lists(st.tuples(st.integers(1, 40), st.integers(0, 40)), min_size=1, max_size=60), st.lists(st.integers(1, 9))
+)
+def test_category_distances_match_scipy(seen, unseen):
+    counts = np.array(seen + [(0, rows) for rows in [*unseen, 1][: 1 + len(unseen) - any(new for _, new in seen)]]).T
+    old, new = (np.repeat([f"level {i}" for i in range(counts.shape[1])], side) for side in counts)
+    rows = distances(old, new, CATEGORY_DRIFT, categorical=["x"])
+    p, q = counts / counts.sum(axis=1, keepdims=True)
+    test = stats.chi2_contingency(counts)
+    pooled = [np.append(side[: len(seen)], side[len(seen) :].sum()) for side in (p, q)]
+    expected = of_shares(*pooled) | {"chi2": test.statistic, "l_infinity": np.abs(p - q).max()}
+    assert dict(zip(rows.metric, rows.value, strict=True)) == pytest.approx(expected, abs=1e-7)
+    assert one(rows, "chi2", "x").p_value == pytest.approx(test.pvalue)
