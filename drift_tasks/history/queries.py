@@ -55,13 +55,6 @@ def chunks(history: History, name: str, start: datetime | None = None, end: date
     return _all(history, query.order_by(*_CHUNK_ORDER))
 
 
-def recent_chunks(history: History, names: Collection[str], count: int) -> dict[str, Rows]:
-    """The last chunks of each monitor, oldest first."""
-    newest = sa.select(*_CHUNK_FIELDS).order_by(tables.chunks.c.chunk_end.desc()).limit(count)
-    with history.reading() as connection:
-        return {name: connection.execute(newest.filter_by(monitor=name)).all()[::-1] for name in names}
-
-
 def measurements(
     history: History,
     name: str,
@@ -93,39 +86,10 @@ def measurements(
     )
 
 
-def summaries(
-    history: History,
-    name: str,
-    feature: str,
-    start: datetime | None = None,
-    end: datetime | None = None,
-    segment: str = "",
-) -> Rows:
-    """A feature's summary (`data`) in each chunk. The feature "" gives the shares of reconstruction error."""
-    chunks, stored = tables.chunks, tables.summaries
-    query = (
-        sa.select(*chunks.c["chunk_index", "chunk_start", "chunk_end", "baseline_id"], stored.c.data)
-        .join_from(chunks, stored, stored.c.chunk_id == chunks.c.id)
-        .where(chunks.c.monitor == name, stored.c.feature == feature, stored.c.segment == segment)
-    )
-    return _all(history, query.where(*overlapping(start, end)).order_by(*_CHUNK_ORDER))
-
-
 def baselines(history: History, name: str) -> Rows:
     """A monitor's baselines without their state, in the order of fitting."""
     described = [column for column in tables.baselines.c if column.name != "state"]
     return _all(history, sa.select(*described).filter_by(monitor=name).order_by(tables.baselines.c.fitted_at))
-
-
-def reference_measurements(
-    history: History, name: str, baseline_id: str, **wanted: str | Collection[str] | None
-) -> pa.Table:
-    """The reference chunks' rows, filtered as `measurements` are. A rolling baseline has none."""
-    stored = tables.reference_results
-    query = sa.select(*stored.c[tuple(MEASUREMENT.names)]).filter_by(monitor=name, baseline_id=baseline_id)
-    with history.reading() as connection:
-        rows = bulk.fetch(connection, query.where(*_matching(stored, wanted)), MEASUREMENT)
-    return rows.sort_by([(column, "ascending") for column in ("chunk_index", "segment", "metric", "feature")])
 
 
 def reference_summaries(history: History, name: str, baseline_id: str, feature: str, segment: str = "") -> Rows:

@@ -5,11 +5,12 @@ from datetime import timedelta
 import numpy as np
 import pyarrow as pa
 import pytest
+import sqlalchemy as sa
 
 from drift_tasks.config import Monitor
 from drift_tasks.engine.records import MEASUREMENT
 from drift_tasks.errors import ConfigError
-from drift_tasks.history import baselines, queries, tables, upkeep
+from drift_tasks.history import baselines, bulk, queries, tables, upkeep
 from drift_tasks.history.store import History
 from tests.support.stored_results import day, days, row, store
 
@@ -26,6 +27,12 @@ def fitted():
     return [MONITOR.fit(frame(seed)) for seed in range(4)]
 
 
+def reference_rows(history, baseline):
+    query = sa.select(*tables.reference_results.c[tuple(MEASUREMENT.names)]).filter_by(baseline_id=baseline.id)
+    with history.reading() as connection:
+        return bulk.fetch(connection, query, MEASUREMENT).sort_by("chunk_index")
+
+
 def ids(history):
     return [stored.id for stored in queries.baselines(history, "loans")]
 
@@ -36,7 +43,7 @@ def test_a_stored_baseline_scores_as_the_fitted_one_and_keeps_its_reference(hist
     history.save_baseline(MONITOR, baseline)
     loaded = history.load_baseline(MONITOR, history.find_baseline(MONITOR))
     assert loaded.score(frame(9)).table == baseline.score(frame(9)).table
-    assert queries.reference_measurements(history, "loans", baseline.id) == baseline.reference.table.cast(MEASUREMENT)
+    assert reference_rows(history, baseline) == baseline.reference.table
     assert queries.reference_summaries(history, "loans", baseline.id, "amount")[0].chunk_index is None
     assert len(queries.measurements(history, "loans")) == 0
 
@@ -60,7 +67,7 @@ def test_a_refit_takes_over_and_older_results_keep_their_mark(history, fitted):
         assert history.save_baseline(MONITOR, new, refit=True) == new.id
     assert (history.find_baseline(MONITOR), ids(history)) == (new.id, [old.id, new.id])
     assert queries.measurements(history, "loans")["baseline_id"].to_pylist() == [old.id]
-    assert len(queries.reference_measurements(history, "loans", new.id)) == len(new.reference.table)
+    assert reference_rows(history, new) == new.reference.table
 
     upkeep.prune(history, "loans", day(10))
     assert ids(history) == [old.id, new.id]

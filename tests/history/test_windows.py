@@ -19,6 +19,11 @@ def stored(history, name="loans", **filters):
     return queries.measurements(history, name, columns=MEASUREMENT.names, **filters)
 
 
+def summaries_of(history, feature):
+    with history.reading() as connection:
+        return connection.scalars(sa.select(tables.summaries.c.data).filter_by(feature=feature)).all()
+
+
 def count(history, table):
     with history.reading() as connection:
         return connection.scalar(sa.select(sa.func.count()).select_from(table))
@@ -34,7 +39,7 @@ def test_rows_come_back_exactly(history):
         rows = [row(text, "alert", note=text, segment=text, value=value, n_rows=2**40)]
         store(history, days(1), rows, [Summary(text, 0, text, {"shares": {text: 0.5}})])
         assert stored(history) == table_of(days(1), rows)
-        assert queries.summaries(history, "loans", text, segment=text)[0].data == {"shares": {text: 0.5}}
+        assert summaries_of(history, text) == [{"shares": {text: 0.5}}]
 
     check()
 
@@ -43,7 +48,7 @@ def test_values_that_postgres_refuses_do_not_fail_a_run(history):
     summary = Summary("", 0, "amount", {"quantiles": [float("nan"), 1.0, float("inf")]})
     store(history, days(1), [row(status="alert", note="new category a\0b", severity=float("inf"))], [summary])
     assert stored(history)["note"].to_pylist() == ["new category a\ufffdb"]
-    assert queries.summaries(history, "loans", "amount")[0].data == {"quantiles": [None, 1.0, None]}
+    assert summaries_of(history, "amount") == [{"quantiles": [None, 1.0, None]}]
 
 
 def test_the_documented_relation_answers_plain_sql(history):
@@ -150,8 +155,8 @@ def test_late_labels_replace_only_the_rows_that_need_them(history):
 
     assert stored(history)["status"].to_pylist() == ["ok", "ok", "alert"]
     assert stored(history, feature="amount") == table_of(days(1), [row()])
-    assert [one.data for one in queries.summaries(history, "loans", "amount")] == [{"quantiles": [1]}]
-    assert [one.data for one in queries.summaries(history, "loans", "repaid")] == [{"shares": {"1": 1}}]
+    assert summaries_of(history, "amount") == [{"quantiles": [1]}]
+    assert summaries_of(history, "repaid") == [{"shares": {"1": 1}}]
     assert [(chunk.status, chunk.n_alerts) for chunk in queries.chunks(history, "loans")] == [("alert", 1)]
 
 
