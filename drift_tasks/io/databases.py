@@ -16,7 +16,8 @@ from drift_tasks.io.selection import Selection
 # Drivers agree on no error class, and Postgres gives no code for a failed connection.
 _LASTING_WORDS = re.compile(
     "authentication failed|no password supplied|no pg_hba.conf entry|does not exist|permission denied|access denied"
-    "|no such|syntax|unrecognized token|incomplete input|unknown (column|database)|invalid (connection option|.* value)"
+    "|no such (table|column|function)|syntax|unrecognized token|incomplete input|unknown (column|database)"
+    r"|invalid (connection option|\w+ value)"
     "|ambiguous column|not a database|unable to open|malformed|readonly"
     r"|\]: ERROR: +(?!cancel|deadlock|could not|out of|terminat)",
     re.IGNORECASE,

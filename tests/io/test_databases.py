@@ -156,6 +156,7 @@ def test_passwords_stay_out_of_errors_and_logs(postgres_url, postgres_server, tm
         (f"postgresql://me:{secret}@127.0.0.1:port/db", True),
         (f"nothing://me:{secret}@127.0.0.1/db", True),
         (f"postgres://me:{secret}@127.0.0.1:{free_port()}/db", False),
+        (f"postgres://me:{secret}@/db?host={tmp_path}", False),
         (postgres_server.url("absent"), True),
         (f"sqlite:///{tmp_path}/absent.db", True),
     ]:
