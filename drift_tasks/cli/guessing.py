@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from itertools import accumulate
@@ -63,6 +63,19 @@ def guess_roles(names: Iterable[str]) -> dict[str, Any]:
     if len(classes := {match["label"]: match[0] for match in matches if match}) > 2:
         roles["score"] = classes
     return roles
+
+
+def period_markers(reference: pa.Table, read_rest: Callable[[list[str]], Reading]) -> list[str]:
+    """Columns such as a year or a split's name: they have one value in the reference, and never that value after it."""
+    values = {name: reference[name].unique().to_pylist() for name in reference.column_names}
+    markers = {name: found[0] for name, found in values.items() if len(found) == 1 and found[0] is not None}
+    for batch in read_rest(list(markers)) if markers else ():
+        for name in markers.keys() & batch.column_names:
+            if markers[name] in batch.column(name).unique().to_pylist():
+                del markers[name]
+        if not markers:
+            break
+    return list(markers)
 
 
 @dataclass(frozen=True)

@@ -75,7 +75,7 @@ def history(
     if not n_rows:
         say("No measurements match." if filters or start or end else "There are no measurements yet.")
     elif len(rows) < n_rows:
-        say(f"The latest {len(rows):,} of {n_rows:,} rows. Filter them, as with --status alert, or pass --limit 0.")
+        say(f"The latest {len(rows):,} of {n_rows:,} rows. Narrow them down, or pass --limit 0 for all.")
     return None
 
 

@@ -59,7 +59,7 @@ def run(
     n_chunks = _print_chunks(local)
     scored = f"{monitor.name}, {describe(span, monitor.zone)}: {counted(n_chunks, 'chunk')}"
     say(f"{scored}. {found['summary']}", "bold")
-    if found["drifting"] or found["faults"]:
+    if found["drift"] and db == f"sqlite:///{DEFAULT_DB}":
         say(f"For details: drift history {monitor.name} --status alert, or drift report {monitor.name}", "dim")
     if fail_on_drift and found["drift"]:
         raise typer.Exit(DRIFT_EXIT_CODE)
@@ -148,5 +148,6 @@ def _print_chunks(run: "Run") -> int:
         lines.append([chunk.chunk_start, chunk.n_rows, chunk.status, listing(names, 4) if names else ""])
     print_table(["chunk", "rows", "status", "where"], lines, run.monitor.zone)
     if len(shown) < len(chunks):
-        say(f"Not shown: {len(chunks) - len(notable):,} chunks that are ok, and {len(notable) - len(shown):,} others.")
+        earlier = f" and {len(notable) - len(shown):,} earlier ones that are not" if len(shown) < len(notable) else ""
+        say(f"Not shown: {counted(len(chunks) - len(notable), 'chunk')} that are ok{earlier}.")
     return len(chunks)

@@ -7,13 +7,16 @@ import sys
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
+from zoneinfo import ZoneInfo
 
 import typer
 
 from drift_tasks.cli.terminal import counted, say
-from drift_tasks.errors import ConfigError, suggestion
+from drift_tasks.errors import ConfigError, DataError, suggestion
 
 if TYPE_CHECKING:
+    import pyarrow as pa
+
     from drift_tasks.config import Monitor, Window
     from drift_tasks.io.sources import Reading
 
@@ -81,7 +84,7 @@ def init(
     )
     _add_roles(settings)
     rest = _add_calendar(settings)
-    _add_features(settings)
+    _add_features(settings, rest)
     for source in filter(None, [settings["source"], settings["reference"].get("source")]):
         source["path"] = _seen_from(output.parent, source["path"])
     if output == Path("-"):
@@ -90,7 +93,8 @@ def init(
     output.parent.mkdir(parents=True, exist_ok=True)
     output.write_text(_as_yaml(settings), encoding="utf-8")
     file = shlex.quote(str(output))
-    say(f"Wrote {output}. Look it over, then:\n  drift check {file}\n  drift run {file} {rest}")
+    dates = "--start {start} --end {end}".format(**_bounds(rest, timezone))
+    say(f"Wrote {output}. Look it over, then:\n  drift check {file}\n  drift run {file} {dates}")
 
 
 def _given(**settings: Any) -> dict[str, Any]:
@@ -103,22 +107,27 @@ def _name_of(data: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", parts[-1].partition(".")[0]).strip("_-")[:100] or "monitor"
 
 
-def _read(monitor: "Monitor", reference: bool, columns: list[str] | None = None) -> "Reading":
+def _read(monitor: "Monitor", columns: list[str] | None = None, span: "Window | None" = None) -> "Reading":
     from drift_tasks.io.connections import EnvironmentConnections
     from drift_tasks.io.sources import read
 
-    source = (reference and monitor.reference and monitor.reference.source) or monitor.source
-    assert source
-    return read(monitor, source, EnvironmentConnections(), monitor.reference_window if reference else None, columns)
+    assert monitor.source
+    return read(monitor, monitor.source, EnvironmentConnections(), span, columns)
+
+
+def _sample_reference(monitor: "Monitor", n_rows: int) -> "pa.Table":
+    source = (monitor.reference and monitor.reference.source) or monitor.source
+    sample = _read(monitor.model_copy(update={"source": source}), span=monitor.reference_window).to_table(n_rows)
+    if not (sample.num_rows and sample.num_columns):
+        raise DataError("the data has no rows")
+    return sample
 
 
 def _add_roles(settings: dict[str, Any]) -> None:
     from drift_tasks.cli.guessing import guess_roles, guess_timestamp
     from drift_tasks.config import Monitor
 
-    sample = _read(Monitor(**settings | {"timestamp": None}), reference=True).to_table(1000)
-    if not sample.num_rows:
-        raise ConfigError("the data has no rows")
+    sample = _sample_reference(Monitor(**settings | {"timestamp": None}), 1000)
     names = sample.column_names
     given = {role: settings[role] for role in ("prediction", "score", "target") if role in settings}
     problems = [
@@ -130,18 +139,18 @@ def _add_roles(settings: dict[str, Any]) -> None:
         raise ConfigError(*problems)
     settings["timestamp"] = settings.get("timestamp") or guess_timestamp(sample, settings.get("timestamp_format"))
     settings |= guess_roles(name for name in names if name not in given.values()) | given
-    roles = (f"{role} {settings[role]}" for role in ("timestamp", "prediction", "score", "target") if role in settings)
-    say(f"Roles: {', '.join(roles)}.")
+    roles = [role for role in ("timestamp", "prediction", "score", "target") if role in settings]
+    say(f"Roles: {', '.join(f'{role} = {settings[role]}' for role in roles)}.")
 
 
-def _add_calendar(settings: dict[str, Any]) -> str:
-    """Returns the options of `drift run` that score the rows outside the reference."""
+def _add_calendar(settings: dict[str, Any]) -> "Window":
+    """Returns the span of the rows that are not the reference."""
     from drift_tasks.cli.guessing import calendar_of, count_rows, guess_calendar
     from drift_tasks.config import Monitor, Window
     from drift_tasks.config.schedule import describe
 
     monitor = Monitor(**settings)
-    counts = count_rows(_read(monitor, reference=False, columns=[settings["timestamp"]]))
+    counts = count_rows(_read(monitor, [settings["timestamp"]]))
     schedule = settings.get("schedule")
     calendar = calendar_of(counts, schedule, monitor.zone) if schedule else guess_calendar(counts, monitor.zone)
     settings["schedule"], rest = calendar.schedule, calendar.span
@@ -149,24 +158,31 @@ def _add_calendar(settings: dict[str, Any]) -> str:
     say(f"{found}. Schedule: {calendar.schedule}, with about {counted(calendar.usual_rows, 'row')} a window.")
     if "reference" not in settings:
         reference = calendar.reference()
-        settings["reference"], rest = _bounds(reference, monitor), Window(reference.end, rest.end)
+        settings["reference"], rest = _bounds(reference, timezone=monitor.timezone), Window(reference.end, rest.end)
         say(f"Reference: {describe(reference, monitor.zone)}.")
-    return " ".join(f"--{key} {value}" for key, value in _bounds(rest, monitor).items())
+    return rest
 
 
-def _bounds(span: "Window", monitor: "Monitor") -> dict[str, str]:
+def _bounds(span: "Window", timezone: str) -> dict[str, str]:
     from drift_tasks.config.schedule import local_time
 
-    return {key: local_time(getattr(span, key), monitor.zone).replace(" ", "T") for key in ("start", "end")}
+    return {key: local_time(getattr(span, key), ZoneInfo(timezone)).replace(" ", "T") for key in ("start", "end")}
 
 
-def _add_features(settings: dict[str, Any]) -> None:
+def _add_features(settings: dict[str, Any], rest: "Window") -> None:
+    from drift_tasks.cli.guessing import period_markers
     from drift_tasks.config import Monitor
     from drift_tasks.engine.roles import infer_features
 
     monitor = Monitor(**settings)
-    sample = _read(monitor, reference=True).to_table(_SAMPLE_ROWS)
+    sample = _sample_reference(monitor, _SAMPLE_ROWS)
     features, notes = infer_features(monitor, sample)
+    categorical = sample.select([name for name, kind in features.items() if kind == "categorical"])
+    for name in period_markers(categorical, lambda names: _read(monitor, names, rest)):
+        del features[name]
+        notes.append(f"Column {name!r} is left out: its only value in the reference never occurs again.")
+    if not features:
+        raise DataError("no column can be a feature", *notes)
     settings["features"] = list(features)
     for kind in ("continuous", "categorical"):
         settings[kind] = [name for name, inferred in features.items() if inferred == kind]

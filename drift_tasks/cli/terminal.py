@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 import typer
-from rich import box
 from rich.console import Console
-from rich.table import Table
 from rich.text import Text
 from typer.core import TyperGroup
 
@@ -23,7 +21,7 @@ if TYPE_CHECKING:
 
 messages = Console(stderr=True)
 _STATUS_STYLES = {"alert": "bold red", "error": "bold magenta", "no_data": "yellow"}
-_PIPE_WIDTH = 1000  # so that each row is one line for grep
+_LEAST_ROOM = 30
 
 
 class Commands(TyperGroup):
@@ -87,19 +85,39 @@ def counted(count: int, noun: str) -> str:
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], zone: ZoneInfo | None = None) -> None:
-    """Columns that are empty in every row are left out."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    shown = []
-    for header, values in zip(headers, zip(*rows, strict=True), strict=False):
-        if any(value not in (None, "") for value in values):
-            numeric = any(isinstance(value, int | float) for value in values)
-            table.add_column(Text(header), justify="right" if numeric else "left", overflow="fold")
-            styles = _STATUS_STYLES if header == "status" else {}
-            shown.append([Text(_cell(value, zone), styles.get(value, "")) for value in values])
-    for row in zip(*shown, strict=True):
-        table.add_row(*row)
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_WIDTH)
-    console.print(table)
+    """Columns that are empty in every row are left out. Only the last one wraps, and in a pipe nothing does."""
+    columns = [
+        _column(header, values, zone)
+        for header, values in zip(headers, zip(*rows, strict=True), strict=False)
+        if any(value not in (None, "") for value in values)
+    ]
+    console = Console()
+    for *cells, last in zip(*columns, strict=True):
+        last.rstrip()
+        lines = [Text("  ").join([*cells, last])]
+        if console.is_terminal and last and lines[0].cell_len > console.width:
+            lines = _wrapped(Text("  ").join([*cells, Text()]), last, console)
+        for line in lines:
+            line.rstrip()
+            console.print(line, soft_wrap=True)
+
+
+def _column(header: str, values: Sequence[Any], zone: ZoneInfo | None) -> list[Text]:
+    styles = _STATUS_STYLES if header == "status" else {}
+    cells = [Text(header, "bold"), *(Text(_cell(value, zone), styles.get(value, "")) for value in values)]
+    width = max(cell.cell_len for cell in cells)
+    numeric = any(isinstance(value, int | float) for value in values)
+    for cell in cells:
+        cell.align("right" if numeric else "left", width)
+    return cells
+
+
+def _wrapped(start: Text, last: Text, console: Console) -> list[Text]:
+    """The last cell goes on beside the others if there is room, and else below them."""
+    if console.width - start.cell_len >= _LEAST_ROOM:
+        first, *rest = last.wrap(console, console.width - start.cell_len)
+        return [start + first, *(Text(" " * start.cell_len) + line for line in rest)]
+    return [start, *(Text("    ", "dim") + line for line in last.wrap(console, console.width - 4))]
 
 
 def print_rows(rows: "pa.Table", format: Format, zone: ZoneInfo | None = None) -> None:

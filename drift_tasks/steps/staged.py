@@ -4,13 +4,13 @@ import hashlib
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timezone
 from typing import TYPE_CHECKING, TypeVar
 
 from drift_tasks.config import Monitor, Source, Window
 from drift_tasks.config.schedule import describe, windows_in
 from drift_tasks.engine.dataset import Dataset
-from drift_tasks.errors import DataError
+from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.io.connections import Connections
 from drift_tasks.io.labels import labels_of, stage_labels, with_labels
 from drift_tasks.io.piece import StagingError
@@ -65,6 +65,8 @@ class Staged:
         problems: list[str] = []
         if None in references:
             fixed = self.monitor.reference_window
+            if fixed and fixed.end > datetime.now(timezone.utc):  # a baseline is fitted once, so it would stay partial
+                raise ConfigError(f"the reference {describe(fixed, self.monitor.zone)} has not ended yet")
             if fixed and not self._own_reference and _touches(fixed, spans):
                 pieces[self._name("reference")] = fixed
             else:

@@ -17,13 +17,14 @@ def test_the_commands_that_init_prints_find_the_butterflys_drift(drift, shared):
     advice = drift(f"init {shared}/data/butterfly.parquet").stderr
     monitor = Monitor.from_yaml("butterfly.yaml")
     assert (monitor.timestamp, monitor.schedule, monitor.continuous) == ("ordered", "weekly", ["f1", "f2", "f3"])
+    assert "'partition' is left out" in advice
     check, run = re.findall(r"^  drift (.*)", advice, re.M)
     assert "is valid" in drift(check).stderr
     assert re.findall(r"2,016\s+(\w+)", drift(run).stdout) == ["ok"] * 5 + ["alert"] * 5
 
 
 def test_roles_and_types_are_spelled_out(drift):
-    loans(rows_a_day=600).to_csv("Loans 2026.csv", index=False)
+    loans(rows_a_day=600).assign(region="north").to_csv("Loans 2026.csv", index=False)
     assert guessed(drift, "'Loans 2026.csv' --target repaid") == {
         "name": "Loans_2026",
         "source": {"path": "Loans 2026.csv"},

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pyarrow.parquet as pq
 import pytest
+from rich.text import Text
 
 from drift_tasks.history.store import History
 from tests.support.stored_results import days, row, store
@@ -38,6 +39,16 @@ def test_the_table_shows_the_latest_rows_and_names_as_text(drift):
     assert "100 of 120 rows" in result.stderr
     assert "[bold]x[/]" in result.stdout
     assert "\x1b" not in result.stdout
+
+
+def test_on_a_narrow_terminal_only_the_notes_wrap(drift, tmp_path):
+    with History(f"sqlite:///{tmp_path / 'drift.db'}") as history:
+        store(history, days(41), [row(note="median 120 → 185, " * 10)])
+    lines = drift("history loans --limit 1", env={"COLUMNS": "80", "FORCE_COLOR": "1"}).stdout
+    lines = Text.from_ansi(lines).plain.splitlines()
+    assert max(map(len, lines)) <= 80
+    assert lines[1].split()[:3] == ["2026-04-10", "kolmogorov_smirnov", "amount"]
+    assert "".join(lines).count("185") == 10
 
 
 @pytest.mark.parametrize(

@@ -109,6 +109,7 @@ def test_small_chunks_and_a_short_reference_are_warned_of_in_every_run(make, cap
         ({"features": ["amont", "agee", "region"]}, DataError, ["'amont'", "'agee'"]),
         ({"metrics": ["kolmogorov", "chi3"]}, ConfigError, ["'kolmogorov'", "'chi3'"]),
         ({"timestamp": None, "reference": None}, ConfigError, ["timestamp is required", "reference is required"]),
+        ({"reference": {"start": day(-14), "end": "2999-01-01"}}, ConfigError, ["has not ended"]),
         ({"timestamp": "time"}, DataError, ["no column 'time'"]),
         ({"reference": {"start": day(-90), "end": day(-80)}}, DataError, ["2025-12-02 to 2025-12-12", "no rows"]),
     ],

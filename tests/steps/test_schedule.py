@@ -1,3 +1,7 @@
+import json
+import os
+import subprocess
+import sys
 from datetime import date, datetime, timedelta, timezone
 from itertools import pairwise
 
@@ -92,23 +96,31 @@ def test_days_on_which_clocks_change(day, hours):
     assert len(windows_in(berlin(schedule="hourly"), found)) == hours
 
 
-@pytest.mark.parametrize("schedule", SCHEDULES)
-@pytest.mark.parametrize("start", ["2026-03-27", "2026-10-23"])
-def test_windows_are_the_intervals_that_airflow_schedules(schedule, start):
-    import pendulum
-    from airflow.timetables.base import TimeRestriction
-    from airflow.timetables.interval import CronDataIntervalTimetable
+ASK_AIRFLOW = """
+import json, sys, pendulum
+from airflow.timetables.base import TimeRestriction
+from airflow.timetables.interval import CronDataIntervalTimetable
 
-    monitor = berlin(schedule=schedule)
-    timetable = CronDataIntervalTimetable(cron_line(monitor), monitor.timezone)
+def intervals(line, start):
+    timetable, last = CronDataIntervalTimetable(line, "Europe/Berlin"), None
     restriction = TimeRestriction(pendulum.parse(start), None, catchup=True)
-    intervals = [None]
     for _ in range(130):
-        run = timetable.next_dagrun_info(last_automated_data_interval=intervals[-1], restriction=restriction)
-        intervals.append(run.data_interval)
-    expected = [Window(interval.start, interval.end) for interval in intervals[1:]]
-    whole = resolve_span(monitor, run_after=utc("2050-01-01"), interval=(expected[0].start, expected[-1].end))
-    assert windows_in(monitor, whole) == expected
+        last = timetable.next_dagrun_info(last_automated_data_interval=last, restriction=restriction).data_interval
+        yield last.start.timestamp(), last.end.timestamp()
+
+print(json.dumps([list(intervals(*case)) for case in json.load(sys.stdin)]))
+"""
+
+
+def test_windows_are_the_intervals_that_airflow_schedules(tmp_path):
+    cases = [(berlin(schedule=schedule), start) for schedule in SCHEDULES for start in ("2026-03-27", "2026-10-23")]
+    question = json.dumps([(cron_line(monitor), start) for monitor, start in cases])
+    environment = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
+    answer = subprocess.check_output([sys.executable, "-c", ASK_AIRFLOW], input=question, env=environment, text=True)
+    for (monitor, _), intervals in zip(cases, json.loads(answer.splitlines()[-1]), strict=True):
+        expected = [Window(*(datetime.fromtimestamp(edge, timezone.utc) for edge in edges)) for edges in intervals]
+        whole = resolve_span(monitor, run_after=utc("2050-01-01"), interval=(expected[0].start, expected[-1].end))
+        assert windows_in(monitor, whole) == expected, monitor.schedule
 
 
 @given(
