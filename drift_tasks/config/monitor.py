@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Mapping
 from os import PathLike
 from pathlib import Path
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
 
 SCHEDULE_PERIODS: dict[str, Period] = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
+_NAME = r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,99}"
 
 
 def as_label(value: Any) -> Any:
@@ -37,13 +39,16 @@ Label = Annotated[str, BeforeValidator(as_label, json_schema_input_type=str | fl
 class Monitor(Settings):
     """What to watch. A scheduled monitor needs name, source, timestamp and reference; in Python all are optional."""
 
-    name: str | None = Field(default=None, pattern=r"^[A-Za-z0-9_][A-Za-z0-9_.-]*$", max_length=100)
+    name: str | None = Field(default=None, json_schema_extra={"pattern": f"^{_NAME}$"})
+    """Identifies the monitor in history. Its DAG is drift_<name>."""
     source: Source | None = None
+    """Where the rows are."""
     timestamp: str | None = None
     """The column that says when each row was scored."""
     timestamp_format: str | None = None
     """A strptime pattern such as %d/%m/%Y, or epoch_s, epoch_ms, epoch_us or epoch_ns."""
     timezone: str = "UTC"
+    """Where days begin, and the zone of times that have no offset."""
     reference: Reference | None = None
     schedule: str = "daily"
     """hourly, daily, weekly, monthly or a cron line."""
@@ -97,6 +102,15 @@ class Monitor(Settings):
         from drift_tasks.engine.fitting import fit
 
         return fit(self, reference)
+
+    @field_validator("name")
+    @classmethod
+    def _check_name(cls, name: str | None) -> str | None:
+        if name is not None and not re.fullmatch(_NAME, name):
+            raise ValueError(
+                "use up to 100 of the letters A to Z, digits, _, . and -, and start with a letter or digit"
+            )
+        return name
 
     @field_validator("timezone")
     @classmethod

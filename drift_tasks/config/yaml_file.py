@@ -48,6 +48,8 @@ def read_yaml(file: Path) -> dict[str, Any]:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
         problem = ", ".join(filter(None, [error.context, error.problem]))
         advice = _SPELLING_ADVICE if isinstance(error, yaml.scanner.ScannerError | yaml.parser.ParserError) else ""
+        if advice and "\N{NO-BREAK SPACE}".encode() in file.read_bytes():
+            advice = " The file holds no-break spaces, as text copied from a page often does; use plain ones."
         raise ConfigError(f"{file.name}{line}: {problem}.{advice}") from None
     except yaml.YAMLError:
         raise ConfigError(f"{file.name} is not UTF-8 or UTF-16 text") from None

@@ -76,6 +76,8 @@ def test_every_problem_is_listed_with_the_nearest_right_name(load):
         (SMALLEST.replace("2026-01-01", "2025"), "reference.start: '2025' is not a date"),
         ("source: loans.csv", r"source: write it as keys and values, as in {path: …}"),
         (SMALLEST + "target: y\nlabels: {source: {path: a}, key: id, lookback: 99999999999d}", "write a duration"),
+        (SMALLEST.replace("name: ", "name:\xa0"), "no-break spaces"),
+        (SMALLEST.replace("name: loans", "name: ../loans"), "name: use up to 100"),
         ("name: !!python/object/apply:os.getcwd []", "could not determine a constructor"),
         ("target: größe".encode("latin-1"), "not UTF-8"),
     ],
