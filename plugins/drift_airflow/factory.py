@@ -17,7 +17,7 @@ from drift_airflow.operators import (
     DriftExtractOperator,
     DriftFitOperator,
 )
-from drift_airflow.operators.step import Flag
+from drift_airflow.operators.step import TAG, Flag
 from drift_airflow.ticket import Moment
 from drift_tasks.config import Monitor
 from drift_tasks.config.schedule import cron_line
@@ -110,7 +110,7 @@ def empty_dag(monitor: Monitor, *, tags: Iterable[str] = (), **dag_arguments: An
     for key in dag_arguments.keys() & {"start_date", "end_date"}:
         # Airflow would read a time without an offset as UTC, and so miss or add a local day.
         dag_arguments[key] = dag_arguments[key] and pendulum.instance(dag_arguments[key], tz=monitor.timezone)
-    dag = DAG(**defaults | dag_arguments, tags={"drift", *tags})
+    dag = DAG(**defaults | dag_arguments, tags={TAG, *tags})
     dag.fileloc = str(dag_file())
     return dag
 

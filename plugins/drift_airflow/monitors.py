@@ -9,13 +9,13 @@ from drift_tasks.config import Monitor
 MonitorLike = Monitor | str | PathLike[str]
 
 
-def load_monitor(monitor: MonitorLike) -> Monitor:
-    return monitor if isinstance(monitor, Monitor) else Monitor.from_yaml(beside_dag_file(monitor))
+def load_monitor(monitor: MonitorLike, file: str | None = None) -> Monitor:
+    return monitor if isinstance(monitor, Monitor) else Monitor.from_yaml(beside_dag_file(monitor, file))
 
 
-def beside_dag_file(path: str | PathLike[str]) -> Path:
-    """A relative path starts at the calling file, since each of Airflow's processes has its own working folder."""
-    return dag_file().parent / Path(path).expanduser()
+def beside_dag_file(path: str | PathLike[str], file: str | None = None) -> Path:
+    """A relative path starts at the DAG file, since each of Airflow's processes has its own working folder."""
+    return Path(file or dag_file()).parent / Path(path).expanduser()
 
 
 def dag_file() -> Path:

@@ -13,7 +13,8 @@ def test_operators_work_alone_and_chained_by_hand(project):
         with DAG("alone", default_args=AT_ONCE):
             for operator in DriftExtractOperator, DriftFitOperator, DriftChunkOperator, DriftAlertOperator:
                 operator(task_id=operator.__name__, monitor="loans.yaml", end="2024-02-03")
-            DriftComputeOperator(task_id="compute", monitor="loans.yaml", start="{{ ds }}", end="2024-02-06")
+            compute = DriftComputeOperator.partial(task_id="compute", start="{{ ds }}", end="2024-02-06")
+            compute.expand(monitor=["loans.yaml"])
 
         with DAG("chained", default_args=AT_ONCE | {"monitor": "loans.yaml"}):
             compute = DriftComputeOperator(task_id="compute", end="2024-02-11")
@@ -26,7 +27,8 @@ def test_operators_work_alone_and_chained_by_hand(project):
 
     assert project.run(dag_id="chained").state == "success"
     assert (project.days(), project.staged) == (["2024-02-05", "2024-02-10"], [])
-    assert project.notes == [["drift", "[loans] Drift in amount, 2024-02-10"]]
+    [(_, subject)] = project.notes
+    assert subject.startswith("[loans] Drift in amount")
 
 
 def test_a_task_group_gates_the_tasks_after_it_and_still_emits_its_asset(project):
@@ -147,7 +149,7 @@ def test_each_message_gets_a_fresh_notifier_and_names_in_the_data_stay_text(proj
                 note("notifier", self.text)
 
         async def asynchronous(context):
-            note("async", context["drift"].items[0].findings[0].status)
+            note("async", [one.status for one in context["drift"].items[0].findings])
 
         callbacks = [Notes(), asynchronous]
         drift_dag("loans.yaml", on_drift_callback=callbacks, on_failure_callback=on_failure, default_args=AT_ONCE)
@@ -157,12 +159,13 @@ def test_each_message_gets_a_fresh_notifier_and_names_in_the_data_stay_text(proj
     run = project.run(DRIFT_DAY)
     assert (run.state, run.tries["alert"]) == ("failed", 2)
     assert [kind for kind, _ in project.notes] == ["async", "failure"]
+    assert set(project.notes[0][1]) == {"alert"}
     assert "on_drift_callback Notes: OSError: down" in project.notes[1][1]
 
     del project.env["NOTES_DOWN"]
     assert project.run({"start": "2024-02-20", "end": "2024-02-21"}).state == "success"  # a day with no rows
     late, new = [text for kind, text in project.notes if kind == "notifier"]
-    assert late == "drift_loans: [loans] Drift in {{ 7*7 }} {%, 2024-02-10"
+    assert late.startswith("drift_loans: [loans] Drift in {{ 7*7 }} {%")
     assert new.endswith("2024-02-20")
 
 

@@ -89,10 +89,11 @@ def test_a_range_is_quiet_unless_asked_and_refit_makes_a_new_baseline(project):
     assert [kind for kind, _ in project.notes] == ["drift"]
 
 
-def test_a_manual_runs_wrong_span_fails_it_and_pages_nobody(project):
+@pytest.mark.parametrize("conf", [{"start": "2024-02-11", "end": "2024-02-10"}, {"start_date": "2024-02-10"}])
+def test_a_manual_runs_wrong_params_fail_it_and_page_nobody(project, conf):
     project.monitor()
     project.dag('drift_dag("loans.yaml", on_failure_callback=on_failure, default_args=AT_ONCE)')
 
-    run = project.run({"start": "2024-02-11", "end": "2024-02-10"})
+    run = project.run(conf)
 
     assert (run.state, run.tries["extract"], run.states["clean_up"], project.notes) == ("failed", 1, "success", [])

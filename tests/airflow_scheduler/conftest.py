@@ -32,6 +32,7 @@ def write_dags(airflow, warehouse):
     write_monitor(folder / "channels.yaml", alerts=channels)
     write_monitor(folder / "killed.yaml", source={"url": warehouse, "table": "loans"})
     write_monitor(folder / "doomed.yaml")
+    write_monitor(folder / "stalled.yaml")
     write_monitor(
         folder / "locked_out.yaml", source={"url": warehouse.replace(PASSWORD, WRONG_PASSWORD), "table": "loans"}
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from airflow.providers.smtp.notifications.smtp import SmtpNotifier
 from airflow.sdk import DAG, Asset, task
+from airflow.sdk.exceptions import AirflowFailException
 
 from drift_airflow import drift_dag, drift_dags
 
@@ -34,6 +35,11 @@ def die_after_scoring_steps(context, result):
 def die_while_fitting(context):
     if context["ti"].task_id == "fit_on_reference":
         die_once(context)
+
+
+def stall_and_then_fail(context):
+    if context["ti"].task_id == "fit_on_reference":
+        raise (OSError if context["ti"].try_number == 1 else AirflowFailException)("not today")
 
 
 drift_dag(
@@ -69,4 +75,5 @@ drift_dag(
     schedule=None,
     default_args={"retries": 0, "pre_execute": die_while_fitting},
 )
+drift_dag("stalled.yaml", schedule=None, default_args={"retry_delay": 3600, "pre_execute": stall_and_then_fail})
 drift_dag("locked_out.yaml", on_failure_callback=note, schedule=None, default_args={"retries": 0})

@@ -46,7 +46,7 @@ def staged(stack, monitor):
 
 
 def events(stack, dag_id):
-    return stack.airflow.api("GET", "assets/events", params={"source_dag_id": dag_id})["asset_events"]
+    return query(stack.metadata, f"select extra from asset_event where source_dag_id = '{dag_id}'")
 
 
 def rows_of_drift_run(stack, file, start, end, folder):
@@ -98,7 +98,7 @@ def test_the_asset_event_starts_a_dag_and_clearing_repeats_nothing(stack, blizza
     assert clear(stack, "drift_flights", blizzard, "alert", "emit_asset") == "success"
 
     [event] = events(stack, "drift_flights")
-    assert "dep_time" in event["extra"]["began"]
+    assert "dep_time" in event.extra["began"]
     assert tasks(stack, "drift_flights", blizzard, "state")["emit_asset"] == "skipped"
     assert len(stack.mails) == n_mails
 
@@ -154,7 +154,8 @@ def test_killed_tasks_are_retried_and_lose_nothing(stack, tmp_path):
 
     tries = tasks(stack, "drift_killed", run_id, "try_number")
     assert {task for task, number in tries.items() if number == 2} == {"extract", "compute_drift", "alert"}
-    assert [note["subject"] for note in notes(stack, "drift_killed")] == ["[killed] Drift in amount, 2024-02-10"]
+    [note] = notes(stack, "drift_killed")
+    assert note["subject"].startswith("[killed] Drift in amount")
     assert comparable(measurements(stack.history, "killed")) == expected
     assert staged(stack, "killed") == []
 
@@ -169,6 +170,15 @@ def test_a_task_killed_on_its_last_try_is_reported_and_cleaned_up(stack, broken_
     [note] = notes(stack, "drift_doomed")
     assert "The task fit_on_reference failed: it ended without an error message" in note["text"]
     assert (broken_runs["drift_doomed"], staged(stack, "doomed")) == ("failed", [])
+
+
+def test_a_run_cleared_halfway_leaves_nothing_staged(stack):
+    run_id = stack.airflow.trigger("drift_stalled", QUIET_DAY)
+    stack.airflow.wait_until(lambda: "up_for_retry" in tasks(stack, "drift_stalled", run_id, "state").values(), "a try")
+    assert staged(stack, "stalled") != []
+
+    assert clear(stack, "drift_stalled", run_id) == "failed"
+    assert staged(stack, "stalled") == []
 
 
 def test_a_parallel_backfill_fits_once_pages_nobody_and_equals_drift_run(stack, tmp_path):

@@ -45,7 +45,7 @@ class DriftTask(BaseOperator):
         **kwargs: Any,
     ) -> None:
         super().__init__(retries=retries, retry_delay=retry_delay, **kwargs)
-        self.monitor = load_monitor(monitor)
+        self.monitor = load_monitor(monitor, self.dag.fileloc if self.has_dag() else None)
 
     def work(self, context: Any) -> Any:
         raise NotImplementedError

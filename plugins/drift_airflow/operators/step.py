@@ -10,10 +10,13 @@ from drift_airflow.operators.base import TICKET_KEY, DriftTask
 from drift_airflow.ticket import Moment, Ticket, issue_ticket
 from drift_tasks.config.base import problems_in
 from drift_tasks.config.schedule import describe
-from drift_tasks.errors import ConfigError
+from drift_tasks.errors import ConfigError, suggestion
 
 if TYPE_CHECKING:
     from drift_tasks.steps import Handover, Run
+
+TAG = "drift"
+"""Marks the DAGs that hold nothing but a monitor."""
 
 Flag = bool | str | None
 
@@ -70,10 +73,12 @@ class DriftStepOperator(DriftTask):
         try:
             return self.perform(run, (previous_task and context["ti"].xcom_pull(previous_task)) or {}, context)
         finally:
-            if not self.relatives(upstream=False):
+            own_mapped_run = previous_task is None and context["ti"].map_index >= 0  # no later task can join it
+            if own_mapped_run or not self.relatives(upstream=False):
                 steps.clean_up(run)
 
     def _find_ticket(self, context: Any) -> tuple[Ticket, str | None]:
+        _refuse_misspelt_params(context)
         start, end = _given(self.start), _given(self.end)
         joined = None if start or end else self.pull_ticket(context, self.relatives(upstream=True))
         ticket, task_id = joined or (issue_ticket(self.monitor, context["dag_run"], self.task_id, start, end), None)
@@ -82,6 +87,15 @@ class DriftStepOperator(DriftTask):
             return Ticket(**dict(ticket) | {name: flag for name, flag in flags.items() if flag is not None}), task_id
         except ValidationError as error:
             raise ConfigError(*problems_in(error)) from None
+
+
+def _refuse_misspelt_params(context: Any) -> None:
+    """Airflow accepts any key in a run's conf, so `start_date` would quietly score yesterday."""
+    dag, dag_run = context["dag"], context["dag_run"]
+    if dag_run.run_type == "manual" and TAG in dag.tags:
+        hints = {key: suggestion(key, dag.params) for key in dag_run.conf or {} if key not in dag.params}
+        if problems := [f"the DAG has no param {key!r}.{hint}" for key, hint in hints.items() if hint]:
+            raise ConfigError(*problems)
 
 
 def _given(value: Any) -> Any:
