@@ -77,7 +77,7 @@ def _judge_one(
     slack = _ROUNDING * np.abs(value)
     high, low = value > upper + slack, value < lower - slack
     alerts = high | low
-    limit = np.where(high | (value >= limits.usual) & ~low, upper, lower)
+    limit: np.ndarray = np.where(high | ((value >= limits.usual) & ~low), upper, lower)
     severity[:] = np.abs((value - limits.usual) / (limit - limits.usual))
     if rule == "std" and metric.std_p_value:
         alerts, severity[:] = p_value < metric.std_p_value, np.log(p_value) / np.log(metric.std_p_value)
@@ -86,8 +86,8 @@ def _judge_one(
     numbers[:, missing] = np.nan
 
     small = ~missing & (scores.n < scores.min_rows)
-    warning = f"small chunk: at least {scores.min_rows:,} rows are recommended"
-    notes[small] = warning
+    notes[small] = f"small chunk: at least {scores.min_rows:,} rows are recommended"
+    notes[small & (scores.n < each.group.rows.sizes)] = f"small chunk: under {scores.min_rows:,} rows have a value"
     for chunk in {*np.flatnonzero(alerts).tolist(), *scores.notes}:
         told = [scores.notes.get(chunk), notes[chunk]]
         if alerts[chunk]:

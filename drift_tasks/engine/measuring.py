@@ -128,7 +128,7 @@ def _score_column(
         found.measured.append(Measured(group, check, scores))
     if sketch:
         shown: list[tuple[int | None, dict[str, Any]]]
-        shown = [(int(rows.index[chunk]), sketch.of_chunk(chunk)) for chunk in np.flatnonzero(column.n)]
+        shown = [(int(rows.index[chunk]), sketch.of_chunk(chunk)) for chunk in np.flatnonzero(column.n).tolist()]
         if rows.is_reference and not group.weekday:
             shown.append((None, sketch.of_reference()))
         found.summaries += [Summary(group.segment, index, name, data) for index, data in shown]

@@ -1,18 +1,20 @@
 """A continuous column: the reference's distribution, and chunks that are sorted once for all metrics."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
 from itertools import pairwise
 
 import numpy as np
 
 from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.shortlist import Shortlist, shortlist
 
 EXACT_VALUES = 100_000
 """A reference with more distinct values is kept as a grid of ranks."""
 _GRID = 16_384
 _BINS = 20
-_STUCK_ROWS = 10
+_STUCK_ROWS, _RARELY = 10, 0.01
+_LARGE_CHUNK = 200_000
 STEPS = np.linspace(0, 1, 21)
 
 
@@ -23,11 +25,12 @@ class NumericProfile:
     counts: np.ndarray
     n_rows: int
     """Missing values included."""
-    ever_stuck: bool = False
+    gets_stuck: bool = False
+    """Whether it is usual for a chunk to hold one value only."""
 
     @classmethod
-    def of(cls, chunks: "NumericChunks") -> "NumericProfile":
-        ordered = np.sort(chunks.values) if len(chunks.n) > 1 else chunks.values
+    def of(cls, finite: np.ndarray, n_rows: int) -> "NumericProfile":
+        ordered = np.sort(finite)
         is_new = np.ones(len(ordered), bool)
         np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
         if np.count_nonzero(is_new) <= EXACT_VALUES:
@@ -35,7 +38,7 @@ class NumericProfile:
             values, counts = ordered[starts], np.diff(starts, append=len(ordered))
         else:
             values, counts = _rank_grid(ordered, is_new)
-        return cls(values, counts, int(chunks.sizes.sum()), bool(chunks.stuck.any()))
+        return cls(values, counts, n_rows)
 
     @cached_property
     def n(self) -> int:
@@ -101,41 +104,65 @@ def _rank_grid(ordered: np.ndarray, is_new: np.ndarray) -> tuple[np.ndarray, np.
 
 
 class NumericChunks:
-    """The finite values of each chunk in rising order, end to end in one array."""
+    """The finite values of each chunk."""
 
     def __init__(self, column: np.ndarray, rows: Rows, reference: NumericProfile | None) -> None:
-        values = column[rows.positions].copy() if isinstance(rows.positions, slice) else column[rows.positions]
-        for span in rows.spans:
-            values[span].sort()
+        values = column[rows.positions]
         self.is_reference = rows.is_reference
-        self.sizes = rows.sizes
-        self.n = self.sizes.copy()
+        self.n = self.sizes = rows.sizes
         self.n_infinite = np.zeros_like(self.n)
-        filled = np.flatnonzero(self.sizes)
-        whole = np.isfinite(values[rows.offsets[filled]]) & np.isfinite(values[rows.offsets[filled + 1] - 1])
-        if not whole.all():
-            for chunk in filled[~whole]:
-                low, high, missing = values[rows.spans[chunk]].searchsorted([np.finfo(float).min, np.inf, np.nan])
-                self.n[chunk], self.n_infinite[chunk] = high - low, low + missing - high
-            values = values[np.isfinite(values)]
-        self.values = values
+        if not (is_finite := np.isfinite(values)).all():
+            self.n = rows.count(is_finite)
+            if (is_infinite := np.isinf(values)).any():
+                self.n_infinite = rows.count(is_infinite)
+            values = values[is_finite]
         self.offsets = np.append(0, np.cumsum(self.n))
-        self.reference = reference or NumericProfile.of(self)
+        self._spans = [slice(start, end) for start, end in pairwise(self.offsets.tolist())]
+        self._values, self._is_borrowed = values, np.may_share_memory(values, column)
+        self.reference = reference or NumericProfile.of(values, len(rows))
+        if reference is None and self.stuck.mean() > _RARELY:
+            self.reference = replace(self.reference, gets_stuck=True)
+
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Each chunk in rising order, end to end."""
+        values = self._values.copy() if self._is_borrowed else self._values
+        for span in self._spans:
+            values[span].sort()
+        return values
 
     @cached_property
     def each(self) -> list[np.ndarray]:
-        return [self.values[start:end] for start, end in pairwise(self.offsets.tolist())]
+        return [self.values[span] for span in self._spans]
+
+    @cached_property
+    def shortlists(self) -> list[Shortlist] | None:
+        """One for each chunk that has values, if chunks are so large that sorting them is worth avoiding."""
+        reference, filled = self.reference, np.flatnonzero(self.n)
+        if not reference.n or self.offsets[-1] < _LARGE_CHUNK * max(len(filled), 1):
+            return None
+        wanted = np.hstack([np.floor(self._quantile_ranks), np.ceil(self._quantile_ranks)])
+        return [
+            shortlist(self._values[self._spans[chunk]], reference.values, reference.cdf, ranks)
+            for chunk, ranks in zip(filled, wanted, strict=True)
+        ]
+
+    @cached_property
+    def _quantile_ranks(self) -> np.ndarray:
+        return (self.n[self.n > 0, None] - 1) * np.arange(len(STEPS)) / (len(STEPS) - 1)
 
     @cached_property
     def quantiles(self) -> np.ndarray:
         """A row of 21 for each chunk, from its minimum to its maximum; NaN for an empty chunk."""
-        quantiles = np.full((len(self.n), len(STEPS)), np.nan)
-        filled = self.n > 0
-        ranks = (self.n[filled, None] - 1) * np.arange(len(STEPS)) / (len(STEPS) - 1)
-        below, above = (
-            self.values[self.offsets[:-1][filled, None] + f(ranks).astype(int)] for f in (np.floor, np.ceil)
-        )
-        quantiles[filled] = below + (above - below) * (ranks % 1)
+        quantiles, filled = np.full((len(self.n), len(STEPS)), np.nan), self.n > 0
+
+        def at(ranks: np.ndarray) -> np.ndarray:
+            if self.shortlists:
+                return np.array([kept.at(row) for kept, row in zip(self.shortlists, ranks, strict=True)])
+            return self.values[self.offsets[:-1][filled, None] + ranks.astype(int)]
+
+        below, above = at(np.floor(self._quantile_ranks)), at(np.ceil(self._quantile_ranks))
+        quantiles[filled] = below + (above - below) * (self._quantile_ranks % 1)
         return quantiles
 
     @property

@@ -42,7 +42,7 @@ class Outcomes:
         return found
 
     def usable_rows(self, for_areas: bool) -> np.ndarray:
-        return count_by_chunk(self._rows, self._scored_and_known if for_areas else self._predicted_and_known)
+        return self._rows.count(self._scored_and_known if for_areas else self._predicted_and_known)
 
     @cached_property
     def _predicted_and_known(self) -> np.ndarray:
@@ -87,11 +87,7 @@ def scored_classes(rows: Rows) -> range:
     return range(1, 2) if rows.roles.problem == "binary" else range(len(rows.roles.scores))
 
 
-def count_by_chunk(rows: Rows, chosen: np.ndarray) -> np.ndarray:
-    return np.array([np.count_nonzero(chosen[span]) for span in rows.spans])
-
-
 def unknown_classes(rows: Rows, name: str | None) -> dict[int, str]:
-    counts = count_by_chunk(rows, rows.once(classes_in, name) == UNKNOWN)
+    counts = rows.count(rows.once(classes_in, name) == UNKNOWN)
     told = f"with a class in {name!r} that the reference does not have"
     return {chunk: f"{counted(counts[chunk], 'row')} {told}" for chunk in np.flatnonzero(counts).tolist()}

@@ -1,6 +1,7 @@
 """What each column is for and of which type, as the monitor declares it or the reference suggests."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -93,7 +94,7 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
 
 
 def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
-    named = {
+    named: dict[str, Sequence[str | None]] = {
         "timestamp": [monitor.timestamp],
         "features": monitor.features or [],
         "categorical": monitor.categorical,

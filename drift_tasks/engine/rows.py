@@ -62,6 +62,10 @@ class Rows:
         codes, levels = self.columns.categories(name)
         return Categories(codes[self.positions], levels)
 
+    def count(self, chosen: np.ndarray) -> np.ndarray:
+        """How many rows of each chunk are chosen."""
+        return np.array([np.count_nonzero(chosen[span]) for span in self.spans])
+
     def once(self, work: Callable[..., Shared], *arguments: Any) -> Shared:
         """`work(rows, *arguments)`, done once for all the metrics that need it. Dicts count by identity."""
         key = (work, *(id(argument) if isinstance(argument, dict) else argument for argument in arguments))

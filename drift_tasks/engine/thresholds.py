@@ -92,8 +92,9 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
     else:
         found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
     least, most = metric.bounds
-    lower = np.nan if metric.upper_only else np.maximum(found.lower, least)
-    return Band(lower, np.minimum(found.upper, most), found.usual)
+    return Band(
+        np.nan if metric.upper_only else np.maximum(found.lower, least), np.minimum(found.upper, most), found.usual
+    )
 
 
 def _three_sd(metric: Metric, scores: Scores, habit: Habit) -> Band:

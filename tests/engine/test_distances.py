@@ -1,5 +1,7 @@
 """Drift distances against scipy, on values with ties, gaps and outliers."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 from scipy.special import rel_entr
 
+from drift_tasks.engine import numeric
 from tests.engine.samples import CATEGORY_DRIFT, NUMERIC_DRIFT, one, scored
 
 SHAPES = {
@@ -16,6 +19,7 @@ SHAPES = {
     "skewed": lambda random, n: random.lognormal(0, 2, n),
     "ties": lambda random, n: random.poisson(3, n).astype(float),
     "mostly zero": lambda random, n: np.maximum(random.standard_normal(n) - 1, 0),
+    "signed zeros": lambda random, n: random.standard_normal(n).round(),
     "outliers": lambda random, n: random.standard_normal(n) + 1e7 * (random.random(n) < 0.002),
     "far from zero": lambda random, n: 1e9 + random.standard_normal(n),
 }
@@ -27,13 +31,17 @@ def distances(old, new, metrics, **settings):
 
 
 @given(st.sampled_from(list(SHAPES)), st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([0, 0.05, 1, 50]))
-def test_ks_and_wasserstein_are_exact(shape, n_old, n_new, shift):
+@pytest.mark.filterwarnings("ignore:divide by zero")  # scipy's p-value for a single row
+@pytest.mark.parametrize("large", [200_000, 1])
+def test_ks_and_wasserstein_are_exact(large, shape, n_old, n_new, shift):
     random = np.random.default_rng([n_old, n_new])
     old, new = SHAPES[shape](random, n_old), SHAPES[shape](random, n_new) + shift
-    rows = distances(old, new, NUMERIC_DRIFT[:2], chunk={"size": 1100})
+    with patch.object(numeric, "_LARGE_CHUNK", large):
+        rows = distances(old, new, [*NUMERIC_DRIFT[:2], "median"], chunk={"size": 1100})
     for chunk, start in enumerate(range(0, n_new, 1100)):
         part = new[start : start + 1100]
-        expected = stats.ks_2samp(old, part, method="asymp").statistic, stats.wasserstein_distance(old, part)
+        expected = stats.ks_2samp(old, part, method="asymp").statistic, np.median(part)
+        expected += (stats.wasserstein_distance(old, part),)
         assert list(rows[rows.chunk_index == chunk].value) == pytest.approx(expected, rel=1e-9, abs=1e-10)
 
 

@@ -42,7 +42,7 @@ def test_new_tiny_empty_and_lost_segments_get_clear_rows():
 def test_weekdays_are_compared_like_with_like():
     def weeks(count, seed, high):
         frame = by_day(features(count * 7 * 500, seed), 500)
-        return frame.assign(a=frame.a + frame.time.dt.weekday.isin(high))
+        return frame.assign(a=frame.a + frame.time.dt.day_of_week.isin(high))
 
     settings = {"timestamp": "time", "metrics": ["kolmogorov_smirnov"]}
     old, new = weeks(4, 0, [5, 6]), weeks(1, 1, [2, 5, 6])

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.special import kolmogorov
 
 from drift_tasks.engine.metrics.base import DriftMetric, Scores
-from drift_tasks.engine.noise import Distance, held_out
-from drift_tasks.engine.numeric import NumericChunks
+from drift_tasks.engine.noise import Distance, Numbers, held_out
+from drift_tasks.engine.numeric import NumericChunks, NumericProfile
 
 
 class KolmogorovSmirnov(DriftMetric):
@@ -31,24 +31,33 @@ class KolmogorovSmirnov(DriftMetric):
             shape=1.226,
             effect=1 / (2 * np.pi),
             at_most_one=True,
-            beyond_variation=column.stuck & (not reference.ever_stuck),
+            beyond_variation=column.stuck & (not reference.gets_stuck),
         )
         return Scores(gap, column.n, noise, p_value=np.where(gap == 0, 1, p_value))
 
 
 def _largest_gaps(column: NumericChunks) -> np.ndarray:
+    largest, filled = np.full(len(column.n), np.nan), np.flatnonzero(column.n)
+    if column.shortlists:
+        shortlists = zip(column.shortlists, column.n[filled], strict=True)
+        largest[filled] = [np.max(_gaps(column.reference, *kept, n)) for kept, n in shortlists]
+    elif len(filled):
+        largest[filled] = _probed(column, filled)
+    return np.where(largest < 1e-15, 0, largest)
+
+
+def _gaps(reference: NumericProfile, values: np.ndarray, ranks: np.ndarray, n: Numbers) -> tuple[np.ndarray, ...]:
+    """How far a chunk's distribution is above the reference's at each of its values, and below it just before."""
+    below, up_to = reference.below_and_up_to(values)
+    return (ranks + 1) / n - up_to, below - ranks / n
+
+
+def _probed(column: NumericChunks, filled: np.ndarray) -> np.ndarray:
     """Exact, but searches the reference only for every so many values, and between those where the maximum can be."""
-    largest = np.full(len(column.n), np.nan)
-    filled = np.flatnonzero(column.n)
-    if not len(filled):
-        return largest
     n, first = column.n[filled], column.offsets[filled]
 
-    def gaps(chunk: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """How far the chunk's distribution is above the reference's at a value, and below it just before."""
-        below, up_to = column.reference.below_and_up_to(column.values[first[chunk] + rank])
-        size = n[chunk]
-        return (rank + 1) / size - up_to, below - rank / size
+    def gaps(chunk: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, ...]:
+        return _gaps(column.reference, column.values[first[chunk] + rank], rank, n[chunk])
 
     stride = np.maximum(np.sqrt(n).astype(int) // 6, 1)
     probes = (n + stride - 2) // stride + 1
@@ -64,8 +73,7 @@ def _largest_gaps(column: NumericChunks) -> np.ndarray:
     block, place = _runs(skipped[open_blocks])
     chunk = chunk[open_blocks][block]
     np.maximum.at(best, chunk, np.maximum(*gaps(chunk, rank[open_blocks][block] + 1 + place)))
-    largest[filled] = np.where(best < 1e-15, 0, best)
-    return largest
+    return best
 
 
 def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -128,5 +128,5 @@ class LabelCoverage(RowMetric):
         target, labelled = rows.roles.target, np.zeros(len(rows), bool)
         if target and target in rows.columns.types:
             labelled = ~rows.columns.raw(target).is_null(nan_is_null=True).to_numpy()[rows.positions]
-        coverage = np.array([np.count_nonzero(labelled[span]) for span in rows.spans]) / rows.sizes
+        coverage = rows.count(labelled) / rows.sizes
         return [Scores(coverage, rows.sizes, Level(np.nan))]

@@ -10,7 +10,6 @@ from drift_tasks.engine.encoding import Block, map_blocks, matrix
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.performance import FEWEST_ROWS, Performance, both_kinds
 from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew, largest_plausible
-from drift_tasks.engine.outcomes import count_by_chunk
 from drift_tasks.engine.roles import Roles
 from drift_tasks.engine.rows import Rows
 from drift_tasks.engine.wording import counted, percent
@@ -89,10 +88,13 @@ def _observed(rows: Rows, loss: str) -> MeanLoss:
     true, predicted = rows.once(_pairs)
     losses = _LOSSES[loss](true, predicted)
     usable = np.isfinite(losses)
-    n = count_by_chunk(rows, usable)
-    undefined = count_by_chunk(rows, np.isfinite(true + predicted)) - n
+    n = rows.count(usable)
+    undefined = rows.count(np.isfinite(true + predicted)) - n
     reason = _UNDEFINED.get(loss, "an infinite loss")
-    notes = {chunk: f"{counted(undefined[chunk], 'row')} with {reason} left out" for chunk in np.flatnonzero(undefined)}
+    notes = {
+        chunk: f"{counted(undefined[chunk], 'row')} with {reason} left out"
+        for chunk in np.flatnonzero(undefined).tolist()
+    }
     losses[~usable] = 0
     total, largest = np.array([(losses[span].sum(), losses[span].max(initial=0)) for span in rows.spans]).T
     return MeanLoss(total / n, n, notes, largest)
@@ -153,5 +155,5 @@ def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
         sums[:, chunks] += part
     mean, outside = sums[:2] / sums[2]
     told = "of rows are outside the reference's range, where the estimate may be far off"
-    notes = {chunk: f"{percent(outside[chunk])} {told}" for chunk in np.flatnonzero(outside > _EXTRAPOLATING)}
-    return MeanLoss(mean, count_by_chunk(rows, np.isfinite(rows.numbers(str(rows.roles.prediction)))), notes)
+    notes = {chunk: f"{percent(outside[chunk])} {told}" for chunk in np.flatnonzero(outside > _EXTRAPOLATING).tolist()}
+    return MeanLoss(mean, rows.count(np.isfinite(rows.numbers(str(rows.roles.prediction)))), notes)

@@ -1,6 +1,5 @@
 """The area between two cumulative distributions, in the column's own unit."""
 
-from collections.abc import Iterator
 from functools import lru_cache
 
 import numpy as np
@@ -55,34 +54,40 @@ def _areas(reference: NumericProfile, chunks: list[np.ndarray]) -> np.ndarray:
 
     Where the value is outside its slice's range, that is its distance from the slice's mean. Few are inside.
     """
-    if not chunks:
-        return np.zeros(0)
+    areas = np.array([0.0 if len(values) else np.nan for values in chunks])
+    if np.isnan(areas).all():
+        return areas
     median = reference.quantiles[10]
-    integral = np.append(0, np.cumsum((reference.values - median) * reference.counts)) / reference.n
-
-    def integral_to(shares: np.ndarray) -> np.ndarray:
-        return np.interp(shares, reference.cdf, integral)
+    centred = reference.values - median
+    integral = np.append(0, np.cumsum(centred * reference.counts)) / reference.n
 
     @lru_cache(maxsize=1)
-    def slices(n: int, start: int) -> tuple[np.ndarray, np.ndarray]:
-        """Each slice's mean, and how far from it the slice can reach."""
-        means = np.diff(integral_to(np.arange(start, min(start + _BLOCK, n) + 1) / n)) * n + median
+    def slices(n: int, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each slice's mean, how far from that it can reach, and its ends with the integral up to each."""
+        shares = np.arange(start, min(start + _BLOCK, n) + 1) / n
+        integrals = np.interp(shares, reference.cdf, integral)
+        means = np.diff(integrals) * n
         steps = np.diff(means, prepend=-np.inf, append=np.inf)
-        return means, np.maximum(steps[:-1], steps[1:])
+        ends = np.stack([shares[:-1], shares[1:], integrals[:-1], integrals[1:]])
+        return means, np.maximum(steps[:-1], steps[1:]), ends
 
-    def blocks() -> Iterator[tuple[int, int, int, np.ndarray]]:
-        for chunk, values in enumerate(chunks):
-            for start in range(0, len(values), _BLOCK):
-                yield chunk, len(values), start, values[start : start + _BLOCK]
+    candidates = []
+    for chunk, values in enumerate(chunks):
+        for start in range(0, len(values), _BLOCK):
+            means, reach, ends = slices(len(values), start)
+            points = values[start : start + _BLOCK] - median
+            distances = np.abs(points - means)
+            areas[chunk] += distances.sum() / len(values)
+            near = (distances < reach).nonzero()[0]
+            candidates.append((np.full(len(near), chunk), points[near], ends[:, near]))
 
-    areas = np.array([0.0 if len(values) else np.nan for values in chunks])
-    for chunk, n, start, values in blocks():
-        means, reach = slices(n, start)
-        distances = np.abs(values - means)
-        near = np.flatnonzero(distances < reach)
-        points, first, last = values[near], (start + near) / n, (start + near + 1) / n
-        crossing = reference.cdf[reference.values.searchsorted(points)].clip(first, last)
-        exact = (points - median) * (2 * crossing - first - last) - 2 * integral_to(crossing)
-        distances[near] = (exact + integral_to(first) + integral_to(last)) * n
-        areas[chunk] += distances.sum() / n
-    return np.maximum(areas, 0)
+    # Inside a slice, the mean lets the parts below and above the value cancel. Twice the smaller part is owed.
+    owner, points, (first, last, before, after) = (
+        np.concatenate(part, axis=-1) for part in zip(*candidates, strict=True)
+    )
+    place = centred.searchsorted(points)
+    crossing = reference.cdf[place]
+    below = points * (crossing - first) - (integral[place] - before)
+    above = (after - integral[place]) - points * (last - crossing)
+    owed = 2 * np.minimum(below, above) * ((first < crossing) & (crossing < last))
+    return np.maximum(areas + np.bincount(owner, owed, len(chunks)), 0)

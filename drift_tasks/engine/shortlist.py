@@ -1,0 +1,67 @@
+"""The few values of a very large chunk that decide its percentiles and its largest gap from the reference.
+
+Counting values into fine buckets is several times quicker than sorting them. The counts tell which buckets matter,
+and only those are sorted. The results are exact.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.buffers import as_arrow, as_numpy
+
+_BLOCK = 65_536
+_KEY_BITS = 20  # a float32's sign, exponent and first 11 digits: 2,048 buckets for each doubling of the distance
+_NEGATIVE = 1 << (_KEY_BITS - 1)
+
+
+class Shortlist(NamedTuple):
+    values: np.ndarray
+    ranks: np.ndarray
+    """Where the values would be in the sorted chunk. Each is listed twice: at its first place and at its last."""
+
+    def at(self, ranks: np.ndarray) -> np.ndarray:
+        return self.values[self.ranks.searchsorted(ranks)]
+
+
+def shortlist(values: np.ndarray, reference: np.ndarray, cdf: np.ndarray, wanted_ranks: np.ndarray) -> Shortlist:
+    """`reference` has the reference's distinct values, and `cdf` the share below each of them and then 1."""
+    centre = float(np.median(values[:: len(values) // 100 + 1]))
+    blocks = [slice(start, start + _BLOCK) for start in range(0, len(values), _BLOCK)]
+    keys, counts = np.empty(len(values), np.uint32), np.zeros(2 * _NEGATIVE, np.int64)
+    for block in blocks:
+        np.add.at(counts, _keys(values[block], centre, keys[block]), 1)
+    used = np.flatnonzero(counts)
+    used = used[np.argsort(_in_order(used))]
+    sizes = counts[used]
+    ends = np.cumsum(sizes)
+
+    reference_keys = _in_order(_keys(reference, centre, np.empty(len(reference), np.uint32)).astype(np.int64))
+    old_before, old_after = (cdf[reference_keys.searchsorted(_in_order(used), side)] for side in ("left", "right"))
+    new_before, new_after = (ends - sizes) / len(values), ends / len(values)
+    at_least = np.abs(new_after - old_after).max()
+    matters = np.maximum(new_after - old_before, old_after - new_before) >= at_least - 1e-12
+    matters[ends.searchsorted(wanted_ranks, "right")] = True
+
+    is_kept = np.zeros(len(counts), bool)
+    is_kept[used[matters]] = True
+    kept = pa.chunked_array([as_arrow(values[block].compress(is_kept.take(keys[block]))) for block in blocks])
+    counted = kept.value_counts()  # ties can make it long, and hashing them is quicker than sorting them
+    distinct, repeats = as_numpy(counted.field("values"), float), as_numpy(counted.field("counts"), np.int64)
+    order = np.argsort(distinct)
+    distinct, repeats = distinct[order], repeats[order]
+    kept_ends = np.cumsum(repeats)
+    left_out = np.cumsum(sizes * ~matters)[matters]
+    last = kept_ends - 1 + left_out[np.cumsum(sizes[matters]).searchsorted(kept_ends)]
+    return Shortlist(np.repeat(distinct, 2), np.column_stack([last - repeats + 1, last]).ravel())
+
+
+def _keys(values: np.ndarray, centre: float, out: np.ndarray) -> np.ndarray:
+    distances = np.subtract(values, centre, out=out.view(np.float32), casting="same_kind")
+    distances += 0  # turns −0 into 0, so that equal values share a bucket
+    return np.right_shift(out, 32 - _KEY_BITS, out=out)
+
+
+def _in_order(keys: np.ndarray) -> np.ndarray:
+    return np.where(keys < _NEGATIVE, keys, _NEGATIVE - 1 - keys)
