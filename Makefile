@@ -4,6 +4,8 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 PYTEST := PATH="$(abspath $(BIN)):$$PATH" pytest
+# uv installs no bytecode. If Python may not cache it either, every Airflow task compiles its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .DELETE_ON_ERROR:
 .PHONY: demo up test lint cluster-test install-test pins

@@ -60,12 +60,12 @@ def check_demo(env):
     butterfly, flights = printed.split("\nflights: ")
     alerts = [int(count) for count in re.findall(r"^ *2020-\S+ +\d+ +(\d+)", butterfly, re.MULTILINE)]
     assert alerts == [0] * 5 + [1] * 5
-    assert butterfly.count("reconstruction_error") == 5
-    assert re.search(r"2013-02-08 .*missing_rate dep_", flights)
+    assert len(re.findall(r" 1 +reconstruction_error *$", butterfly, re.MULTILINE)) == 5
+    assert re.search(r"Missing values in .*dep_time.*2013-02-08", flights)
     for name in ("butterfly", "flights"):
         report = home / ".demo" / f"{name}.html"
         assert report.as_uri() in printed
         assert "Plotly" in report.read_text()
     assert (home / ".demo/data/flights/candidate-2013-02-16.txt").exists()
-    assert "dep_time" in run(re.search(r"drift history .*", printed)[0], env)
+    assert re.search(r"2013-02-08 .*missing_rate +dep_time", run(re.search(r"drift history .*", printed)[0], env))
     assert not (home / "airflow").exists()

@@ -4,11 +4,12 @@ import os
 import shlex
 import shutil
 import sys
+import textwrap
 from collections.abc import Iterator
 from itertools import groupby
 from operator import itemgetter
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 from zoneinfo import ZoneInfo
 
@@ -16,7 +17,11 @@ import typer
 
 from drift_airflow.examples import SPANS
 from drift_airflow.local.stack import LocalAirflow, LocalAirflowError
+from drift_tasks.alerts import Digest
 from drift_tasks.cli.terminal import print_table, say
+
+if TYPE_CHECKING:
+    from drift_tasks.history.store import History
 
 HOME = Path(".demo")
 _RETRAINING = "retrain_flights"
@@ -59,9 +64,12 @@ def show_results(home: Path) -> None:
             typer.secho(f"\n{name}: {story}\n", bold=True)
             rows = queries.measurements(history, name).to_pylist()
             zone = ZoneInfo(queries.monitor(history, name).timezone)
-            print_table(["from", "checks", "alerts", "worst"], _by_chunk(rows), zone)
+            print_table(["from", "checks", "alerts", "in"], _by_chunk(rows), zone)
+            typer.echo(
+                f"\nThe message for whoever is on call:\n\n{textwrap.indent(_last_message(history, name), '  ')}"
+            )
             write_report(history, name, home / f"{name}.html")
-            typer.echo(f"\nCharts: {(home / f'{name}.html').as_uri()}")
+            typer.echo(f"Charts: {(home / f'{name}.html').as_uri()}")
     own_home = "" if home == HOME.absolute() else f" --home {quoted(home)}"
     typer.echo(
         "\nNext:\n"
@@ -101,13 +109,18 @@ def _follow(airflow: LocalAirflow, dag_id: str, run_id: str) -> None:
 def _by_chunk(rows: list[dict[str, Any]]) -> Iterator[list[Any]]:
     for start, chunk in groupby(rows, itemgetter("chunk_start")):
         checks = [row for row in chunk if row["status"] in ("ok", "alert")]
-        alerts = [row for row in checks if row["status"] == "alert"]
-        worst = max(alerts, key=lambda row: (not row["segment"], row["severity"]), default=None)
-        yield [start, len(checks), len(alerts), worst and _finding(worst)]
+        alerts = [row["feature"] or row["metric"] for row in checks if row["status"] == "alert"]
+        yield [start, len(checks), len(alerts), ", ".join(sorted(set(alerts)))]
 
 
-def _finding(row: dict[str, Any]) -> str:
-    return f"{' '.join(filter(None, [row['metric'], row['feature'], row['segment']]))}: {row['note']}"
+def _last_message(history: "History", name: str) -> str:
+    from drift_tasks.history.tables import digests
+
+    query = digests.select().filter_by(monitor=name).order_by(digests.c.created_at.desc())
+    with history.reading() as connection:
+        stored = connection.execute(query).first()
+    # Its link leads to the Airflow that has just stopped.
+    return Digest(**stored.content | {"url": None}).text if stored else "None.\n"
 
 
 def _command(name: str) -> str:
