@@ -13,7 +13,7 @@ from drift_tasks.alerts.digest import Digest, Item, shorten
 from drift_tasks.alerts.incidents import Chunk, Incident, find_incidents
 from drift_tasks.alerts.items import label, make_items, period
 from drift_tasks.alerts.news import Change, Notice, find_news
-from drift_tasks.config import Monitor
+from drift_tasks.config import Monitor, Window
 from drift_tasks.history import tables
 from drift_tasks.history.rollup import BROKEN, FAULTS, split_subject
 from drift_tasks.history.secrets import scrub
@@ -43,15 +43,21 @@ def announce(
     *,
     notify: bool,
     page_url: str | None = None,
+    span: Window | None = None,
 ) -> Outcome:
-    """Bring the incidents up to date. With `notify`, queue one message for the channels if there is news."""
+    """Bring the incidents up to date. With `notify`, queue one message for the channels if there is news.
+
+    The run answers for the windows that it stored, and for all that end in its `span`, whichever run stored them.
+    """
     name = str(monitor.name)
     with history.writing(monitor) as connection:
         query = sa.select(*tables.chunks.c[Chunk._fields]).filter_by(monitor=name)
         chunks = [Chunk(*row) for row in connection.execute(query.order_by("chunk_start", "chunk_index"))]
         incidents = find_incidents(chunks, monitor.alerts)
         _store_incidents(connection, name, incidents)
-        own = [chunk for chunk in chunks if chunk.run_id == run_id]
+        own = [
+            chunk for chunk in chunks if chunk.run_id == run_id or (span and span.start < chunk.window_end <= span.end)
+        ]
         _clear_failure(connection, name)
         changes = _take_news(connection, monitor, chunks, incidents) if notify else []
         if changes:
@@ -61,7 +67,8 @@ def announce(
         latest = sa.select(digests.c.content).filter_by(monitor=name, run_id=run_id).order_by(sa.desc("created_at"))
         content = connection.scalar(latest.limit(1))
 
-    found = [split_subject(one.subject) for one in incidents if any(chunk.run_id == run_id for chunk in one.chunks)]
+    own_ids = {chunk.id for chunk in own}
+    found = [split_subject(one.subject) for one in incidents if any(chunk.id in own_ids for chunk in one.chunks)]
     return Outcome(
         digest=Digest.model_validate(content) if content else None,
         is_new=bool(changes),

@@ -142,6 +142,12 @@ def test_the_outcome_of_a_run_follows_after_and_mute(history):
     assert [digest.drift_began for digest in on_call.inbox] == [False, True]
 
 
+def test_a_run_answers_for_its_span_whichever_run_stored_it(history):
+    OnCall(history).live_through(".x.")
+    outcomes = [announce(history, monitor_with(), "resumed", [], notify=False, span=days(n)) for n in (1, 2, 3)]
+    assert [outcome.drifting for outcome in outcomes] == [[], ["amount"], []]
+
+
 def test_rescoring_corrected_data_resolves_the_incident(history):
     on_call = OnCall(history)
     on_call.run(1, "x")
