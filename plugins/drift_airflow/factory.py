@@ -7,16 +7,9 @@ import pendulum
 from airflow.sdk import DAG, CronDataIntervalTimetable, Param, TaskGroup, chain
 
 from drift_airflow.channels import Callbacks
-from drift_airflow.monitors import MonitorLike, dag_file, load_monitor
-from drift_airflow.operators import (
-    DriftAlertOperator,
-    DriftAssetOperator,
-    DriftChunkOperator,
-    DriftCleanUpOperator,
-    DriftComputeOperator,
-    DriftExtractOperator,
-    DriftFitOperator,
-)
+from drift_airflow.monitors import MonitorLike, check_schedulable, dag_file, load_monitor
+from drift_airflow.operators import scoring, teardown
+from drift_airflow.operators.alert import DriftAlertOperator
 from drift_airflow.operators.step import TAG, Flag
 from drift_airflow.ticket import Moment
 from drift_tasks.config import Monitor
@@ -38,7 +31,7 @@ _PARAMS: dict[str, dict[str, Any]] = {
     "resume": {"default": False, "description": "Skip the windows that are stored already.", "type": "boolean"},
     "notify": {
         "default": None,
-        "description": "Send alerts, gate and emit the asset event. Empty: yes, unless this is a backfill or a range.",
+        "description": "Send alerts, gate and emit the asset event. null: yes, unless this is a backfill or a range.",
         "enum": [None, True, False],
     },
 }
@@ -60,7 +53,7 @@ def drift_dag(
     :param dag_arguments: any other argument of `DAG`
     """
     monitor = load_monitor(monitor)
-    monitor.require_pipeline_settings()
+    check_schedulable(monitor)
     templates = {name: f"{{{{ params.{name} }}}}" for name in _PARAMS}
     with empty_dag(monitor, **dag_arguments) as dag:
         _add_tasks(monitor, on_drift_callback, on_failure_callback, fan_out, templates)
@@ -87,7 +80,7 @@ def drift_task_group(
     `start`, `end`, `refit` and `notify` may be templates. Other arguments go to `TaskGroup`.
     """
     monitor = load_monitor(monitor)
-    monitor.require_pipeline_settings()
+    check_schedulable(monitor)
     group = TaskGroup(group_id or dag_id_of(monitor).replace(".", "_"), **group_arguments)
     with group:
         run_arguments = {"start": start, "end": end, "refit": refit, "notify": notify}
@@ -120,19 +113,21 @@ def _add_tasks(
 ) -> None:
     if not isinstance(fan_out, int) or not 1 <= fan_out <= MAX_FAN_OUT:
         raise ConfigError(f"fan_out must be a whole number from 1 to {MAX_FAN_OUT}, not {fan_out!r}")
-    extract = DriftExtractOperator(task_id="extract", monitor=monitor, **run_arguments)
-    fit = DriftFitOperator(task_id="fit_on_reference", monitor=monitor)
-    chunk = DriftChunkOperator(task_id="chunk_and_validate", monitor=monitor)
+    extract = scoring.DriftExtractOperator(task_id="extract", monitor=monitor, **run_arguments)
+    fit = scoring.DriftFitOperator(task_id="fit_on_reference", monitor=monitor)
+    chunk = scoring.DriftChunkOperator(task_id="chunk_and_validate", monitor=monitor)
     shares = []
     if fan_out > 1:
         retrying: dict[str, Any] = {"retries": extract.retries, "retry_delay": extract.retry_delay}
-        share = DriftComputeOperator.partial(task_id="compute_share", monitor=monitor, n_shares=fan_out, **retrying)
+        share = scoring.DriftComputeOperator.partial(
+            task_id="compute_share", monitor=monitor, n_shares=fan_out, **retrying
+        )
         shares = [share.expand(share=list(range(fan_out)))]
-    compute = DriftComputeOperator(task_id="compute_drift", monitor=monitor, n_shares=fan_out)
+    compute = scoring.DriftComputeOperator(task_id="compute_drift", monitor=monitor, n_shares=fan_out)
     alert = DriftAlertOperator(task_id="alert", monitor=monitor, on_drift_callback=on_drift)
-    clean_up = DriftCleanUpOperator(task_id="clean_up", monitor=monitor, on_broken_callback=on_failure)
+    clean_up = teardown.DriftCleanUpOperator(task_id="clean_up", monitor=monitor, on_broken_callback=on_failure)
     chain(extract, fit, chunk, *shares, compute, alert, clean_up)
     # When one share fails, the others may still be writing.
     clean_up.set_upstream(shares)
     if monitor.alerts.asset:
-        alert >> DriftAssetOperator(task_id="emit_asset", monitor=monitor)
+        alert >> teardown.DriftAssetOperator(task_id="emit_asset", monitor=monitor)

@@ -5,6 +5,7 @@ import re
 import textwrap
 from collections.abc import Collection
 from contextlib import suppress
+from datetime import datetime, timezone
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ from airflow.sdk import DAG, get_parsing_context
 
 from drift_airflow.channels import Callbacks
 from drift_airflow.factory import dag_id_of, drift_dag, empty_dag
-from drift_airflow.monitors import beside_dag_file
-from drift_airflow.operators import DriftCleanUpOperator
+from drift_airflow.monitors import beside_dag_file, check_schedulable
 from drift_airflow.operators.base import DriftTask
+from drift_airflow.operators.teardown import DriftCleanUpOperator
 from drift_tasks.config import Monitor
+from drift_tasks.config.schedule import last_window
 from drift_tasks.config.yaml_file import read_yaml
 from drift_tasks.errors import ConfigError
 
@@ -84,7 +86,7 @@ def _read_folder(folder: Path) -> tuple[dict[str, Monitor], dict[Path, ConfigErr
         if file.suffix.lower() in (".yaml", ".yml") and not hidden:
             try:
                 monitor = Monitor.from_yaml(file)
-                monitor.require_pipeline_settings()
+                check_schedulable(monitor)
                 read[file] = monitor
             except Exception as error:
                 problems = getattr(error, "problems", [f"{type(error).__name__}: {error}"])
@@ -112,7 +114,9 @@ def _salvage(file: Path, taken: Collection[str]) -> Monitor:
         written = read_yaml(file)
     for key in written.keys() & {"name", "schedule", "timezone", "alerts"}:
         with suppress(Exception):
-            kept[key] = getattr(Monitor(**{key: written[key]}), key)
+            alone = Monitor(**{key: written[key]})
+            last_window(alone, datetime.now(timezone.utc))  # a schedule that never fires would never report
+            kept[key] = getattr(alone, key)
     name = kept.get("name")
     if not name or name in taken:
         name = re.sub(r"[^A-Za-z0-9_]", "_", file.stem)[:80] if not name else f"{name[:80]}_invalid"
@@ -122,6 +126,7 @@ def _salvage(file: Path, taken: Collection[str]) -> Monitor:
 
 def _failing_dag(monitor: Monitor, error: ConfigError, callbacks: Callbacks, dag_arguments: dict[str, Any]) -> DAG:
     described = {
+        "dag_display_name": f"{dag_id_of(monitor)} (invalid)",
         "description": f"Invalid monitor: {error.problems[0]}"[:500],
         "doc_md": f"This monitor's file is invalid.\n\n{textwrap.indent(str(error), '    ')}",
         "tags": ["invalid", *dag_arguments.get("tags", ())],

@@ -1,16 +1,32 @@
 """Finds the monitor that a DAG file names."""
 
 import inspect
+from datetime import datetime, timezone
 from os import PathLike
 from pathlib import Path
 
+from airflow.sdk import Asset
+
 from drift_tasks.config import Monitor
+from drift_tasks.config.schedule import last_window
+from drift_tasks.errors import ConfigError
 
 MonitorLike = Monitor | str | PathLike[str]
 
 
 def load_monitor(monitor: MonitorLike, file: str | None = None) -> Monitor:
     return monitor if isinstance(monitor, Monitor) else Monitor.from_yaml(beside_dag_file(monitor, file))
+
+
+def check_schedulable(monitor: Monitor) -> None:
+    """Refuse what Airflow would only stumble over once the DAG is half built, or never run."""
+    monitor.require_pipeline_settings()
+    last_window(monitor, datetime.now(timezone.utc))  # raises for a cron line that never fires
+    if monitor.alerts.asset:
+        try:
+            Asset(monitor.alerts.asset)
+        except ValueError as error:
+            raise ConfigError(f"alerts.asset: {error}") from None
 
 
 def beside_dag_file(path: str | PathLike[str], file: str | None = None) -> Path:

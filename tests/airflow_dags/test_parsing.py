@@ -64,6 +64,8 @@ def test_bad_files_are_reported_and_take_no_other_dag_down(project):
     project.monitor("monitors/a copy.yaml", name="good")
     project.monitor("monitors/file.yaml", name="typo", schedule="weekly", featurs=["age"])
     project.monitor("monitors/incomplete.yaml", reference=None)
+    project.monitor("monitors/never.yaml", schedule="0 0 30 2 *")
+    project.monitor("monitors/asset.yaml", alerts={"asset": "airflow://reserved"})
     project.monitor("monitors/..data/good.yaml")
     (project.folder / "monitors/not yaml.yaml").write_text("name: [unclosed")
     (project.folder / "monitors/team/good.yaml").write_bytes(b"\x80\x81")
@@ -74,7 +76,9 @@ def test_bad_files_are_reported_and_take_no_other_dag_down(project):
     assert errors == []
     assert {dag_id for dag_id, dag in dags.items() if dag.tags == {"drift", "risk"}} == {"drift_good", "drift_nested"}
     reasons = {dag_id: dag.doc for dag_id, dag in dags.items() if "invalid" in dag.tags}
-    assert len(reasons) == 5
+    assert len(reasons) == 7
+    assert ("never fires" in reasons["drift_never"], dags["drift_never"].cron) == (True, "0 0 * * *")
+    assert "alerts.asset: Asset scheme 'airflow' is reserved" in reasons["drift_asset"]
     assert "Did you mean 'features'?" in reasons["drift_typo"]
     assert dags["drift_typo"].cron == "0 0 * * 1"
     assert "incomplete.yaml: reference is required" in reasons["drift_incomplete"]
