@@ -11,6 +11,7 @@ import pydantic_core
 import sqlalchemy as sa
 
 from drift_tasks.errors import ConfigError
+from drift_tasks.sql_urls import parse_url
 
 SCHEMA_VERSION = "0001"
 VERSION_TABLE = "drift_schema_version"
@@ -33,25 +34,17 @@ def to_json(value: Any) -> str:
 
 
 def make_engine(address: str | sa.URL, create: bool) -> sa.Engine:
-    # The rest of such a password would be taken for the host, which a connection error quotes.
-    if isinstance(address, str) and re.match(r"postgres[^:]*://[^:/]*:[^@]*@.*@", address):
-        raise ConfigError("the history URL has an @ in its password; write that as %40")
-    try:
-        url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
-        raise ConfigError(
-            "the history URL cannot be read; write postgresql://user:password@host/database or sqlite:///history.db"
-        ) from None
+    url = parse_url(address, "the history")
     backend = url.get_backend_name()
-    if backend in ("postgres", "postgresql"):
+    if backend == "postgresql":
         return sa.create_engine(
-            url.set(drivername="postgresql+psycopg"),
+            url,
             pool_pre_ping=True,
             hide_parameters=True,
             json_serializer=to_json,
             isolation_level="READ COMMITTED",  # a writer that waited for a lock must see what its holder wrote
             # Prepared statements do not survive PgBouncer, which many Airflow installations use.
-            connect_args={"prepare_threshold": None, "connect_timeout": url.query.get("connect_timeout", 30)},
+            connect_args={"prepare_threshold": None},
         )
     if backend != "sqlite":
         raise ConfigError(f"history needs Postgres or SQLite, not {backend}")
