@@ -4,17 +4,19 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from drift_tasks.alerts.digest import shorten
+from drift_tasks.alerts.digest import SMALL_CHUNK, shorten
 from drift_tasks.engine.wording import number
 from drift_tasks.history import page_queries
 from drift_tasks.history.rollup import subject_of
 from drift_tasks.report.charts.series import Checks
 from drift_tasks.report.selection import Selection
-from drift_tasks.report.timeline import SMALL_CHUNK, Point, Track, is_performance, moment_text
+from drift_tasks.report.timeline import Point, Track, is_performance, moment_text
 
 _KINDS = {
     "drift": "drift",
-    "quality": "data quality",
+    "missing_rate": "missing values",
+    "unseen_rate": "new categories",
+    "out_of_range_rate": "out of range",
     "error": "cannot be scored",
 }
 

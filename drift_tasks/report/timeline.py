@@ -7,7 +7,6 @@ from datetime import datetime, time, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-SMALL_CHUNK = "small chunk"  # how the engine's warning in a note begins
 _MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
 
 

@@ -124,6 +124,15 @@ def test_paging_reaches_every_feature_once(sqlite_history):
     assert heat(sqlite_history, page=99)["y"] == names[50:]
 
 
+def test_a_single_alert_in_two_years_keeps_a_cell(sqlite_history):
+    store(sqlite_history, days(1, 730), [row()])
+    store(sqlite_history, days(401), [row(status="alert")])
+    cells = heat(sqlite_history, latest=730)
+    assert len(cells["x"]) <= 250
+    [alert] = [text for text, level in zip(cells["text"][0], cells["z"][0], strict=True) if level >= 1]
+    assert alert.startswith(str(day(401).date()))
+
+
 def test_long_names_that_differ_only_at_the_end_keep_their_own_rows(sqlite_history):
     store(sqlite_history, days(1), [row("x" * 80 + end) for end in "ab"])
     assert len(set(heat(sqlite_history)["y"])) == 2

@@ -169,6 +169,18 @@ def test_the_tab_of_a_dag_shows_its_monitors(get):
     assert "No drift results for this DAG" in get("admin", "dags/plain").text
 
 
+def test_a_history_that_cannot_be_read_is_explained(get, history):
+    def rename(old, new):
+        with history.engine.begin() as connection:
+            connection.exec_driver_sql(f"alter table {old} rename to {new}")
+
+    rename("drift_chunks", "mislaid")
+    answer = get("admin", "")
+    rename("mislaid", "drift_chunks")
+    assert answer.status_code == 503
+    assert "Check the connection drift_history" in answer.text
+
+
 def test_a_bad_date_is_explained_as_text(get):
     answer = get("limited", "monitors/loans?first=<b>")
     assert answer.status_code == 400

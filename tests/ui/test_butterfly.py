@@ -57,6 +57,10 @@ def test_from_the_overview_to_the_alert_and_the_features_behind_it(page):
     assert error.locator(".scatterlayer .point[style*='fill: rgb(232, 89, 12)']").count() == 5
     assert set(blame.evaluate("chart => chart.data[0].y.slice(0, 2)")) == {"f1", "f2"}
 
+    frame.locator("#heat-map .nsewdrag").click(position={"x": 20, "y": 10})  # the first week's reconstruction error
+    frame.locator("#relations h3").filter(has_text="2020-03-16 to 2020-03-22").wait_for()
+    wait_for_charts(frame)
+
     frame.locator("#heat-map .ytick text").filter(has_text="f1").click()
     frame.locator("#over-time").wait_for()
     wait_for_charts(frame)

@@ -1,7 +1,9 @@
 """Checks and features by time."""
 
 import math
+from collections import defaultdict
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from drift_tasks.report.charts import style
 from drift_tasks.report.charts.style import BLUE, GREY, PURPLE, Figure, Trace, faded, plain
@@ -23,6 +25,13 @@ _COLOURS = [
 ]
 _ROW_HEIGHT = 24
 _MOST_SPACED_COLUMNS = 130
+_MOST_COLUMNS = 250  # any narrower, and a single alert could fall between two pixels
+
+
+class _Cell(NamedTuple):
+    level: float | None
+    slot: Slot
+    point: Point | None
 
 
 def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[str, str]]]:
@@ -30,26 +39,23 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
 
     Also returns what each row is: (check, "") or ("", feature).
     """
-    worst: dict[tuple[str, str], dict[int | None, tuple[float, Point]]] = {("", name): {} for name in features}
-    for point in track.points:
-        cells, level = worst.setdefault(_row_of(point), {}), _level(point)
-        if point.chunk not in cells or level > cells[point.chunk][0]:
-            cells[point.chunk] = level, point
+    size = math.ceil(len(track.slots) / _MOST_COLUMNS)
+    columns = [track.slots[place : place + size] for place in range(0, len(track.slots), size)]
+    worst = _worst_cells(track, size)
     rows = [*sorted(row for row in worst if row[0]), *(("", name) for name in features)]
     names = distinct(f"<i>{plain(check, 32)}</i>" if check else plain(name, 32) for check, name in rows)
-    grid = [[worst[row].get(slot.key) for slot in track.slots] for row in rows]
-    levels = [[cell and cell[0] for cell in line] for line in grid]
-    spaced = len(track.slots) <= _MOST_SPACED_COLUMNS
-    labels = [slot.label for slot in track.slots]
+    blanks = [_Cell(None, column[0], None) for column in columns]
+    grid = [[worst[row].get(place, blank) for place, blank in enumerate(blanks)] for row in rows]
+    levels = [[cell.level for cell in line] for line in grid]
+    spaced = len(columns) <= _MOST_SPACED_COLUMNS
+    labels = [column[0].label for column in columns]
     cells_trace = {
         "type": "heatmap",
         "x": labels,
         "y": names,
         "z": levels,
-        "text": [
-            [_hover(slot, cell and cell[1]) for slot, cell in zip(track.slots, line, strict=True)] for line in grid
-        ],
-        "customdata": [[slot.key for slot in track.slots]] * len(rows),
+        "text": [[_hover(cell.slot, cell.point) for cell in line] for line in grid],
+        "customdata": [[cell.slot.key for cell in line] for line in grid],
         "hovertemplate": "<b>%{y}</b><br>" + style.HOVER,
         "zmin": _NO_DATA,
         "zmax": _ERROR,
@@ -68,21 +74,36 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
         xaxis=style.axis(type="category", showgrid=False, nticks=8, tickangle=0, range=[-0.5, len(labels) - 0.5]),
         yaxis=style.axis(type="category", showgrid=False, range=[len(rows) - 0.5, -0.5], dtick=1, fixedrange=True)
         | {"ticklabelstandoff": 8},
-        shapes=style.baseline_marks(track.slots, [place - 0.5 for place in range(len(labels))]),
+        shapes=style.baseline_marks(track.slots, [place / size - 0.5 for place in range(len(track.slots))]),
     )
     figure["layout"]["legend"] |= {"y": 1, "itemclick": False, "itemdoubleclick": False}
+    if size > 1:
+        figure["layout"]["legend"]["title"] = {"text": f"The worst of every {size} chunks:"}
     return figure, rows
 
 
-def _row_of(point: Point) -> tuple[str, str]:
-    if is_performance(point.metric):
-        return point.metric.partition("_")[0] + " performance", ""
-    return ("", point.feature) if point.feature else (point.metric, "")
+def _worst_cells(track: Track, size: int) -> dict[tuple[str, str], dict[int, _Cell]]:
+    """For each row and column, where a column is `size` slots."""
+    places = {slot.key: place for place, slot in enumerate(track.slots)}
+    worst: dict[tuple[str, str], dict[int, _Cell]] = defaultdict(dict)
+    for check, one in track.by_check().items():
+        cells = worst[_row_of(*check)]
+        for point in one.points:
+            place, level = places[point.chunk], _level(point)
+            if (held := cells.get(place // size)) is None or level > (held.level or 0):
+                cells[place // size] = _Cell(level, track.slots[place], point)
+    return worst
+
+
+def _row_of(metric: str, feature: str) -> tuple[str, str]:
+    if is_performance(metric):
+        return metric.partition("_")[0] + " performance", ""
+    return ("", feature) if feature else (metric, "")
 
 
 def _level(point: Point) -> float:
     if point.status == "ok":
-        return round(min(max(point.severity or 0, 0), 0.98), 2)
+        return min(int((point.severity or 0) * 100), 98) / 100
     if point.status == "alert":
         return round(1 + math.log(min(max(point.severity or 1, 1), _DEEPEST_SEVERITY), _DEEPEST_SEVERITY), 2)
     return _ERROR if point.status == "error" else _NO_DATA

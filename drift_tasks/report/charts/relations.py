@@ -16,10 +16,10 @@ def contributions(shares: Mapping[str, float], alerts: bool) -> Figure:
     bars = {
         "type": "bar",
         "orientation": "h",
-        "x": [shares[name] for name in largest],
+        "x": [round(shares[name], 3) for name in largest],
         "y": distinct(plain(name, 28) for name in largest),
         "marker": {"color": ORANGE if alerts else BLUE},
-        "texttemplate": "%{x:.0%}",
+        "texttemplate": "%{x:.2~p}",
         "textposition": "outside",
         "cliponaxis": False,
         "hoverinfo": "skip",
@@ -30,7 +30,7 @@ def contributions(shares: Mapping[str, float], alerts: bool) -> Figure:
         height=270,
         showlegend=False,
         margin={"l": 8, "r": 40, "t": 12, "b": 8},
-        xaxis=style.axis(tickformat=".0%", rangemode="tozero"),
+        xaxis=style.axis(tickformat=".2~p", rangemode="tozero"),
         yaxis=style.axis(type="category", range=rows, showgrid=False, dtick=1, ticklabelstandoff=6),
     )
 

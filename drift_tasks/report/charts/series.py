@@ -6,9 +6,10 @@ from itertools import groupby, pairwise
 from statistics import median
 from typing import Any, NamedTuple
 
+from drift_tasks.alerts.digest import SMALL_CHUNK
 from drift_tasks.report.charts import style
 from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, PURPLE, TEAL, Figure, Trace, faded, plain
-from drift_tasks.report.timeline import SMALL_CHUNK, Point, Slot, Track
+from drift_tasks.report.timeline import Point, Slot, Track
 
 _BAND_ERRORS = 3
 _MOST_DOTS = {"x": 70, "x2": 15}  # on the axes of the scored and of the reference chunks

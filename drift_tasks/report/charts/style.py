@@ -5,6 +5,7 @@ and a state that matters also has a shape or a clearly different lightness.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import Any
 
 from drift_tasks.alerts.digest import shorten
@@ -29,6 +30,7 @@ _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;",
 _GRID = "rgba(134,142,155,0.18)"
 
 
+@lru_cache(maxsize=1024)  # notes repeat from chunk to chunk
 def plain(text: str, length: int = 120) -> str:
     """Text from data, on one line, in a form that Plotly shows as it is."""
     return shorten(text, length).translate(_ENTITIES) or "(blank)"

@@ -83,4 +83,4 @@ if (airflow) new MutationObserver(followTheme).observe(airflow, { attributeFilte
 addEventListener("DOMContentLoaded", show);
 addEventListener("hashchange", show);
 addEventListener("change", ({ target }) => "go" in target.dataset && go(target.value));
-addEventListener("click", ({ target }) => target.dataset.save && save(target.dataset.save));
+addEventListener("click", ({ target }) => target.closest("[data-save]") && save(target.closest("button").dataset.save));

@@ -14,7 +14,7 @@ from airflow.api_fastapi.core_api.security import GetUserDep, get_user
 from fastapi import Depends, FastAPI, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse, StreamingResponse
 from markupsafe import Markup
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import DBAPIError
 from starlette.exceptions import HTTPException
 
 from drift_airflow.links import ROUTE, airflow_path, app_path
@@ -98,11 +98,11 @@ def refused(request: Request, error: HTTPException) -> Response:
 
 @app.exception_handler(NoHistoryError)
 def no_history(request: Request, error: NoHistoryError) -> Response:
-    return _page("Monitors", render("overview.html", states=[], home=_HOME))
+    return _page("Monitors", render("overview.html", states=[]))
 
 
 @app.exception_handler(ConfigError)
-@app.exception_handler(OperationalError)
+@app.exception_handler(DBAPIError)
 def unavailable(request: Request, error: Exception) -> Response:
     log.error("The drift history cannot be read: %s", getattr(error, "orig", error))
     text = "Check the connection drift_history and its database. The API server's log has the cause."
