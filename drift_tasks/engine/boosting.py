@@ -61,22 +61,6 @@ def from_text(model: str) -> "lightgbm.Booster":
     return lightgbm.Booster(model_str=model)
 
 
-def tell_apart(
-    reference: np.ndarray, chunk: np.ndarray, encoding: Encoding, folds: int, trees: int, **settings: Any
-) -> np.ndarray:
-    """For the reference's rows and then the chunk's: the chance of being the chunk's, by a model that never saw it."""
-    values = np.concatenate([np.ascontiguousarray(reference), np.ascontiguousarray(chunk)])
-    is_new = np.arange(len(values)) >= len(reference)
-    data = binned(values, is_new.astype(np.float32), encoding, max_bin=63, bin_construct_sample_cnt=5_000)
-    random = np.random.default_rng(0)
-    fold = np.concatenate([random.permutation(len(side)) % folds for side in (reference, chunk)])
-    chances = np.empty(len(values))
-    for left_out in range(folds):
-        model = train(data.subset(np.flatnonzero(fold != left_out).tolist()), trees, objective="binary", **settings)
-        chances[fold == left_out] = model.predict(values[fold == left_out], num_threads=1)
-    return chances
-
-
 def map_chunk_samples(
     rows: Rows, encoding: Encoding, size: int, work: Callable[[int, np.ndarray], Outcome]
 ) -> list[Outcome]:

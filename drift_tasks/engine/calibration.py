@@ -1,8 +1,12 @@
-"""From a classifier's scores to probabilities, by isotonic regression on the labelled reference."""
+"""From a classifier's scores to probabilities, by isotonic regression on the labelled reference.
+
+The weighted estimator fits the curve again for each chunk, on reference rows weighted to resemble the chunk. That is
+the idea of PAPE (arXiv 2401.08348).
+"""
 
 import numpy as np
 
-from drift_tasks.engine.boosting import map_chunk_samples, sample_size, tell_apart, tree_encoding
+from drift_tasks.engine.boosting import map_chunk_samples, sample_size, tree_encoding
 from drift_tasks.engine.encoding import matrix
 from drift_tasks.engine.metrics.base import NothingToLearn, State
 from drift_tasks.engine.outcomes import classes_in, is_scored, scored_classes, scores_in
@@ -12,6 +16,7 @@ _CALIBRATION_ROWS = 1_000_000
 _WEIGHTED_ROWS = 100_000
 _CHUNK_ROWS = 10_000
 _FEWEST_ROWS = 100
+_BINS, _SWEEPS, _PRIOR_ROWS = 20, 4, 5
 
 
 def labelled(reference: Rows, limit: int) -> Rows:
@@ -31,10 +36,13 @@ def fit_calibration(reference: Rows) -> State:
         return {"curves": curves}
     encoding = tree_encoding(rows, [*rows.roles.features, *rows.roles.scores])
     sample = rows.sample(sample_size(_WEIGHTED_ROWS, encoding))
+    values = matrix(sample, encoding)
+    edges = [_bin_edges(column, how) for column, how in zip(values.T, encoding.values(), strict=True)]
     return {
         "curves": curves,
         "encoding": encoding,
-        "rows": matrix(sample, encoding),
+        "edges": edges,
+        "bins": _bins(values, edges).astype(np.uint8),
         "scores": sample.once(scores_in),
         "true": sample.once(classes_in, rows.roles.target),
     }
@@ -43,21 +51,48 @@ def fit_calibration(reference: Rows) -> State:
 def chances(fitted: State, rows: Rows) -> list[np.ndarray]:
     scores = rows.once(scores_in)
     found = [np.interp(score, *curve) for score, curve in zip(scores, fitted["curves"], strict=True)]
-    if "rows" not in fitted or rows.is_reference:
+    if "bins" not in fitted or rows.is_reference:
         return found
+    old = fitted["bins"].astype(np.intp)
 
     def recalibrate(chunk: int, new: np.ndarray) -> None:
         if len(new) < _FEWEST_ROWS:
             return
-        old, span = fitted["rows"], rows.spans[chunk]
-        is_new = tell_apart(old, new, fitted["encoding"], folds=2, trees=30, learning_rate=0.15, num_leaves=15)
-        odds = is_new[: len(old)] / (1 - is_new[: len(old)].clip(max=0.999))
+        weights, span = _density_ratio(old, _bins(new, fitted["edges"])), rows.spans[chunk]
         for place, number in enumerate(scored_classes(rows)):
-            curve = _isotonic(fitted["scores"][place], fitted["true"] == number, odds)
+            curve = _isotonic(fitted["scores"][place], fitted["true"] == number, weights)
             found[place][span] = np.interp(scores[place][span], *curve)
 
     map_chunk_samples(rows, fitted["encoding"], sample_size(_CHUNK_ROWS, fitted["encoding"]), recalibrate)
     return found
+
+
+def _bin_edges(values: np.ndarray, how: State) -> np.ndarray:
+    if "levels" in how:
+        return np.arange(len(how["levels"]) + 1)
+    finite = values[np.isfinite(values)]
+    quantiles = np.quantile(finite, np.linspace(0, 1, _BINS + 1)[1:-1]) if len(finite) else []
+    return np.unique([*quantiles, np.inf])  # NaN sorts after the last, into a bin of its own
+
+
+def _bins(values: np.ndarray, edges: list[np.ndarray]) -> np.ndarray:
+    return np.array([ends.searchsorted(column) for column, ends in zip(values.T, edges, strict=True)])
+
+
+def _density_ratio(old: np.ndarray, new: np.ndarray) -> np.ndarray:
+    """A weight for each reference row, under which each column's bins hold about as many rows as in the chunk.
+
+    The weight is a product of one factor for each column, found by raking. A prior keeps sparse bins' factors near 1.
+    """
+    weights = np.full(old.shape[1], new.shape[1] / old.shape[1])
+    wanted = [np.bincount(bins, minlength=256) for bins in new]
+    factors = np.ones((len(old), 256))
+    for _ in range(_SWEEPS):
+        for bins, target, factor in zip(old, wanted, factors, strict=True):
+            better = (target + _PRIOR_ROWS) / (np.bincount(bins, weights, 256) / factor + _PRIOR_ROWS)
+            weights *= (better / factor)[bins]
+            factor[:] = better
+    return weights
 
 
 def _isotonic(score: np.ndarray, positive: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:

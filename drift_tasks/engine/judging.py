@@ -7,6 +7,7 @@ from drift_tasks.config import Monitor
 from drift_tasks.engine.chunking import Cut
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores, Unscored
+from drift_tasks.engine.noise import Level
 from drift_tasks.engine.records import MEASUREMENT
 from drift_tasks.engine.thresholds import band
 from drift_tasks.engine.wording import change
@@ -72,6 +73,8 @@ def _judge_one(
     limits = band(metric, rule, scores, each.group.learned.habits[each.check.key], alpha, monitor.min_effect)
     value, lower, upper, error, p_value, severity = numbers
     value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper
+    if rule == "calibrated" and isinstance(scores.noise, Level) and scores.noise.reading is not None:
+        value[:] = np.where(np.isnan(value), np.nan, scores.noise.reading)  # reference chunks, as new data would read
     error[:], p_value[:] = scores.sampling_error, scores.p_value
 
     slack = _ROUNDING * np.abs(value)

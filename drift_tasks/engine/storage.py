@@ -45,7 +45,7 @@ def pack(tree: Any) -> bytes:
 
 
 def unpack(data: bytes) -> Any:
-    if len(data) < _HEADER.size or not bytes(data[: len(_MARK)]) == _MARK:
+    if len(data) < _HEADER.size or bytes(data[: len(_MARK)]) != _MARK:
         raise DataError("these bytes were not written by to_bytes()")
     _, text_length, length = _HEADER.unpack_from(data)
     try:

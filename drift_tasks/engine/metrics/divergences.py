@@ -64,7 +64,7 @@ class JensenShannon(Divergence):
 
     def terms(self, p: np.ndarray, q: np.ndarray, weight: np.ndarray) -> np.ndarray:
         middle = (p + q) / 2
-        return sum(np.where(side > 0, side * np.log2(side / middle), 0) for side in (p, q)) / 2  # type: ignore[return-value]
+        return (np.where(p > 0, p * np.log2(p / middle), 0) + np.where(q > 0, q * np.log2(q / middle), 0)) / 2
 
 
 class Hellinger(Divergence):

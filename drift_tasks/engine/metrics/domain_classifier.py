@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from drift_tasks.engine.boosting import map_chunk_samples, sample_size, tell_apart, tree_encoding
+from drift_tasks.engine.boosting import binned, map_chunk_samples, sample_size, train, tree_encoding
 from drift_tasks.engine.curves import areas
-from drift_tasks.engine.encoding import matrix
+from drift_tasks.engine.encoding import Encoding, matrix
 from drift_tasks.engine.metrics.base import RowMetric, Scores, State
 from drift_tasks.engine.noise import SHARE, Level
 from drift_tasks.engine.roles import Roles
@@ -13,6 +13,7 @@ from drift_tasks.engine.rows import Rows
 _REFERENCE_ROWS = 20_000
 _CHUNK_ROWS = 10_000
 _FEWEST_ROWS = 10
+_FOLDS = 4
 
 
 class DomainClassifier(RowMetric):
@@ -42,7 +43,7 @@ class DomainClassifier(RowMetric):
             old = fitted["rows"][fitted["chunk"] != chunk] if rows.is_reference else fitted["rows"]
             if min(len(old), len(new)) < _FEWEST_ROWS:
                 return np.nan, np.nan
-            chances = tell_apart(old, new, encoding, folds=4, trees=40, learning_rate=0.15)
+            chances = _chances_of_being_new(old, new, encoding)
             return areas(chances, np.arange(len(chances)) >= len(old))[0], (1 / len(old) + 1 / len(new)) / 12
 
         value, variance = np.array(map_chunk_samples(rows, encoding, sample_size(_CHUNK_ROWS, encoding), area)).T
@@ -51,3 +52,19 @@ class DomainClassifier(RowMetric):
         noise = Level(2 * variance, effect=0.4, scale=SHARE, only_rises=True)
         notes = dict.fromkeys(too_few.tolist(), f"needs {_FEWEST_ROWS} rows on each side")
         return [Scores(value, rows.sizes, noise, sampling_error=np.sqrt(2 * variance), notes=notes, min_rows=500)]
+
+
+def _chances_of_being_new(old: np.ndarray, new: np.ndarray, encoding: Encoding) -> np.ndarray:
+    """For the old rows and then the new, each from a model that never saw it. Folds are shuffled and stratified."""
+    values = np.ascontiguousarray(np.concatenate([old, new]))
+    is_new = np.arange(len(values)) >= len(old)
+    data = binned(values, is_new.astype(np.float32), encoding, max_bin=63, bin_construct_sample_cnt=5_000)
+    random = np.random.default_rng(0)
+    fold = np.concatenate([random.permutation(len(side)) % _FOLDS for side in (old, new)])
+    chances = np.empty(len(values))
+    for left_out in range(_FOLDS):
+        model = train(
+            data.subset(np.flatnonzero(fold != left_out).tolist()), 40, objective="binary", learning_rate=0.15
+        )
+        chances[fold == left_out] = model.predict(values[fold == left_out], num_threads=1)
+    return chances

@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from drift_tasks.engine.categorical import CategoricalProfile
-from drift_tasks.engine.encoding import Block, Encoding, map_blocks
+from drift_tasks.engine.encoding import Block, map_blocks
 from drift_tasks.engine.metrics.base import NothingToLearn, RowMetric, Scores, State
 from drift_tasks.engine.noise import Level, allowing_for_skew
 from drift_tasks.engine.parallel import thread_map
@@ -50,7 +50,8 @@ class ReconstructionError(RowMetric):
         enough = 1 + np.count_nonzero(np.cumsum(variances[::-1]) <= self.variance * variances.sum())
         # With every axis kept, the error would be rounding noise.
         dropped = len(names) - max(0, min(self.components or enough, varying - 1))
-        residual = axes[:, :dropped] @ (axes[:, :dropped].T / sd)
+        lost = axes[:, :dropped].T / sd
+        residual = lost.T @ lost  # x·residual·x is the squared error of a centred row x
 
         # Axes fit the rows they were found from better than new rows, so each fold is also scored by the others' axes.
         others = [np.linalg.eigh((total - part) / np.outer(sd, sd))[1][:, :dropped].T / sd for part in scatter]
@@ -63,7 +64,7 @@ class ReconstructionError(RowMetric):
 
         state = {"encoding": encoding, "residual": residual, "held_out": held_out[0] / reference.sizes}
         state |= {"variance": variance, "skewness": (cube - 3 * mean * variance - mean**3) / (variance**1.5 or 1)}
-        state["squares"] = ((residual @ total) * residual).sum(axis=1) / len(reference)
+        state["squares"] = (residual * total).sum(axis=1) / len(reference)
         return {self.name: state}
 
     def score(self, state: State, rows: Rows) -> list[Scores]:
@@ -73,7 +74,7 @@ class ReconstructionError(RowMetric):
         for chunks, part in map_blocks(rows, fitted["encoding"], lambda block: _errors(block, fitted["residual"])):
             sums[:, chunks] += part
         mean, squares = sums[0] / n, sums[1:].T / n[:, None]
-        mean[mean < 1e-9] = 0  # rounding noise, when some features are exact copies
+        mean[mean < 1e-6] = 0  # rounding noise, when some features are exact copies
         variance = np.where(n > 1, np.maximum(squares.sum(axis=1) - mean**2, 0) * n / (n - 1), np.nan)
 
         rises = np.maximum(squares - fitted["squares"], 0)
@@ -128,14 +129,14 @@ def _coding(reference: Rows, name: str) -> dict[str, Any]:
     return {"levels": profile.levels, "numbers": numbers, "counts": counts}
 
 
-def _as_if_unseen(how: Encoding, n_rows: int) -> dict[str, Any]:
+def _as_if_unseen(how: dict[str, Any], n_rows: int) -> dict[str, Any]:
     """A reference row adds one to its own level's count; a new row does not. That matters when levels are rare."""
     if "centre" in how:
         return how
-    counts: Any = how["counts"]
+    counts = how["counts"]
     mean = counts @ counts / n_rows
     by_chance = (counts - mean) ** 2 @ counts / n_rows >= (mean - 1) / 2  # not, say, each hour once a day
-    return {**how, "numbers": how["numbers"] - by_chance / n_rows}  # type: ignore[operator]
+    return {**how, "numbers": how["numbers"] - by_chance / n_rows}
 
 
 def _filled(block: Block) -> np.ndarray:
@@ -158,8 +159,13 @@ def _held_out(block: Block, others: list[np.ndarray]) -> tuple[np.ndarray, np.nd
 
 
 def _errors(block: Block, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each chunk, the sum of the rows' errors and then each feature's sum of squared residuals."""
+    """For each chunk, the sum of the rows' errors and then each feature's part of their squares.
+
+    A part is the feature's value times its residual. The squared residual alone would spread one feature's jump over
+    those that it usually moves with.
+    """
     table = np.empty((1 + len(residual), len(block.chunk)))
-    squares = np.square(np.matmul(residual, _filled(block), out=table[1:]), out=table[1:])
-    table[0] = np.sqrt(squares.sum(axis=0))
+    parts = np.matmul(residual, _filled(block), out=table[1:])
+    parts *= block.values
+    table[0] = np.sqrt(np.maximum(parts.sum(axis=0), 0))
     return block.sum_by_chunk(table)
