@@ -1,5 +1,7 @@
 """The `drift` command. Commands import what they need when they run, so that `--help` is quick."""
 
+from collections.abc import Callable
+
 import typer
 
 from drift_tasks.cli import checking, reading, running, starting, upkeep
@@ -16,9 +18,11 @@ def main(
     show_log(verbose)
 
 
-for command in (starting.init, checking.check, running.run, running.refit):
-    app.command(rich_help_panel="Set up and run")(command)
-for command in (reading.history, reading.rank, reading.report):
-    app.command(rich_help_panel="Read results")(command)
-for command in (upkeep.prune, upkeep.export, upkeep.schema):
-    app.command(rich_help_panel="Upkeep")(command)
+_PANELS: dict[str, list[Callable[..., None]]] = {
+    "Set up and run": [starting.init, checking.check, running.run, running.refit],
+    "Read results": [reading.history, reading.rank, reading.report],
+    "Upkeep": [upkeep.prune, upkeep.export, upkeep.schema],
+}
+for panel, commands in _PANELS.items():
+    for command in commands:
+        app.command(rich_help_panel=panel)(command)

@@ -29,9 +29,11 @@ class Settings(BaseModel):
     @model_validator(mode="wrap")
     @classmethod
     def _refuse_unknown_keys(cls, data: Any, validate: Any) -> Any:
-        if not isinstance(data, dict | cls):
+        if isinstance(data, cls):
+            return validate(data)
+        if not isinstance(data, dict):
             raise ValueError(f"write it as keys and values, as in {{{next(iter(cls.model_fields))}: …}}")
-        unknown = [key for key in data if key not in cls.model_fields] if isinstance(data, dict) else []
+        unknown = [key for key in data if key not in cls.model_fields]
         if not unknown:
             return validate(data)
         problems = [_about_unknown(str(key), cls.model_fields) for key in unknown]

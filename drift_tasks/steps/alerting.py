@@ -24,7 +24,9 @@ def alert(run: Run, handover: Handover, channels: Mapping[str, Channel], page_ur
     except OSError as error:  # which must not hold up the message
         log.warning("The staged data could not be removed: %s", error)
     with History(run.history_url) as history:
-        outcome = announce(history, run.monitor, run.run_id, channels, notify=run.notify, page_url=page_url)
+        outcome = announce(
+            history, run.monitor, run.run_id, channels, notify=run.notify, page_url=page_url, span=run.span
+        )
         summary = _summary(outcome)
         log.info("%s", outcome.digest.text if outcome.digest else summary)
         if run.notify:
@@ -55,4 +57,4 @@ def clean_up(run: Run) -> None:
 
 def _summary(outcome: Outcome) -> str:
     drift = f"Drift in {listing(outcome.drifting, 10)}." if outcome.drifting else "No drift."
-    return f"{drift} Missing or not scored: {listing(outcome.faults, 10)}." if outcome.faults else drift
+    return f"{drift} Faults in the data: {listing(outcome.faults, 10)}." if outcome.faults else drift

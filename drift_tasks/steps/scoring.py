@@ -1,11 +1,16 @@
 """Scores windows and stores them, one transaction each."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from drift_tasks.config.schedule import describe
+from drift_tasks.history import queries
 from drift_tasks.io.piece import StagingError
+from drift_tasks.steps.messages import warn
 from drift_tasks.steps.plan import Job
 from drift_tasks.steps.run import Handover, Run
 from drift_tasks.steps.work import Work, working
@@ -14,6 +19,9 @@ if TYPE_CHECKING:
     from drift_tasks.engine.results import Results
 
 log = logging.getLogger(__name__)
+
+# A source may keep its rows for less time than the lookback. What was measured on them must not be wiped.
+_ROWS_STILL_THERE = 0.9
 
 Share = tuple[int, int]
 """Part i of n of a window's measurements."""
@@ -73,15 +81,27 @@ def _catch_up_with_labels(work: Work, just_scored: list[Job]) -> None:
     while (horizon := work.current_horizon()) != done_for:
         late = work.awaiting_labels(but=just_scored if horizon == work.horizon else [])
         work.staged.prepare(late=late, new_labels=horizon != work.horizon)
-        for job, baseline_id in late.items():
-            baseline = work.baseline(job, None if job.rolling else baseline_id)
-            results = work.examine(job, baseline, partial(baseline.score, targets_only=True), late_by=horizon)
-            work.history.replace_targets(
-                work.monitor, job.window, results.table, results.summaries, notify=work.run.notify
-            )
         if late:
-            log.info("Rescored the metrics that need labels in %d stored windows.", len(late))
+            _rescore(work, late, horizon)
         done_for = horizon
+
+
+def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
+    scored_rows: Counter[datetime] = Counter()
+    for chunk in queries.chunks(work.history, work.name, min(job.rows.start for job in late)):
+        scored_rows[chunk.window_end] += chunk.n_rows
+    gone = []
+    for job, baseline_id in late.items():
+        baseline = work.baseline(job, None if job.rolling else baseline_id)
+        n_rows = work.examine(job, baseline, lambda rows, span: rows.num_rows, late_by=horizon)
+        if n_rows < _ROWS_STILL_THERE * scored_rows[job.window.end]:
+            span = describe(job.window, work.monitor.zone)
+            gone.append(f"{span}: not rescored for late labels, since the source no longer has its rows.")
+            continue
+        results = work.examine(job, baseline, partial(baseline.score, targets_only=True), late_by=horizon)
+        work.history.replace_targets(work.monitor, job.window, results.table, results.summaries, notify=work.run.notify)
+    warn(gone)
+    log.info("Rescored the metrics that need labels in %d stored windows.", len(late) - len(gone))
 
 
 def _stage_share(work: Work, job: Job, share: Share) -> bytes:

@@ -3,6 +3,7 @@
 import hashlib
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timezone
 from typing import TYPE_CHECKING, TypeVar
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
+Pieces = dict[str, Window | None]
 
 
 def staging_of(run: Run) -> Staging:
@@ -45,7 +47,7 @@ class Staged:
 
     def __post_init__(self) -> None:
         self._settings = self.monitor.settings_hash
-        self._own_reference = self.monitor.reference and self.monitor.reference.source
+        self._own_reference = self.monitor.reference.source if self.monitor.reference else None
 
     def prepare(
         self,
@@ -61,29 +63,17 @@ class Staged:
         """
         spans, references = [job.rows for job in jobs], list(references)
         spans += [span for rolling in references if rolling for span in windows_in(self.monitor, rolling)]
-        pieces: dict[str, Window | None] = {self._name("rows", span): span for span in spans}
-        problems: list[str] = []
+        pieces: Pieces = {self._name("rows", span): span for span in spans}
         if None in references:
-            fixed = self.monitor.reference_window
-            if fixed and fixed.end > datetime.now(timezone.utc):  # a baseline is fitted once, so it would stay partial
-                raise ConfigError(f"the reference {describe(fixed, self.monitor.zone)} has not ended yet")
-            if fixed and not self._own_reference and _touches(fixed, spans):
-                pieces[self._name("reference")] = fixed
-            else:
-                with gathering(problems), naming("the reference", None, self.monitor):
-                    self._extract({self._name("reference"): fixed}, self._wanted(), self._own_reference)
-        with gathering(problems):
-            self._extract(pieces, self._wanted() if None in references else self._scored())
-        raise_problems(problems)
-        narrow: dict[str, Window | None] = {self._late_name(job): job.rows for job in late}
+            self._extract_with_reference(pieces)
+            pieces |= {} if self._reference_has_own_target() else {self._name("reference"): None}
+        else:
+            self._extract(pieces, self._scored())
+        narrow: Pieces = {self._late_name(job): job.rows for job in late}
         self._extract(narrow, self._scored() if _has_own_metrics(self.monitor) else self.monitor.role_columns)
-
         if self.monitor.labels:
-            names = {*pieces, *narrow} | ({self._name("reference")} if None in references else set())
-            if self._own_reference and None in references and self._reference_has_target():
-                names.remove(self._name("reference"))
-            if missing := sorted(name for name in names if new_labels or not self.staging.has(labels_of(name))):
-                warn(stage_labels(self.monitor, self.connections, self.staging, missing))
+            missing = [name for name in pieces | narrow if new_labels or not self.staging.has(labels_of(name))]
+            warn(stage_labels(self.monitor, self.connections, self.staging, missing) if missing else [])
 
     def use(self, job: Job, action: Callable[[Dataset], T], baseline: "Baseline", as_of: datetime, late: bool) -> T:
         """Call the action on the job's rows, with the labels known at `as_of`."""
@@ -101,18 +91,33 @@ class Staged:
             rows: Dataset
             if rolling:
                 rows = self._open([self._name("rows", span) for span in windows_in(self.monitor, rolling)], rolling.end)
-            elif self._own_reference and self._reference_has_target():
+            elif self._reference_has_own_target():
                 rows = self.staging.open(self._name("reference"))
             else:
                 rows = self._open([self._name("reference")], None)
-            with naming("the reference", rolling or self.monitor.reference_window, self.monitor):
-                if not rows.num_rows:
+            if not rows.num_rows:
+                with naming("the reference", rolling or self.monitor.reference_window, self.monitor):
                     raise DataError("the source has no rows there")
+            with naming("the reference", rolling, self.monitor) if rolling else nullcontext():
                 return self.monitor.fit(rows)
 
         return _mending(attempt, lambda: self.prepare(references=[rolling]))
 
-    def _extract(self, pieces: dict[str, Window | None], columns: list[str] | None, own: Source | None = None) -> None:
+    def _extract_with_reference(self, pieces: Pieces) -> None:
+        fixed = self.monitor.reference_window
+        if fixed and fixed.end > datetime.now(timezone.utc):  # a baseline is fitted once, so it would stay partial
+            raise ConfigError(f"the reference {describe(fixed, self.monitor.zone)} has not ended yet")
+        reference: Pieces = {self._name("reference"): fixed}
+        if fixed and not self._own_reference and _touches(fixed, _hull(pieces)):
+            self._extract(pieces | reference, self._wanted())
+            return
+        problems: list[str] = []
+        for group, own in ((reference, self._own_reference), (pieces, None)):
+            with gathering(problems):
+                self._extract(group, self._wanted(), own)
+        raise_problems(problems)
+
+    def _extract(self, pieces: Pieces, columns: list[str] | None, own: Source | None = None) -> None:
         """One pass over the source, however many pieces are missing."""
         missing = {name: span for name, span in pieces.items() if not self.staging.has(name)}
         if not missing:
@@ -121,7 +126,7 @@ class Staged:
             columns = [name for name in columns if name != self.monitor.target]
         source = own or self.monitor.source
         assert source
-        whole = _hull([span for span in missing.values() if span])
+        whole = _hull(missing)
         reading = read(self.monitor, source, self.connections, whole, columns)
         counts = self.staging.write(reading, missing)
         place = describe(whole, self.monitor.zone) if whole else "the reference"
@@ -142,7 +147,9 @@ class Staged:
         whole = self._name("rows", job.rows)
         return whole if self.staging.has(whole) else self._name("roles", job.rows)
 
-    def _reference_has_target(self) -> bool:
+    def _reference_has_own_target(self) -> bool:
+        if not (self._own_reference and self.monitor.labels):
+            return False
         return self.monitor.target in self.staging.open(self._name("reference")).schema.names
 
     def _wanted(self) -> list[str] | None:
@@ -169,13 +176,13 @@ def _mending(attempt: Callable[[], T], extract: Callable[[], None]) -> T:
             log.warning("Extracting again: %s.", error)
 
 
-def _hull(spans: list[Window]) -> Window | None:
+def _hull(pieces: Pieces) -> Window | None:
+    spans = [span for span in pieces.values() if span]
     return Window(min(span.start for span in spans), max(span.end for span in spans)) if spans else None
 
 
-def _touches(span: Window, others: list[Window]) -> bool:
-    hull = _hull(others)
-    return hull is not None and span.start <= hull.end and hull.start <= span.end
+def _touches(span: Window, other: Window | None) -> bool:
+    return other is not None and span.start <= other.end and other.start <= span.end
 
 
 def _has_own_metrics(monitor: Monitor) -> bool:

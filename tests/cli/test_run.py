@@ -34,6 +34,7 @@ def test_drift_fails_the_command_only_when_asked(drift, monitor):
     ]
     assert "Drift in amount" in result.stderr
     drift(f"{FOUR_DAYS} --fail-on-drift", code=3)
+    drift(f"{FOUR_DAYS} --fail-on-drift --resume", code=3)
     drift("run loans.yaml --end 2026-03-03 --fail-on-drift")
 
 
