@@ -44,7 +44,7 @@ def test_a_new_user_can_follow_the_tutorial(user_env, postgres_url):
 
         # Where the text tells the reader to wait.
         waits = {
-            "airflow dags unpause": lambda: wait_for(lambda: airflow.get("/api/v2/dags/drift_loans").ok),
+            "airflow dags unpause": lambda: wait_for(lambda: airflow.get("/api/v2/dags/drift_loans/tasks").ok),
             "drift history": lambda: wait_for_runs(3),
             "drift refit": lambda: wait_for_runs(4),
         }

@@ -141,8 +141,7 @@ class LocalAirflow:
 
     def api(self, method: str, path: str, **options: Any) -> Any:
         """Call the REST API as the administrator, as in `api("GET", "dags")`. Options go to `requests`."""
-        headers = {"Authorization": f"Bearer {self._admin_token}"}
-        return _body(self._http.request(method, f"{self.url}/api/v2/{path}", headers=headers, timeout=60, **options))
+        return _body(self._request(method, path, **options))
 
     def wait_until(self, condition: Callable[[], T | None], what: str, timeout: float = 300) -> T:
         """Return the condition's first true result. Fails at once if a server stops."""
@@ -185,9 +184,13 @@ class LocalAirflow:
     def _admin_token(self) -> str:
         return self.token(self.user, self.password)
 
+    def _request(self, method: str, path: str, **options: Any) -> requests.Response:
+        headers = {"Authorization": f"Bearer {self._admin_token}"}
+        return self._http.request(method, f"{self.url}/api/v2/{path}", headers=headers, timeout=60, **options)
+
     def _has_dag(self, dag_id: str) -> bool:
-        dags = self.api("GET", "dags", params={"dag_id_pattern": dag_id})["dags"]
-        if any(dag["dag_id"] == dag_id for dag in dags):
+        # A DAG can be listed a moment before its tasks are stored.
+        if self._request("GET", f"dags/{dag_id}/tasks").ok:
             return True
         for error in self.api("GET", "importErrors")["import_errors"]:
             raise LocalAirflowError(f"{error['filename']} cannot be imported:\n{error['stack_trace']}")
