@@ -13,7 +13,7 @@ from drift_tasks.engine.cautions import about_chunks
 from drift_tasks.engine.chunking import chunks_per_run, cut_reference
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.dataset import as_rows
-from drift_tasks.engine.groups import MIN_SEGMENT_ROWS, Group, Learned, segments_of, weekdays_of
+from drift_tasks.engine.groups import MIN_SEGMENT_ROWS, Group, Learned, groups_to_fit, segments_of
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured, measure
 from drift_tasks.engine.metrics import check_choices
@@ -50,7 +50,7 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     segments = segments_of(monitor, rows)
     small = [name for name, part in segments.items() if name and len(part) < MIN_SEGMENT_ROWS]
     segments = {name: part for name, part in segments.items() if name not in small}
-    groups = [Group(*key, part, Learned()) for key, part in weekdays_of(monitor, cut, segments).items() if len(part)]
+    groups = groups_to_fit(monitor, cut, segments)
     found = measure(plan, columns, groups)
     if monitor.by_weekday:
         found.summaries += _summaries_of_all_weekdays(plan, segments)

@@ -8,11 +8,13 @@ import numpy as np
 from drift_tasks.config import Monitor
 from drift_tasks.engine.chunking import Cut
 from drift_tasks.engine.metrics.base import Unscored
+from drift_tasks.engine.numeric import EXACT_VALUES
 from drift_tasks.engine.rows import Rows
 from drift_tasks.errors import DataError
 
 MAX_SEGMENTS = 1_000
 MIN_SEGMENT_ROWS = 30
+_SEGMENT_VALUES, _COARSEST_GRID = 8_000_000, 1_024
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
@@ -38,6 +40,8 @@ class Group:
     learned: Learned
     skipped: Unscored | None = None
     """Why these rows cannot be scored."""
+    kept_values: int = EXACT_VALUES
+    """How many distinct values of a continuous column a fit keeps."""
 
 
 def segments_of(monitor: Monitor, rows: Rows) -> dict[str, Rows]:
@@ -66,6 +70,17 @@ def weekdays_of(monitor: Monitor, cut: Cut, segments: dict[str, Rows]) -> dict[t
         for segment, rows in segments.items()
         for weekday in np.unique(weekdays)
     }
+
+
+def groups_to_fit(monitor: Monitor, cut: Cut, segments: dict[str, Rows]) -> list[Group]:
+    """Many large segments get coarser grids, or the baseline would be a second copy of the reference."""
+    parts = {key: rows for key, rows in weekdays_of(monitor, cut, segments).items() if len(rows)}
+    sizes = np.array([len(rows) for (segment, _), rows in parts.items() if segment])
+    columns = list(segments[""].roles.kinds.values()).count("continuous")
+    kept = EXACT_VALUES
+    while np.minimum(sizes, kept).sum() * columns > _SEGMENT_VALUES and kept > _COARSEST_GRID:
+        kept = max(kept // 2, _COARSEST_GRID)
+    return [Group(*key, rows, Learned(), None, kept if key[0] else EXACT_VALUES) for key, rows in parts.items()]
 
 
 def groups_to_score(

@@ -76,7 +76,7 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
             _score_column(found, group, checks, CategoricalChunks(values, group.rows, profile, name))
         else:
             assert isinstance(values, np.ndarray)
-            _score_column(found, group, checks, NumericChunks(values, group.rows, profile))
+            _score_column(found, group, checks, NumericChunks(values, group.rows, profile, group.kept_values))
     return found
 
 

@@ -29,15 +29,15 @@ class NumericProfile:
     """Whether it is usual for a chunk to hold one value only."""
 
     @classmethod
-    def of(cls, finite: np.ndarray, n_rows: int) -> "NumericProfile":
+    def of(cls, finite: np.ndarray, n_rows: int, kept_values: int) -> "NumericProfile":
         ordered = np.sort(finite)
         is_new = np.ones(len(ordered), bool)
         np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
-        if np.count_nonzero(is_new) <= EXACT_VALUES:
+        if np.count_nonzero(is_new) <= kept_values:
             starts = np.flatnonzero(is_new)
             values, counts = ordered[starts], np.diff(starts, append=len(ordered))
         else:
-            values, counts = _rank_grid(ordered, is_new)
+            values, counts = _rank_grid(ordered, is_new, min(_GRID, kept_values))
         return cls(values, counts, n_rows)
 
     @cached_property
@@ -89,11 +89,11 @@ class NumericProfile:
         return np.diff(ranks, prepend=0, append=self.n)
 
 
-def _rank_grid(ordered: np.ndarray, is_new: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _rank_grid(ordered: np.ndarray, is_new: np.ndarray, runs: int) -> tuple[np.ndarray, np.ndarray]:
     """Runs of neighbouring values, each replaced by its mean. Ties stay whole, and the tails stay fine."""
     n = len(ordered)
     tail = np.geomspace(1, n / 256, 256).astype(np.int64)
-    ranks = np.concatenate([np.arange(_GRID) * n // _GRID, tail, n - tail])
+    ranks = np.concatenate([np.arange(runs) * n // runs, tail, n - tail])
     tied = ~(is_new[ranks] & is_new.take(ranks + 1, mode="clip"))
     around_ties = [np.searchsorted(ordered, ordered[ranks[tied]], side) for side in ("left", "right")]
     edges = np.sort(np.concatenate([ranks[~tied], *around_ties, [n]]))
@@ -106,7 +106,8 @@ def _rank_grid(ordered: np.ndarray, is_new: np.ndarray) -> tuple[np.ndarray, np.
 class NumericChunks:
     """The finite values of each chunk."""
 
-    def __init__(self, column: np.ndarray, rows: Rows, reference: NumericProfile | None) -> None:
+    def __init__(self, column: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int) -> None:
+        """Without a `reference`, the chunks are one, of which so many values are kept."""
         values = column[rows.positions]
         self.is_reference = rows.is_reference
         self.n = self.sizes = rows.sizes
@@ -119,7 +120,7 @@ class NumericChunks:
         self.offsets = np.append(0, np.cumsum(self.n))
         self._spans = [slice(start, end) for start, end in pairwise(self.offsets.tolist())]
         self._values, self._is_borrowed = values, np.may_share_memory(values, column)
-        self.reference = reference or NumericProfile.of(values, len(rows))
+        self.reference = reference or NumericProfile.of(values, len(rows), kept_values)
         if reference is None and self.stuck.mean() > _RARELY:
             self.reference = replace(self.reference, gets_stuck=True)
 

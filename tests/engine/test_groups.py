@@ -6,7 +6,7 @@ import pyarrow as pa
 import pytest
 
 from drift_tasks import Monitor, Results
-from drift_tasks.engine import columns
+from drift_tasks.engine import columns, groups
 from tests.engine.samples import MODEL, REGRESSION, alerts, binary, by_day, features, one, regression, scored
 
 
@@ -16,6 +16,16 @@ def test_a_segment_is_scored_against_its_own_reference():
     alone = scored(*(frame[frame.kind == "y"] for frame in (old, new)), timestamp="time", ignore=["kind"], **MODEL)
     assert set(rows.segment) == {"", "kind=x", "kind=y", "kind=z"}
     np.testing.assert_allclose(rows[rows.segment == "kind=y"].value, alone.value)
+
+
+def test_many_large_segments_keep_coarser_grids(monkeypatch):
+    old, new = features(30_000), features(3000, 1)
+    monitor = Monitor(chunk={"size": 3000}, segments=["kind"], metrics=["kolmogorov_smirnov"])
+    exact = monitor.fit(old)
+    monkeypatch.setattr(groups, "_SEGMENT_VALUES", 0)
+    coarse = monitor.fit(old)
+    assert len(coarse.to_bytes()) < 0.7 * len(exact.to_bytes())
+    np.testing.assert_allclose(*(each.score(new).to_frame().value for each in (exact, coarse)), atol=0.001)
 
 
 def test_drift_in_a_small_segment_is_found_there():
