@@ -12,6 +12,7 @@ from drift_tasks.errors import ConfigError
 from drift_tasks.io.connections import Connections
 from drift_tasks.io.relations import Relation
 from drift_tasks.io.selection import Selection
+from drift_tasks.sql_urls import parse_url
 
 # Drivers agree on no error class, and Postgres gives no code for a failed connection.
 _LASTING_WORDS = re.compile(
@@ -48,17 +49,7 @@ def read_database(
 
 def _url(source: Source, connections: Connections) -> sa.URL:
     address = source.url.get_secret_value() if source.url else connections.sql_url(str(source.conn_id))
-    # The rest of such a password would be taken for the host, which a connection error quotes.
-    if isinstance(address, str) and re.match(r"[^:]*://[^:/]*:[^@]*@[^?]*@", address):
-        raise ConfigError("the source's URL has an @ in its password; write that as %40")
-    try:
-        url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
-        raise ConfigError(
-            "the source's URL cannot be read; write one such as postgresql://user@host/database"
-        ) from None
-    if url.get_backend_name() in ("postgres", "postgresql"):
-        return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "30", **url.query})
+    url = parse_url(address, "the source's")
     if url.get_backend_name() == "sqlite" and "uri" not in url.query:
         file = source.resolve(url.database or "") if source.url else Path(url.database or "")
         if not file.is_file():  # SQLite would make an empty one
