@@ -65,7 +65,7 @@ class Work:
         if not self.monitor.labels:
             return {}
         stored = {one.window: one.baseline_id for one in self.history.windows(self.name)}
-        fitted_with, settings = self._described("settings"), self.monitor.fit_settings()
+        fitted_with, settings = self._described("settings_hash"), self.monitor.settings_hash
         skipped = {job.window for job in but}
         windows = [
             window

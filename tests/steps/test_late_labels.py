@@ -114,3 +114,42 @@ def test_late_labels_that_show_a_bad_model_send_a_message(make):
     pipeline.run(2)
     [message] = pipeline.messages()
     assert "performance changed, 2026-03-02" in message
+
+
+@pytest.mark.parametrize("change", [{"labels": None}, {"segments": ["region"]}], ids=["no labels", "segments"])
+def test_windows_that_other_settings_scored_are_left_alone(labelled, tmp_path, change):
+    FRAME.to_parquet(tmp_path / "all.parquet")
+    pipeline = labelled(source={"path": str(tmp_path / "all.parquet")})
+    pipeline.like(**change).run(0)
+    before = pipeline.rows()
+    pipeline.run(1)
+    assert pipeline.rows(end=day(1)).equals(before)
+
+
+def test_after_a_refit_earlier_windows_are_rescored_with_their_own_baseline(labelled):
+    plain, refitted = labelled(), labelled()
+    for pipeline in (plain, refitted):
+        pipeline.run(0)
+    plain.run(2)
+    LABELS[on_days(FRAME, -7, 12)].to_parquet(plain.settings["labels"]["source"]["path"])
+    refitted.run(2, refit=True)
+    assert len(refitted.baselines()) == 2
+    assert refitted.rows(end=day(1)).equals(plain.rows(end=day(1)))
+
+
+def test_results_stay_when_the_source_has_dropped_their_rows(labelled, caplog):
+    pipeline = labelled()
+    pipeline.run(0, 1)
+    FRAME[on_days(FRAME, 1, 2)].drop(columns="repaid").to_parquet(pipeline.settings["source"]["path"])
+    pipeline.run(2)
+    assert (accuracy(pipeline, 0), accuracy(pipeline, 1)) == (expected(0, 1), expected(1, 1))
+    assert "2026-03-02 to 2026-03-03: not rescored" in caplog.text
+
+
+def test_a_reference_with_its_own_targets_needs_no_labels(labelled, tmp_path):
+    training = FRAME[on_days(FRAME, -14, -1)].assign(repaid=lambda rows: rows.y_pred).drop(columns="id")
+    training.to_parquet(tmp_path / "training.parquet")
+    pipeline = labelled(reference={"source": {"path": str(tmp_path / "training.parquet")}})
+    pipeline.run(0)
+    assert accuracy(pipeline, 0) == expected(0, 0)
+    assert list(pipeline.frame(metric="realized_accuracy").status) == ["alert"]
