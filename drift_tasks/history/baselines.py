@@ -30,6 +30,7 @@ def save(connection: sa.Connection, monitor: Monitor, baseline: "Baseline", roll
     name = str(monitor.name)
     delete(connection, name, [baseline.id])
     reference = rolling or monitor.reference_window
+    settings = {"settings": monitor.fit_settings(), "settings_hash": monitor.settings_hash}
     described = ("columns", "features", "notes", "n_rows", "problem", "min_chunk_sizes")
     connection.execute(
         baselines.insert().values(
@@ -41,7 +42,7 @@ def save(connection: sa.Connection, monitor: Monitor, baseline: "Baseline", roll
             rolling=rolling is not None,
             reference_start=reference and reference.start,
             reference_end=reference and reference.end,
-            description={"settings": monitor.fit_settings(), **{key: getattr(baseline, key) for key in described}},
+            description=settings | {key: getattr(baseline, key) for key in described},
             state=baseline.to_bytes(),
         )
     )

@@ -66,7 +66,7 @@ baselines = Table(
     _required("rolling", Boolean),
     Column("reference_start", Moment),
     Column("reference_end", Moment),
-    _required("description", JSON),  # settings, columns, features, notes, n_rows, problem, min_chunk_sizes
+    _required("description", JSON),  # see baselines.save
     Column("state", LargeBinary),  # null once a rolling baseline is no longer needed
 )
 
