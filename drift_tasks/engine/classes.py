@@ -25,12 +25,13 @@ class Classes:
     """Sorted; for a binary model, the negative class and then the positive."""
     yes_or_no: bool = False
 
+    def name_of(self, label: str) -> str | None:
+        return _YES_OR_NO.get(label.lower()) if self.yes_or_no else label
+
     def of(self, column: Categories) -> np.ndarray:
         """The number of each row's class, or MISSING, or UNKNOWN."""
-        numbers = {name: number for number, name in enumerate(self.names)}
-        labels = column.levels.to_pylist()
-        if self.yes_or_no:
-            labels = [_YES_OR_NO.get(label.lower()) for label in labels]
+        numbers: dict[str | None, int] = {name: number for number, name in enumerate(self.names)}
+        labels = map(self.name_of, column.levels.to_pylist())
         return np.array([*(numbers.get(label, UNKNOWN) for label in labels), MISSING], np.int16)[column.codes]
 
 
@@ -53,9 +54,9 @@ def infer_problem(monitor: Monitor, columns: Columns) -> Problem | None:
 def infer_classes(monitor: Monitor, columns: Columns, problem: Problem | None) -> Classes:
     labels = _labels(monitor, columns)
     if isinstance(monitor.score, dict):
-        if strangers := labels - set(monitor.score):
+        strangers, labels = labels - set(monitor.score), labels | set(monitor.score)
+        if strangers and problem == "multiclass":
             raise DataError(f"score names no column for the class {_listed(strangers)}")
-        labels = set(monitor.score)
     if problem == "multiclass":
         if isinstance(monitor.score, str):
             raise DataError("a multiclass model needs score: {class: column, …}")
@@ -63,7 +64,7 @@ def infer_classes(monitor: Monitor, columns: Columns, problem: Problem | None) -
             raise DataError(f"the model has {len(labels):,} classes; the limit is {MAX_CLASSES:,}")
         return Classes(_in_order(labels))
 
-    names, yes_or_no = _merged(labels) if not isinstance(monitor.score, dict) else (_in_order(labels), False)
+    names, yes_or_no = _merged(labels)
     if len(names) != 2:
         found = " and ".join(map(repr, _label_columns(monitor, columns)))
         raise DataError(
@@ -71,7 +72,7 @@ def infer_classes(monitor: Monitor, columns: Columns, problem: Problem | None) -
             "For more classes write score: {class: column, …}; for numbers, problem: regression"
         )
     if monitor.positive_label:
-        positive = _YES_OR_NO.get(monitor.positive_label.lower()) if yes_or_no else monitor.positive_label
+        positive = Classes(names, yes_or_no).name_of(monitor.positive_label)
         if positive not in names:
             raise DataError(f"positive_label: {monitor.positive_label!r} is not one of {_listed(labels)}")
     else:

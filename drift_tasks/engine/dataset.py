@@ -26,13 +26,25 @@ class Dataset(Protocol):
 
 
 def as_rows(data: Any) -> pa.Table | Dataset:
-    if isinstance(data, pa.Table | Dataset):
-        return data
     if hasattr(data, "iloc"):
-        return _from_pandas(data)
+        return _from_pandas(data.to_frame() if data.ndim == 1 else data)
     if hasattr(data, "__arrow_c_stream__"):
-        return pa.table(data)
+        table = pa.table(data)
+        # Polars gives string views, which few of Arrow's functions take.
+        return (
+            pa.table([_without_views(column) for column in table.columns], table.column_names)
+            if table.columns
+            else table
+        )
+    if isinstance(data, Dataset):
+        return data
     raise DataError(f"expected a pandas frame or an object that offers an Arrow stream, not {type(data).__name__}")
+
+
+def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
+        return column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
+    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
 def _from_pandas(frame: Any) -> pa.Table:
@@ -42,9 +54,13 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    if hasattr(column, "sparse"):
+        column = column.sparse.to_dense()
+    if hasattr(column, "cat") and hasattr(column.cat.categories, "closed"):  # the intervals of pandas.cut
+        column = column.cat.rename_categories(str)
     if str(column.dtype) == "float64":
         return pa.array(column.to_numpy())  # no copy: the engine takes NaN as missing
     try:
         return pa.array(column)
-    except (pa.ArrowInvalid, pa.ArrowTypeError):  # Python objects of mixed types
+    except (pa.ArrowException, OverflowError):  # Python objects of mixed types, or of none that Arrow has
         return pa.array(column.astype("string"))

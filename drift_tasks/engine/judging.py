@@ -71,20 +71,21 @@ def _judge_one(
     """Fills in one check's numbers and notes, and returns its statuses."""
     metric, rule = each.check.metric, each.check.rule
     limits = band(metric, rule, scores, each.group.learned.habits[each.check.key], alpha, monitor.min_effect)
-    value, lower, upper, error, p_value, severity = numbers
+    value, lower, upper, error, p_value, severity = (np.asarray(row) for row in numbers)
     value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper
     if rule == "calibrated" and isinstance(scores.noise, Level) and scores.noise.reading is not None:
         value[:] = np.where(np.isnan(value), np.nan, scores.noise.reading)  # reference chunks, as new data would read
     error[:], p_value[:] = scores.sampling_error, scores.p_value
 
     slack = _ROUNDING * np.abs(value)
-    high, low = value > upper + slack, value < lower - slack
+    high: np.ndarray = value > upper + slack
+    low: np.ndarray = value < lower - slack
     alerts = high | low
-    limit: np.ndarray = np.where(high | ((value >= limits.usual) & ~low), upper, lower)
+    limit = np.where(high | ((value >= limits.usual) & ~low), upper, lower)
     severity[:] = np.abs((value - limits.usual) / (limit - limits.usual))
     if rule == "std" and metric.std_p_value:
         alerts, severity[:] = p_value < metric.std_p_value, np.log(p_value) / np.log(metric.std_p_value)
-    severity[:] = np.where(alerts, np.fmax(severity, 1.001), np.fmin(np.nan_to_num(severity), 1)).clip(0, _MOST_SEVERE)
+    np.fmin(np.fmax(severity, 1.001 * alerts), np.where(alerts, _MOST_SEVERE, 1), out=severity)
     missing = ~np.isfinite(value)
     numbers[:, missing] = np.nan
 

@@ -1,5 +1,6 @@
 """What chance alone does to a metric. Each metric describes that; thresholds are made from the description."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -69,7 +70,9 @@ def share_level(trials: Numbers, **fields: Any) -> Level:
 
 def allowing_for_skew(variance: Numbers, skewness: float, n: np.ndarray) -> np.ndarray:
     """The variance of a normal distribution whose far tail reaches as far as that of a mean of n skewed values."""
-    return variance * (1 + 0.6 * abs(np.nan_to_num(skewness)) / np.sqrt(n)) ** 2  # Cornish-Fisher at about 4 sd
+    return (
+        variance * (1 + 0.6 * (abs(skewness) if math.isfinite(skewness) else 0) / np.sqrt(n)) ** 2
+    )  # Cornish-Fisher at about 4 sd
 
 
 def largest_plausible(sizes: np.ndarray, n: int) -> float:

@@ -23,6 +23,8 @@ MAX_CODES = 39
 _INSPECTED_ROWS = 500_000
 _ROWS_TO_TELL_AN_IDENTIFIER = 50
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[_ .])(id|key|index))$|[a-z]I[dD]$")
+_FRACTION = r"^[-+]?\d*\.\d"
+_NUMBER = r"^[-+]?\d*\.?\d+([eE][-+]?\d+)?$"
 _DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d.*)?$"
 
 
@@ -65,7 +67,11 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
         notes.append(f"The positive class is {classes.names[1]!r}. Set positive_label if that is wrong.")
     scores = monitor.score_columns
     if classes and isinstance(monitor.score, dict):
-        scores = [monitor.score[name] for name in (classes.names[1:] if problem == "binary" else classes.names)]
+        scored = classes.names[1:] if problem == "binary" else classes.names
+        column_of = {classes.name_of(label): column for label, column in monitor.score.items()}
+        if scored[0] not in column_of:
+            raise DataError(f"score names no column for the positive class {scored[0]!r}")
+        scores = [column_of[name] for name in scored]
     outputs: dict[str, Kind] = dict.fromkeys(monitor.score_columns, "continuous")
     for name in filter(None, (monitor.prediction, monitor.target)):
         outputs[name] = "categorical" if classes else "continuous"
@@ -133,7 +139,14 @@ def _kind(columns: Columns, name: str, listed: bool) -> str:
     if len(levels) and pc.all(pc.match_substring_regex(levels[:100], _DATE)).as_py():
         return "holds dates or times"
     unique = sizes.sum() >= _ROWS_TO_TELL_AN_IDENTIFIER and np.count_nonzero(sizes) > 0.95 * sizes.sum()
-    return "looks like an identifier" if unique else "categorical"
+    if not unique:
+        return "categorical"
+    if pc.mean(pc.match_substring_regex(levels[:1000], _FRACTION)).as_py() < 0.5:
+        return "looks like an identifier"
+    strays = levels.filter(pc.invert(pc.match_substring_regex(levels, _NUMBER)))
+    if len(strays):
+        return f"holds numbers, but also text such as {strays[0].as_py()!r}"
+    return "holds numbers as text; list it under continuous to use them"
 
 
 def _integer_kind(columns: Columns, name: str, listed: bool) -> str:

@@ -30,13 +30,18 @@ def margins(checks: list[Observed], alpha: float) -> np.ndarray:
     """For each check, the τ·z² that a new chunk exceeds with the chance alpha, given what is unknown about τ."""
     units = np.array([check.mean.mean() for check in checks])
     log_likelihood = np.array([_log_likelihood(check, unit) for check, unit in zip(checks, units, strict=True)])
-    likelihood = np.exp(log_likelihood - log_likelihood.max(axis=1, keepdims=True))
+    likelihood = _relative(log_likelihood)
     priors, chance_beyond = _tables()
     fit = likelihood @ priors.T
     total = np.log(fit).sum(axis=0)
-    posterior = likelihood * ((np.exp(total - total.max()) / fit) @ priors)
+    posterior = likelihood * ((_relative(total) / fit) @ priors)
     exceeds = posterior @ chance_beyond > alpha * posterior.sum(axis=1, keepdims=True)
     return units * _MARGINS.take(exceeds.sum(axis=1), mode="clip")
+
+
+def _relative(logs: np.ndarray) -> np.ndarray:
+    # Products of numbers near the smallest float are a hundred times slower, hence the floors here and in the tables.
+    return np.exp(np.maximum(logs - logs.max(axis=-1, keepdims=True), -100))
 
 
 def _log_likelihood(check: Observed, unit: float) -> np.ndarray:
@@ -52,4 +57,4 @@ def _tables() -> tuple[np.ndarray, np.ndarray]:
     apart = np.log(_RATIOS / _RATIOS[:, None])
     priors = np.concatenate([np.exp(-0.5 * (apart / spread) ** 2) for spread in _SPREADS])
     priors = (1 - _UNLIKE_THE_REST) * priors / priors.sum(axis=1, keepdims=True) + _UNLIKE_THE_REST / len(_RATIOS)
-    return priors, erfc(np.sqrt(_MARGINS / (2 * _RATIOS[:, None])))
+    return priors, erfc(np.sqrt(_MARGINS / (2 * _RATIOS[:, None])).clip(max=10))

@@ -94,6 +94,14 @@ def test_the_kind_of_model_is_inferred_without_a_score(make, problem):
     assert monitor.fit(make(500)).problem == problem
 
 
+def test_numbers_in_a_text_column_are_not_taken_for_identifiers():
+    frame = features(500).assign(b=lambda rows: rows.b.astype(str))
+    assert "list it under continuous" in Monitor().fit(frame).notes[0]
+    assert Monitor(continuous=["b"]).fit(frame).features["b"] == "continuous"
+    frame.loc[7, "b"] = "unknown"
+    assert "'b' is left out: it holds numbers, but also text such as 'unknown'" in Monitor().fit(frame).notes[0]
+
+
 def test_few_reference_chunks_are_warned_of():
     assert any("Too few reference chunks: 2" in note for note in Monitor(chunk={"size": 500}).fit(features(1000)).notes)
 
@@ -120,6 +128,27 @@ def test_every_problem_is_listed_with_the_nearest_name():
 def test_limits_are_refused(settings, message):
     with pytest.raises(DataError, match=message):
         Monitor(**settings).fit(by_day(features(60_000), 20))
+
+
+@pytest.mark.parametrize(
+    "retyped",
+    [
+        lambda frame: pa.table(frame).cast(pa.schema({"a": "f8", "b": "f8", "kind": pa.string_view()})),
+        lambda frame: frame.astype({"a": "Sparse[float]"}),
+        lambda frame: frame.assign(kind=frame.kind.map({"x": 2**70, "y": 2**71, "z": 2**72})),
+        lambda frame: frame.assign(kind=pd.cut(frame.kind.map(ord), [0, 120, 121, 122])),
+    ],
+)
+def test_unusual_containers_give_the_plain_values(retyped):
+    old, new = features(3000), features(1000, 1)
+    pd.testing.assert_frame_equal(scored(retyped(old), retyped(new)), scored(old, new))
+
+
+def test_a_binary_model_may_name_a_score_for_each_class():
+    frame = binary(3000).assign(other=lambda rows: 1 - rows.score, true=lambda rows: rows.true > 0)
+    settings = {"prediction": "predicted", "target": "true", "metrics": ["estimated_f1"]}
+    one_score, two = (scored(frame, frame, score=score, **settings) for score in ("score", {0: "other", 1: "score"}))
+    pd.testing.assert_frame_equal(two, one_score)
 
 
 def test_an_arrow_stream_gives_the_frames_result():

@@ -46,7 +46,8 @@ class ReconstructionError(RowMetric):
         varying = np.count_nonzero(sd)
         sd[sd == 0] = 1
 
-        variances, axes = np.linalg.eigh(total / np.outer(sd, sd))
+        scatters = [each / np.outer(sd, sd) for each in (total, *(total - scatter))]
+        (variances, axes), *without_a_fold = thread_map(np.linalg.eigh, scatters, total.size)
         enough = 1 + np.count_nonzero(np.cumsum(variances[::-1]) <= self.variance * variances.sum())
         # With every axis kept, the error would be rounding noise.
         dropped = len(names) - max(0, min(self.components or enough, varying - 1))
@@ -54,7 +55,7 @@ class ReconstructionError(RowMetric):
         residual = lost.T @ lost  # x·residual·x is the squared error of a centred row x
 
         # Axes fit the rows they were found from better than new rows, so each fold is also scored by the others' axes.
-        others = [np.linalg.eigh((total - part) / np.outer(sd, sd))[1][:, :dropped].T / sd for part in scatter]
+        others = [found[:, :dropped].T / sd for _, found in without_a_fold]
         unseen = {name: _as_if_unseen(how, len(reference)) for name, how in encoding.items()}
         held_out = np.zeros((3, reference.n_chunks))
         for chunks, sums in map_blocks(reference, unseen, lambda block: _held_out(block, others), _FOLDS):

@@ -41,7 +41,7 @@ class StandardDeviation(Statistic):
         variance = of_variance / (4 * reference.sd**2) if reference.sd else np.zeros(len(n))
         skewness = (sixth - 3 * fourth * second + 2 * second**3) / (fourth - second**2) ** 1.5
         step = np.sqrt(second + 1.5 * _excused_extreme(column) ** 2 / n) - np.sqrt(second)
-        noise = Level(allowing_for_skew(variance, skewness if np.isfinite(skewness) else 0, n), reference.sd, step=step)
+        noise = Level(allowing_for_skew(variance, skewness, n), reference.sd, step=step)
         return Scores(column.mean_and_sd[1], n, noise, sampling_error=np.sqrt(variance))
 
 
