@@ -36,8 +36,10 @@ def read_database(
         from drift_tasks.io import postgres
 
         kind, errors = postgres.PostgresRelation, errors + postgres.ERRORS
+    # With SQLite's positional parameters, SQLAlchemy would take a %(word)s in a query's text for one.
+    style = {"paramstyle": "named"} if url.get_backend_name() == "sqlite" else {}
     try:
-        engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True)
+        engine = sa.create_engine(url, poolclass=sa.NullPool, hide_parameters=True, **style)
     except (sa.exc.ArgumentError, ImportError) as error:
         raise ConfigError(f"the source's database, of the kind {url.drivername}, cannot be used: {error}") from None
     try:
