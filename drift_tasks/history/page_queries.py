@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from drift_tasks.history import queries
-from drift_tasks.history.queries import Rows
+from drift_tasks.history.queries import Rows, all_rows
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import baselines, chunks, reference_results, results, summaries
 from drift_tasks.history.windows import overlapping
@@ -46,14 +46,14 @@ def latest_chunks(history: History, name: str, start: datetime | None, end: date
         .where(chunks.c.monitor == name, *overlapping(start, end))
         .order_by(chunks.c.chunk_start.desc(), chunks.c.chunk_index.desc())
     )
-    return _all(history, query.limit(count))[::-1]
+    return all_rows(history, query.limit(count))[::-1]
 
 
 def tallies(history: History, chunk_ids: Collection[int]) -> Rows:
     """For each segment, metric and feature: how many rows alert or are errors, and the highest severity."""
     check = results.c["segment", "metric", "feature"]
     query = sa.select(*check, sa.func.count().filter(_TROUBLE), sa.func.max(results.c.severity))
-    return _all(history, query.where(results.c.chunk_id.in_(chunk_ids)).group_by(*check))
+    return all_rows(history, query.where(results.c.chunk_id.in_(chunk_ids)).group_by(*check))
 
 
 def points(
@@ -61,7 +61,7 @@ def points(
 ) -> Rows:
     """The chunk's id and these fields, for every row of these features."""
     query = sa.select(*results.c[("chunk_id", *fields)]).filter_by(segment=segment)
-    return _all(history, query.where(results.c.chunk_id.in_(chunk_ids), results.c.feature.in_(features)))
+    return all_rows(history, query.where(results.c.chunk_id.in_(chunk_ids), results.c.feature.in_(features)))
 
 
 def reference_points(
@@ -71,13 +71,13 @@ def reference_points(
     stored = reference_results
     query = sa.select(*stored.c[("chunk_index", *fields, "chunk_start", "chunk_end")])
     query = query.filter_by(monitor=name, baseline_id=baseline_id, segment=segment)
-    return _all(history, query.where(stored.c.feature.in_(features)).order_by(stored.c.chunk_index))
+    return all_rows(history, query.where(stored.c.feature.in_(features)).order_by(stored.c.chunk_index))
 
 
 def chunk_summaries(history: History, chunk_ids: Collection[int], segment: str, feature: str) -> dict[int, Any]:
     """A feature's summary in each of these chunks that has one."""
     query = sa.select(*summaries.c["chunk_id", "data"]).filter_by(segment=segment, feature=feature)
-    return {row.chunk_id: row.data for row in _all(history, query.where(summaries.c.chunk_id.in_(chunk_ids)))}
+    return {row.chunk_id: row.data for row in all_rows(history, query.where(summaries.c.chunk_id.in_(chunk_ids)))}
 
 
 def troubles_at(history: History, name: str, chunk_starts: Collection[datetime]) -> Rows:
@@ -87,7 +87,7 @@ def troubles_at(history: History, name: str, chunk_starts: Collection[datetime])
         .join_from(chunks, results, results.c.chunk_id == chunks.c.id)
         .where(chunks.c.monitor == name, chunks.c.chunk_start.in_(chunk_starts), _TROUBLE)
     )
-    return _all(history, query.order_by(results.c.segment != "", results.c.severity.desc().nulls_last()))
+    return all_rows(history, query.order_by(results.c.segment != "", results.c.severity.desc().nulls_last()))
 
 
 def measurement_slices(history: History, name: str, shown: Rows, **wanted: str | None) -> Iterator[pa.Table]:
@@ -97,8 +97,3 @@ def measurement_slices(history: History, name: str, shown: Rows, **wanted: str |
         part = starts[place : place + _CHUNKS_IN_A_SLICE]
         table = queries.measurements(history, name, part[0], part[-1] + datetime.resolution, **wanted)  # type: ignore[arg-type]
         yield table.filter(pc.field("chunk_start") >= part[0])
-
-
-def _all(history: History, query: sa.Select[Any]) -> Rows:
-    with history.reading() as connection:
-        return connection.execute(query).all()

@@ -38,7 +38,7 @@ def monitors(history: History) -> Rows:
         latest.with_only_columns(chunks.c.stored_at).label("last_stored_at"),
         still_open.label("open_incidents"),
     )
-    return _all(history, query.order_by(listed.c.name))
+    return all_rows(history, query.order_by(listed.c.name))
 
 
 def monitor(history: History, name: str) -> sa.Row[Any]:
@@ -52,7 +52,7 @@ def monitor(history: History, name: str) -> sa.Row[Any]:
 def chunks(history: History, name: str, start: datetime | None = None, end: datetime | None = None) -> Rows:
     """Each chunk's bounds, baseline, `n_rows`, `status`, `n_alerts` and `n_errors`, oldest first."""
     query = sa.select(*_CHUNK_FIELDS).filter_by(monitor=name).where(*overlapping(start, end))
-    return _all(history, query.order_by(*_CHUNK_ORDER))
+    return all_rows(history, query.order_by(*_CHUNK_ORDER))
 
 
 def measurements(
@@ -89,7 +89,7 @@ def measurements(
 def baselines(history: History, name: str) -> Rows:
     """A monitor's baselines without their state, in the order of fitting."""
     described = [column for column in tables.baselines.c if column.name != "state"]
-    return _all(history, sa.select(*described).filter_by(monitor=name).order_by(tables.baselines.c.fitted_at))
+    return all_rows(history, sa.select(*described).filter_by(monitor=name).order_by(tables.baselines.c.fitted_at))
 
 
 def reference_summaries(history: History, name: str, baseline_id: str, feature: str, segment: str = "") -> Rows:
@@ -97,7 +97,7 @@ def reference_summaries(history: History, name: str, baseline_id: str, feature: 
     stored = tables.reference_summaries
     query = sa.select(*stored.c["chunk_index", "data"])
     query = query.filter_by(monitor=name, baseline_id=baseline_id, feature=feature, segment=segment)
-    return _all(history, query.order_by(stored.c.chunk_index.nulls_first()))
+    return all_rows(history, query.order_by(stored.c.chunk_index.nulls_first()))
 
 
 def incidents(history: History, name: str | None = None, *, open_only: bool = False) -> Rows:
@@ -106,7 +106,7 @@ def incidents(history: History, name: str | None = None, *, open_only: bool = Fa
     query = sa.select(stored).where(*_matching(stored, {"monitor": name}))
     if open_only:
         query = query.where(stored.c.resolved_at.is_(None))
-    return _all(
+    return all_rows(
         history, query.order_by(stored.c.first_seen.desc(), stored.c.severity.desc(), *stored.c["name", "kind"])
     )
 
@@ -119,6 +119,6 @@ def _matching(table: sa.Table, wanted: dict[str, Any]) -> list[sa.ColumnElement[
     ]
 
 
-def _all(history: History, query: sa.Select[Any]) -> Rows:
+def all_rows(history: History, query: sa.Select[Any]) -> Rows:
     with history.reading() as connection:
         return connection.execute(query).all()
