@@ -9,11 +9,12 @@ import sqlalchemy as sa
 from drift_tasks.alerts.digest import Finding
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.alerts.news import Change
+from drift_tasks.config.parts import MAIN_PERFORMANCE
 from drift_tasks.engine import wording
 from drift_tasks.history import tables
 from drift_tasks.history.rollup import severity_of, split_subject, subject_of
 
-_HEADLINE_METRICS = [f"estimated_{name}" for name in ("roc_auc", "accuracy", "f1", "mae", "rmse")]
+_HEADLINE_METRICS = [f"estimated_{name}" for name in MAIN_PERFORMANCE]
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,8 @@ from drift_tasks.config.base import Names, Settings
 from drift_tasks.config.periods import Period, read_moment
 from drift_tasks.config.source import Source
 
+MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
+"""The measures that run by default, in the order in which people want to hear of them."""
 _UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 
 

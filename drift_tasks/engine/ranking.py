@@ -5,10 +5,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import stdtr
 
+from drift_tasks.config.parts import MAIN_PERFORMANCE
 from drift_tasks.engine.metrics.base import REGISTRY, DriftMetric
 from drift_tasks.errors import DataError, suggestion
-
-_PREFERRED = ("roc_auc", "accuracy", "f1", "mae", "rmse")
 
 
 def by_alerts(table: pa.Table) -> pa.Table:
@@ -71,5 +70,5 @@ def _performance_metric(rows: pa.Table, wanted: str | None) -> str:
         return wanted
     if not present:
         raise DataError("ranking by performance needs a realized or estimated metric; name the model's columns")
-    preferred = [f"{kind}_{measure}" for kind in ("realized", "estimated") for measure in _PREFERRED]
+    preferred = [f"{kind}_{measure}" for kind in ("realized", "estimated") for measure in MAIN_PERFORMANCE]
     return next((name for name in preferred if name in present), present[0])

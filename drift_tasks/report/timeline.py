@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-_MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
+from drift_tasks.config.parts import MAIN_PERFORMANCE
 
 
 class Point(NamedTuple):
@@ -153,7 +153,7 @@ def performance_checks(tallies: Iterable[Tally]) -> list[tuple[str, str]]:
 
     def order(tally: Tally) -> Any:
         measure = tally.metric.partition("_")[2]
-        main = _MAIN_PERFORMANCE.index(measure) if measure in _MAIN_PERFORMANCE else len(_MAIN_PERFORMANCE)
+        main = MAIN_PERFORMANCE.index(measure) if measure in MAIN_PERFORMANCE else len(MAIN_PERFORMANCE)
         return tally.feature != "", main, measure, -tally.troubles, tally.feature
 
     ordered = sorted((tally for tally in tallies if is_performance(tally.metric)), key=order)
