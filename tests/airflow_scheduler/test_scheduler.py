@@ -1,4 +1,4 @@
-"""The pipeline under the real scheduler. The backfill starts first and runs beside the other tests."""
+"""The pipeline under the real scheduler. Runs that need no attention start first, and go on beside the tests."""
 
 import subprocess
 import sys
@@ -11,14 +11,17 @@ import pytest
 from tests.support.loans import DRIFT_DAY, QUIET_DAY, files_in, measurements, query, read_lines
 from tests.support.servers import mail_server
 
-pytestmark = [pytest.mark.airflow, pytest.mark.usefixtures("backfill")]
+pytestmark = [pytest.mark.airflow, pytest.mark.usefixtures("started")]
 
 
 @pytest.fixture(scope="module")
-def backfill(stack):
+def started(stack):
+    """Starts the backfill and some manual runs, and returns the ids of those by DAG."""
     stack.airflow.unpause("drift_loans")
     dates = ["--from-date", "2024-02-01", "--to-date", "2024-02-14"]
     stack.airflow.cli("backfill", "create", "--dag-id", "drift_loans", *dates, "--max-active-runs", "3")
+    days = {"drift_killed": DRIFT_DAY} | dict.fromkeys(["drift_doomed", "drift_locked_out", "drift_stalled"], QUIET_DAY)
+    return {dag_id: stack.airflow.trigger(dag_id, day) for dag_id, day in days.items()}
 
 
 def runs(stack, dag_id):
@@ -146,9 +149,9 @@ def test_channels_that_come_back_get_their_message_and_the_others_none_twice(sta
     assert stack.markup in web["items"][0]["names"]
 
 
-def test_killed_tasks_are_retried_and_lose_nothing(stack, tmp_path):
+def test_killed_tasks_are_retried_and_lose_nothing(stack, started, tmp_path):
     """The alert task dies between storing and sending, and two others after their work but before their success."""
-    run_id = stack.airflow.trigger("drift_killed", DRIFT_DAY)
+    run_id = started["drift_killed"]
     expected = rows_of_drift_run(stack, "killed.yaml", **DRIFT_DAY, folder=tmp_path)
     assert stack.airflow.wait_for_run("drift_killed", run_id) == "success"
 
@@ -161,9 +164,9 @@ def test_killed_tasks_are_retried_and_lose_nothing(stack, tmp_path):
 
 
 @pytest.fixture(scope="module")
-def broken_runs(stack):
-    started = {dag_id: stack.airflow.trigger(dag_id, QUIET_DAY) for dag_id in ("drift_doomed", "drift_locked_out")}
-    return {dag_id: stack.airflow.wait_for_run(dag_id, run_id) for dag_id, run_id in started.items()}
+def broken_runs(stack, started):
+    broken = ("drift_doomed", "drift_locked_out")
+    return {dag_id: stack.airflow.wait_for_run(dag_id, started[dag_id]) for dag_id in broken}
 
 
 def test_a_task_killed_on_its_last_try_is_reported_and_cleaned_up(stack, broken_runs):
@@ -172,8 +175,8 @@ def test_a_task_killed_on_its_last_try_is_reported_and_cleaned_up(stack, broken_
     assert (broken_runs["drift_doomed"], staged(stack, "doomed")) == ("failed", [])
 
 
-def test_a_run_cleared_halfway_leaves_nothing_staged(stack):
-    run_id = stack.airflow.trigger("drift_stalled", QUIET_DAY)
+def test_a_run_cleared_halfway_leaves_nothing_staged(stack, started):
+    run_id = started["drift_stalled"]
     stack.airflow.wait_until(lambda: "up_for_retry" in tasks(stack, "drift_stalled", run_id, "state").values(), "a try")
     assert staged(stack, "stalled") != []
 
