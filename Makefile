@@ -28,7 +28,7 @@ lint: $(READY)
 cluster-test: $(READY)  ## Needs redis-server and Postgres
 	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m cluster tests/cluster $(ARGS)
 
-install-test: $(READY)  ## Needs git and the oldest and newest supported Python
+install-test: $(READY)  ## Needs git, Postgres, and the oldest and newest supported Python
 	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m install tests/deploy $(ARGS)
 
 pins: $(BIN)/uv  ## Bring requirements.txt in line with pyproject.toml; ARGS=--upgrade moves every pin

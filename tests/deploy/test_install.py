@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.running import check_demo, run, up, user_environment
+from tests.deploy.test_tutorial import follow_tutorial
 from tests.support.environment import need
 
 pytestmark = pytest.mark.install
@@ -47,9 +48,10 @@ def test_the_wheel_with_the_oldest_python_airflow_and_libraries(tmp_path):
     check_installation(env)
 
 
-def test_pip_from_git_with_the_newest_python_airflow_and_libraries(tmp_path):
+def test_pip_from_git_with_the_newest_python_airflow_and_libraries(tmp_path, postgres_url):
     """This installs the last commit, not the working tree."""
     env = empty_environment(tmp_path, PYTHONS[-1])
     pip = [tmp_path / "venv" / "bin" / "pip", "install", "--quiet", "--no-compile"]
-    subprocess.run([*pip, f"airflow-provider-drift[demo] @ git+{ROOT.as_uri()}"], check=True)
+    subprocess.run([*pip, f"airflow-provider-drift[demo,postgres,slack] @ git+{ROOT.as_uri()}"], check=True)
     check_installation(env)
+    follow_tutorial(env, postgres_url)

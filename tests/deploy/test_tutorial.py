@@ -12,8 +12,6 @@ from tests.deploy.running import run, up
 from tests.support.environment import free_port, need
 from tests.support.servers import mail_server
 
-pytestmark = pytest.mark.airflow
-
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"
 
 
@@ -24,7 +22,12 @@ def wait_for(condition):
         time.sleep(1)
 
 
+@pytest.mark.airflow
 def test_a_new_user_can_follow_the_tutorial(user_env, postgres_url):
+    follow_tutorial(user_env, postgres_url)
+
+
+def follow_tutorial(user_env, postgres_url):
     need(shutil.which("psql"), "psql is not installed")
     blocks = re.findall(r"```sh\n(.*?)```", TUTORIAL.read_text(), re.DOTALL)
     _install, start, _addresses, *steps = blocks
