@@ -1,6 +1,7 @@
 """Where this Airflow installation keeps history and staged data: the `[drift]` options and one connection."""
 
 import os
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -20,10 +21,20 @@ def history_url() -> "URL":
     """The connection `drift_history`, else a SQLite file in `[drift] folder`."""
     from sqlalchemy import URL
 
+    # Airflow says "not found" also when its secrets backend is down. That must not start a second history.
+    mark = _folder() / "history-is-in-a-connection"
     try:
         Connection.get(HISTORY_CONN_ID)
     except AirflowNotFoundException:
+        if mark.exists():
+            raise ConnectionError(
+                f"Airflow does not find the connection {HISTORY_CONN_ID}, which has held the history. "
+                f"To start a new history in a SQLite file, delete {mark}."
+            ) from None
         return URL.create("sqlite", database=str(_folder() / "history.db"))
+    with suppress(OSError):  # where nothing can be written, no SQLite file can either
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        mark.touch()
     return AirflowConnections().sql_url(HISTORY_CONN_ID)
 
 

@@ -11,8 +11,9 @@ BUCKET = {"AIRFLOW__DRIFT__STAGING_URL": "s3://bucket/staging"}
 
 
 @pytest.fixture
-def evaluate(call):
+def evaluate(call, tmp_path):
     def evaluate(expression, env):
+        env = {"AIRFLOW__DRIFT__FOLDER": str(tmp_path)} | env
         code = f"""
 import os
 from unittest.mock import patch
@@ -26,9 +27,15 @@ with patch.dict(os.environ, {env!r}):
 
 
 def test_history_is_the_connection_or_else_a_file_in_airflows_home(evaluate, airflow):
-    assert evaluate("history_url().database", {}) == str(airflow.home / "drift" / "history.db")
+    assert evaluate("history_url().database", {"AIRFLOW__DRIFT__FOLDER": ""}) == str(airflow.home / "drift" / "history.db")
     url = evaluate("history_url()", POSTGRES)
     assert (url.password, url.database, url.query) == ("p@ss/word", "drift", {"sslmode": "require"})
+
+
+def test_a_connection_that_vanishes_does_not_start_a_second_history(evaluate):
+    evaluate("history_url()", POSTGRES)
+    with pytest.raises(ConnectionError, match="has held the history"):
+        evaluate("history_url()", {})
 
 
 @pytest.mark.parametrize(
