@@ -4,6 +4,7 @@ import socket
 import pytest
 
 from drift_airflow.local import LocalAirflow
+from drift_airflow.local.home import lock
 from drift_tasks.errors import ConfigError
 
 
@@ -53,3 +54,10 @@ def test_a_port_in_use_is_refused_before_anything_starts(tmp_path):
         with pytest.raises(ConfigError, match=f"cannot listen on port {port}"):
             LocalAirflow(tmp_path, port=port).start()
     assert not (tmp_path / "airflow.db").exists()
+
+
+def test_a_home_in_use_is_refused_and_keeps_its_settings(tmp_path):
+    port = LocalAirflow(tmp_path).port
+    with lock(tmp_path), pytest.raises(ConfigError, match="already running"):
+        LocalAirflow(tmp_path)
+    assert read_settings(tmp_path).getint("api", "port") == port

@@ -70,7 +70,8 @@ class LocalAirflow:
             "dag_processor.parsing_processes": 1,
             **(settings or {}),
         }
-        home_files.write_settings(self.home, self.settings)
+        with home_files.lock(self.home):  # the settings of running servers must not change
+            home_files.write_settings(self.home, self.settings)
         self.env = {**_environment(self.home, connections or {}), **(env or {})}
         self.processes: dict[str, subprocess.Popen[bytes]] = {}
         self._lock: TextIO | None = None
