@@ -102,6 +102,7 @@ def no_history(request: Request, error: NoHistoryError) -> Response:
 
 
 @app.exception_handler(ConfigError)
+@app.exception_handler(ConnectionError)
 @app.exception_handler(DBAPIError)
 def unavailable(request: Request, error: Exception) -> Response:
     log.error("The drift history cannot be read: %s", getattr(error, "orig", error))
