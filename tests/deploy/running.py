@@ -31,7 +31,7 @@ def run(command, env):
 
 @contextmanager
 def up(command, env):
-    """Run a `drift-airflow up` command on a free port. On leaving, check that Ctrl-C leaves no process behind."""
+    """Run a `drift-airflow up` command on a free port. It must listen on loopback only, and stop on Ctrl-C."""
     command = ["bash", "-c", f"exec {command.strip()} --port {free_port()}"]
     with subprocess.Popen(command, cwd=env["HOME"], env=env, stdout=subprocess.PIPE, text=True) as process:
         try:
@@ -44,8 +44,11 @@ def up(command, env):
             http.trust_env = False
             login = http.post(f"{url}/auth/token", json={"username": shown["Login"], "password": shown["Password"]})
             http.headers["Authorization"] = f"Bearer {login.json()['access_token']}"
-            yield SimpleNamespace(url=url, pid=process.pid, get=lambda path: http.get(url + path))
+            yield SimpleNamespace(url=url, get=lambda path: http.get(url + path))
             servers = psutil.Process(process.pid).children(recursive=True)
+            ours = {server.pid for server in servers}
+            listening = [link for link in psutil.net_connections() if link.pid in ours and link.status == "LISTEN"]
+            assert {link.laddr.ip for link in listening} == {"127.0.0.1"}
         finally:
             process.send_signal(signal.SIGINT)
             process.wait(120)

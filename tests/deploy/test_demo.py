@@ -2,12 +2,14 @@ import subprocess
 
 import pytest
 
-from tests.deploy.running import check_demo
+from tests.deploy.running import check_demo, up
 
 
 @pytest.mark.airflow
-def test_the_demo_finds_the_known_drift_and_retrains(user_env):
+def test_the_demo_finds_the_known_drift_and_up_shows_it(user_env):
     check_demo(user_env)
+    with up("drift-airflow up", user_env) as airflow:
+        assert "dep_time" in airflow.get("/drift/monitors/flights").text
 
 
 def test_the_demo_refuses_the_users_own_airflow_home(user_env, tmp_path):

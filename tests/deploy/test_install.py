@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.running import check_demo, run, up, user_environment
-from tests.deploy.test_tutorial import follow_tutorial
+from tests.deploy.tutorial import follow_tutorial
 from tests.support.environment import need
 
 pytestmark = pytest.mark.install

@@ -5,9 +5,6 @@ import shutil
 import time
 from pathlib import Path
 
-import psutil
-import pytest
-
 from tests.deploy.running import run, up
 from tests.support.environment import free_port, need
 from tests.support.servers import mail_server
@@ -20,11 +17,6 @@ def wait_for(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(1)
-
-
-@pytest.mark.airflow
-def test_a_new_user_can_follow_the_tutorial(user_env, postgres_url):
-    follow_tutorial(user_env, postgres_url)
 
 
 def follow_tutorial(user_env, postgres_url):
@@ -59,9 +51,6 @@ def follow_tutorial(user_env, postgres_url):
         assert not waits
 
         assert "amount" in airflow.get("/drift/monitors/loans").text
-        servers = {process.pid for process in psutil.Process(airflow.pid).children(recursive=True)}
-        listening = [link for link in psutil.net_connections() if link.pid in servers and link.status == "LISTEN"]
-        assert {link.laddr.ip for link in listening} == {"127.0.0.1"}
 
     [mail] = mails
     assert mail["To"] == "you@example.com"
