@@ -27,7 +27,9 @@ with patch.dict(os.environ, {env!r}):
 
 
 def test_history_is_the_connection_or_else_a_file_in_airflows_home(evaluate, airflow):
-    assert evaluate("history_url().database", {"AIRFLOW__DRIFT__FOLDER": ""}) == str(airflow.home / "drift" / "history.db")
+    assert evaluate("history_url().database", {"AIRFLOW__DRIFT__FOLDER": ""}) == str(
+        airflow.home / "drift" / "history.db"
+    )
     url = evaluate("history_url()", POSTGRES)
     assert (url.password, url.database, url.query) == ("p@ss/word", "drift", {"sslmode": "require"})
 
