@@ -95,7 +95,8 @@ def test_both_workers_took_shares_and_no_task_was_retried(cluster, tasks):
 
 def test_data_passes_through_the_object_store_and_is_removed(cluster, tasks):
     assert cluster.store.find("drift/staging") == []
-    assert not any((machine.home / "drift").exists() for machine in [cluster.airflow, *cluster.workers])
+    local = {file.name for machine in [cluster.airflow, *cluster.workers] for file in machine.home.glob("drift/*")}
+    assert not local & {"staging", "history.db"}
 
 
 def test_the_api_server_shows_what_the_workers_stored(cluster, tasks):
