@@ -37,9 +37,9 @@ def tree_encoding(reference: Rows, names: Sequence[str]) -> Encoding:
     return encoding
 
 
-def sample_size(most: int, encoding: Encoding) -> int:
+def sample_size(most: int, encoding: Encoding, values: int = _SAMPLE_VALUES) -> int:
     """Fewer rows when there are very many columns."""
-    return min(most, max(1_000, _SAMPLE_VALUES // len(encoding)))
+    return min(most, max(5_000, values // len(encoding)))
 
 
 def binned(values: np.ndarray, labels: np.ndarray, encoding: Encoding, **settings: Any) -> "lightgbm.Dataset":

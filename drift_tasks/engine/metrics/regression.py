@@ -24,8 +24,9 @@ _LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 }
 _UNDEFINED = {"mape": "a target of 0", "msle": "a negative target or prediction"}
 _SQUARED = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
-_TRAINING_ROWS = 100_000
+_TRAINING_ROWS, _TRAINING_VALUES = 100_000, 2_000_000
 _CHUNK_ROWS = 250_000
+_REFERENCE_CHUNK_ROWS = 1_000  # these estimates are only drawn; thresholds come from the realized metric
 _EXTRAPOLATING = 0.1
 
 
@@ -126,7 +127,7 @@ def _training_rows(reference: Rows, encoding: State) -> tuple[Rows, np.ndarray]:
     labelled = np.flatnonzero(np.isfinite(np.add(*reference.once(_pairs))))
     if len(labelled) < 2:
         raise NothingToLearn("the reference has no rows with a prediction and a target")
-    rows = reference.take(labelled).sample(boosting.sample_size(_TRAINING_ROWS, encoding))
+    rows = reference.take(labelled).sample(boosting.sample_size(_TRAINING_ROWS, encoding, _TRAINING_VALUES))
     return rows, np.ascontiguousarray(matrix(rows, encoding))
 
 
@@ -151,7 +152,8 @@ def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
         return block.sum_by_chunk(np.stack([losses, outside, np.ones(len(losses))]) * predicted)
 
     sums = np.zeros((3, rows.n_chunks))
-    for chunks, part in map_blocks(rows.thinned(_CHUNK_ROWS), inputs["encoding"], totals):
+    sample = rows.thinned(_REFERENCE_CHUNK_ROWS if rows.is_reference else _CHUNK_ROWS)
+    for chunks, part in map_blocks(sample, inputs["encoding"], totals):
         sums[:, chunks] += part
     mean, outside = sums[:2] / sums[2]
     told = "of rows are outside the reference's range, where the estimate may be far off"
