@@ -19,6 +19,7 @@ _COMMON_SHARE, _COMMON_ROWS = 0.005, 20
 # Pooled by a hash of the label. Pooling by rank would set apart the levels that were merely lucky in the reference,
 # and their return to normal would look like drift.
 _POOLS = 64
+_BLOCK = 262_144  # numpy widens codes to 8 bytes, so a whole chunk would take several times its size
 
 
 @dataclass(frozen=True)
@@ -89,8 +90,12 @@ class CategoricalChunks:
         width = len(reference.cells) + 1  # the last is for missing values
         cell_of_code = np.append(reference.cell_of_level, 0)[places]
         cell_of_code[self._is_unseen] = reference.cells_of_rare(column.levels.filter(pa.array(self._is_unseen)))
-        cell = np.append(cell_of_code, width - 1).take(self._column.codes)
-        counts = np.array([np.bincount(cell[span], minlength=width) for span in rows.spans])
+        cell_of_code = np.append(cell_of_code, width - 1)
+        counts = np.zeros((rows.n_chunks, width), np.int64)
+        for chunk, span in enumerate(rows.spans):
+            for start in range(span.start, span.stop, _BLOCK):
+                codes = self._column.codes[start : min(start + _BLOCK, span.stop)]
+                counts[chunk] += np.bincount(cell_of_code.take(codes), minlength=width)
         self.cells = counts[:, :-1]
         self.sizes = rows.sizes
         self.n = self.sizes - counts[:, -1]

@@ -92,6 +92,8 @@ class Columns:
         decoded = decode(self.raw(name), name)
         if self._keeps:
             self._decoded[decode, name] = decoded
+        else:  # Arrow would hold on to what decoding took, and numpy cannot use that
+            pa.default_memory_pool().release_unused()
         return decoded
 
 
