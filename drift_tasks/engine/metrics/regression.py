@@ -1,7 +1,7 @@
 """A regression's performance: the mean of a row's loss, observed or predicted by a model of the loss (DLE)."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ _LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
 }
 _UNDEFINED = {"mape": "a target of 0", "msle": "a negative target or prediction"}
 _SQUARED = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
-_TRAINING_ROWS, _TRAINING_VALUES = 100_000, 2_000_000
+_TRAINING_ROWS, _TRAINING_VALUES = 100_000, 1_500_000
 _CHUNK_ROWS = 250_000
 _REFERENCE_CHUNK_ROWS = 1_000  # these estimates are only drawn; thresholds come from the realized metric
 _EXTRAPOLATING = 0.1
@@ -131,14 +131,20 @@ def _training_rows(reference: Rows, encoding: State) -> tuple[Rows, np.ndarray]:
     return rows, np.ascontiguousarray(matrix(rows, encoding))
 
 
+def _binned(reference: Rows, encoding: State) -> Any:
+    values = reference.once(_training_rows, encoding)[1]
+    return boosting.binned(values, np.zeros(len(values)), encoding)
+
+
 def _model(reference: Rows, loss: str) -> str:
     encoding = reference.once(_inputs)["encoding"]
-    rows, values = reference.once(_training_rows, encoding)
+    rows = reference.once(_training_rows, encoding)[0]
     losses = _LOSSES[loss](*rows.once(_pairs))
     usable = np.isfinite(losses)
     if usable.sum() < 2:
         raise NothingToLearn(f"every row of the reference has {_UNDEFINED.get(loss, 'an infinite loss')}")
-    data = boosting.binned(values[usable], losses[usable], encoding)
+    data = reference.once(_binned, encoding).subset(np.flatnonzero(usable).tolist()).construct()
+    data.set_label(losses[usable])
     return boosting.train(data, trees=100, objective="l2").model_to_string()
 
 
