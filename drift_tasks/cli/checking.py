@@ -7,7 +7,8 @@ import typer
 
 from drift_tasks.cli.options import MonitorFile, Staging, load_monitor
 from drift_tasks.cli.running import staging_folder
-from drift_tasks.cli.terminal import counted, messages, print_table, say, show
+from drift_tasks.cli.terminal import messages, print_table, say, show
+from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
 
 if TYPE_CHECKING:

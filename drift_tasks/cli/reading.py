@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 import typer
 
 from drift_tasks.cli.options import DEFAULT_DB, Db, End, Format, Formatted, Name, Start, stored_monitor
-from drift_tasks.cli.terminal import counted, print_rows, say
+from drift_tasks.cli.terminal import print_rows, say
+from drift_tasks.engine.wording import counted
 
 _TABLE_ROWS = 100
 _HEADERS = {

@@ -14,7 +14,8 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from drift_tasks.cli.options import DEFAULT_DB, Db, End, MonitorFile, Staging, Start, load_monitor
-from drift_tasks.cli.terminal import counted, messages, print_table, say
+from drift_tasks.cli.terminal import messages, print_table, say
+from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError
 
 if TYPE_CHECKING:

@@ -11,7 +11,8 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from drift_tasks.cli.terminal import counted, say
+from drift_tasks.cli.terminal import say
+from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError, DataError, suggestion
 
 if TYPE_CHECKING:

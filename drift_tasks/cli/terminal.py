@@ -80,10 +80,6 @@ def show(sentence: str) -> None:
     print("\n".join(map(_printable, sentence.split("\n"))))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[Any]], zone: ZoneInfo | None = None) -> None:
     """Columns that are empty in every row are left out. Only the last one wraps, and in a pipe nothing does."""
     columns = [

@@ -8,7 +8,8 @@ from typing import Annotated
 import typer
 
 from drift_tasks.cli.options import DEFAULT_DB, Db, Name, stored_monitor
-from drift_tasks.cli.terminal import counted, say
+from drift_tasks.cli.terminal import say
+from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError
 
 

@@ -46,6 +46,10 @@ def to_utc(moment: date | datetime, zone: ZoneInfo) -> datetime:
     return datetime.fromtimestamp(0, timezone.utc) + (aware - datetime.fromtimestamp(0, timezone.utc))
 
 
+def microseconds(moment: datetime) -> int:
+    return (moment - datetime.fromtimestamp(0, timezone.utc)) // timedelta(microseconds=1)
+
+
 def period_start(moment: datetime, period: Period, zone: ZoneInfo) -> datetime:
     """The start of the period that holds the moment. Weeks start on Monday."""
     local = to_utc(moment, zone).astimezone(zone)

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.parts import Chunking
-from drift_tasks.config.periods import USUAL_LENGTH, Period, period_end, period_start
+from drift_tasks.config.periods import USUAL_LENGTH, Period, microseconds, period_end, period_start
 from drift_tasks.config.schedule import next_edge, scored_span, windows_in
 from drift_tasks.engine.columns import Columns
 from drift_tasks.errors import DataError
@@ -165,9 +165,9 @@ def _is_sorted(keys: np.ndarray) -> bool:
     return bool((keys[1:] >= keys[:-1]).all())
 
 
-def _moment(microseconds: int) -> datetime:
-    return _EPOCH + int(microseconds) * _MICROSECOND
+def _moment(since_epoch: int) -> datetime:
+    return _EPOCH + int(since_epoch) * _MICROSECOND
 
 
 def _microseconds(moments: list[datetime]) -> np.ndarray:
-    return np.array([(moment - _EPOCH) // _MICROSECOND for moment in moments])
+    return np.array(list(map(microseconds, moments)))

@@ -12,10 +12,10 @@ import pyarrow as pa
 
 from drift_tasks.buffers import as_arrow, as_mask, as_numpy
 from drift_tasks.config import Monitor
+from drift_tasks.config.periods import microseconds
 from drift_tasks.io.columns import common_schema, conform
 from drift_tasks.io.connections import Connections
 from drift_tasks.io.piece import Piece
-from drift_tasks.io.selection import microseconds
 from drift_tasks.io.staging import Staging
 
 

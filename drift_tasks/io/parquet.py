@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from drift_tasks.buffers import as_arrow, as_numpy
+from drift_tasks.config.periods import microseconds
 from drift_tasks.io.columns import assemble, rows_at_a_time
-from drift_tasks.io.selection import Selection, microseconds
+from drift_tasks.io.selection import Selection
 
 _BUFFER_BYTES = 64 * 2**20  # shared by the columns of a remote file, for which each read is a request
 

@@ -14,10 +14,11 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import sqlalchemy as sa
 
+from drift_tasks.config.periods import microseconds
 from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.io.columns import respell, rows_at_a_time
-from drift_tasks.io.selection import Selection, microseconds
+from drift_tasks.io.selection import Selection
 from drift_tasks.timestamps import EPOCH_GUESS, MICROSECONDS
 
 Kind = Literal["aware", "naive", "date", "number", "text", "other"]

@@ -3,20 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pyarrow as pa
 
 from drift_tasks.buffers import as_arrow, as_mask, as_numpy
 from drift_tasks.config import Window
+from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import DataError, suggestion
 from drift_tasks.io.columns import MAX_COLUMNS, respell
 from drift_tasks.timestamps import has_day_and_month, parse_timestamps
-
-
-def microseconds(moment: datetime) -> int:
-    return (moment - datetime.fromtimestamp(0, timezone.utc)) // timedelta(microseconds=1)
 
 
 @dataclass

@@ -20,10 +20,10 @@ from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config import Window
+from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import ConfigError
 from drift_tasks.io.columns import common_schema
 from drift_tasks.io.piece import Piece, checksum, read_sealed, seal
-from drift_tasks.io.selection import microseconds
 from drift_tasks.io.sources import Reading
 from drift_tasks.io.stores import open_store, shown
 
