@@ -10,7 +10,7 @@ import sqlalchemy
 
 from drift_airflow import examples
 from drift_airflow.local import LocalAirflow
-from tests.support.environment import free_port
+from drift_airflow.local.processes import free_port
 from tests.support.loans import loans, write_monitor
 from tests.support.postgres import PASSWORD
 from tests.support.servers import mail_server, web_server

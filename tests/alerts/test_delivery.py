@@ -10,13 +10,13 @@ from email.message import EmailMessage
 
 import pytest
 
+from drift_airflow.local.processes import free_port
 from drift_tasks.alerts.delivery import DeliveryError, deliver
 from drift_tasks.alerts.outbox import announce
 from drift_tasks.history import tables, upkeep
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import now
 from tests.support import servers
-from tests.support.environment import free_port
 from tests.support.on_call import OnCall
 
 

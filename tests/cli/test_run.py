@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.environment import free_port
+from drift_airflow.local.processes import free_port
 from tests.support.pipeline import before_call, loans
 
 FOUR_DAYS = "run loans.yaml --start 2026-03-02 --end 2026-03-06"

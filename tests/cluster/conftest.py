@@ -15,7 +15,8 @@ import yaml
 from moto.server import ThreadedMotoServer
 
 from drift_airflow.local import LocalAirflow
-from tests.support.environment import free_port, need
+from drift_airflow.local.processes import free_port
+from tests.support.environment import need
 from tests.support.postgres import PostgresServer
 
 ROOT = Path(__file__).parents[2]

@@ -11,7 +11,7 @@ from types import SimpleNamespace
 import psutil
 import requests
 
-from tests.support.environment import free_port
+from drift_airflow.local.processes import free_port
 
 
 def user_environment(folder, scripts):

@@ -5,8 +5,9 @@ import shutil
 import time
 from pathlib import Path
 
+from drift_airflow.local.processes import free_port
 from tests.deploy.running import run, up
-from tests.support.environment import free_port, need
+from tests.support.environment import need
 from tests.support.servers import mail_server
 
 TUTORIAL = Path(__file__).parents[2] / "docs" / "tutorial.md"

@@ -6,12 +6,12 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
+from drift_airflow.local.processes import free_port
 from drift_tasks.errors import ConfigError
 from drift_tasks.history import queries, tables
 from drift_tasks.history.database import SCHEMA_VERSION, VERSION_TABLE
 from drift_tasks.history.secrets import scrub
 from drift_tasks.history.store import History
-from tests.support.environment import free_port
 from tests.support.stored_results import days, monitor_with, row, store
 
 

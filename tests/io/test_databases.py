@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 import sqlalchemy as sa
 
+from drift_airflow.local.processes import free_port
 from drift_tasks.config import Window
 from drift_tasks.errors import ConfigError, DataError, DriftError
 from drift_tasks.io import postgres
-from tests.support.environment import free_port
 from tests.support.postgres import PASSWORD
 from tests.support.reading import days, execute, moment, reading, values
 

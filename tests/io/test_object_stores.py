@@ -6,13 +6,13 @@ import pyarrow.parquet as pq
 import pytest
 from moto import server as moto_server
 
+from drift_airflow.local.processes import free_port
 from drift_tasks.config import Monitor
 from drift_tasks.errors import ConfigError, DataError, DriftError
 from drift_tasks.io.connections import EnvironmentConnections
 from drift_tasks.io.piece import StagingError
 from drift_tasks.io.sources import read
 from drift_tasks.io.staging import Staging
-from tests.support.environment import free_port
 from tests.support.reading import days, moment, reading, values
 
 

@@ -6,7 +6,8 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from tests.support.environment import free_port, need
+from drift_airflow.local.processes import free_port
+from tests.support.environment import need
 
 PASSWORD = "s3cret-for-tests"
 
