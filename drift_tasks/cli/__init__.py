@@ -1,5 +1,7 @@
 """The `drift` command. Commands import what they need when they run, so that `--help` is quick."""
 
+import atexit
+import gc
 from collections.abc import Callable
 
 import typer
@@ -16,6 +18,7 @@ def main(
 ) -> None:
     """Data and model drift monitoring. Start with: drift init DATA"""
     show_log(verbose)
+    atexit.register(gc.freeze)  # else Python spends a fifth of a second on taking the libraries apart
 
 
 _PANELS: dict[str, list[Callable[..., None]]] = {

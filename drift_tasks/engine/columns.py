@@ -92,7 +92,7 @@ class Columns:
         decoded = decode(self.raw(name), name)
         if self._keeps:
             self._decoded[decode, name] = decoded
-        else:  # Arrow would hold on to what decoding took, and numpy cannot use that
+        elif decode is categories_of:  # Arrow would hold on to what decoding took, and numpy cannot use that
             pa.default_memory_pool().release_unused()
         return decoded
 

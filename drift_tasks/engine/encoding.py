@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import count
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from drift_tasks.engine.columns import Columns, positions_in
-from drift_tasks.engine.parallel import thread_map
+from drift_tasks.engine.parallel import thread_map, thread_stream
 from drift_tasks.engine.rows import Piece, Rows
 
 Outcome = TypeVar("Outcome")
@@ -39,7 +40,7 @@ def map_blocks(
 ) -> Iterator[Outcome]:
     size = min(max(_BLOCK_VALUES // len(encoding), _MIN_BLOCK_ROWS), max(1, -(-len(rows) // min_blocks)))
 
-    def run(piece: Piece, fillers: list[Callable[..., Any]], first: int, start: int) -> Outcome:
+    def run(piece: Piece, fillers: list[Callable[..., Any]], number: int, start: int) -> Outcome:
         positions, chunk = piece.positions[start : start + size], piece.chunk[start : start + size]
         where: slice | np.ndarray = positions
         if (chunk[1:] < chunk[:-1]).any():
@@ -50,16 +51,18 @@ def map_blocks(
         values = np.empty((len(fillers), len(chunk)))
         for fill, out in zip(fillers, values, strict=True):
             fill(where, out)
-        return work(Block(first + start // size, values, chunk))
+        return work(Block(number, values, chunk))
 
-    done = 0
-    for piece in rows.pieces(list(encoding)):
-        prepare = partial(_filler, piece.columns, encoding)
-        fillers = thread_map(prepare, list(encoding), len(piece.positions))
-        starts = range(0, len(piece.positions), size)
-        for first in range(0, len(starts), 32):  # in rounds, so that large outcomes do not pile up
-            yield from thread_map(partial(run, piece, fillers, done), starts[first : first + 32], size * len(encoding))
-        done += len(starts)
+    def jobs() -> Iterator[Callable[[], Outcome]]:
+        numbers = count()
+        for piece in rows.pieces(list(encoding)):
+            prepare = partial(_filler, piece.columns, encoding)
+            is_whole = piece.columns is rows.columns  # else the threads are busy with the piece before
+            fillers = thread_map(prepare, list(encoding), len(piece.positions) if is_whole else 0)
+            for start in range(0, len(piece.positions), size):
+                yield partial(run, piece, fillers, next(numbers), start)
+
+    return thread_stream(lambda job: job(), jobs(), size * len(encoding))
 
 
 def _filler(columns: Columns, encoding: Encoding, name: str) -> Callable[[slice | np.ndarray, np.ndarray], Any]:

@@ -1,7 +1,8 @@
 """Threads, within the process's CPU allowance. numpy and Arrow release the GIL for the heavy work."""
 
-from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ Outcome = TypeVar("Outcome")
 _MIN_VALUES = 50_000
 # Each thread holds a few copies of its values, so long columns get fewer threads.
 _VALUES_AT_ONCE = 20_000_000
+_VALUES_AHEAD = 8_000_000
 
 
 @cache
@@ -28,9 +30,28 @@ def cpu_allowance() -> int:
 def thread_map(work: Callable[[Item], Outcome], items: Sequence[Item], values_each: int) -> list[Outcome]:
     if values_each < _MIN_VALUES or len(items) < 2:
         return [work(item) for item in items]
-    threads = max(1, min(cpu_allowance(), _VALUES_AT_ONCE // values_each))
-    with ThreadPoolExecutor(threads, initializer=partial(np.seterr, **np.geterr())) as pool:
+    with _pool(values_each) as pool:
         return list(pool.map(work, items))
+
+
+def thread_stream(work: Callable[[Item], Outcome], items: Iterable[Item], values_each: int) -> Iterator[Outcome]:
+    """Like `thread_map`, while the next items are still being made. Few items and outcomes are held at once."""
+    if values_each < _MIN_VALUES:
+        yield from map(work, items)
+        return
+    begun: deque[Future[Outcome]] = deque()
+    with _pool(values_each) as pool:
+        for item in items:
+            begun.append(pool.submit(work, item))
+            if len(begun) * values_each > _VALUES_AHEAD:
+                yield begun.popleft().result()
+        while begun:
+            yield begun.popleft().result()
+
+
+def _pool(values_each: int) -> ThreadPoolExecutor:
+    threads = max(1, min(cpu_allowance(), _VALUES_AT_ONCE // values_each))
+    return ThreadPoolExecutor(threads, initializer=partial(np.seterr, **np.geterr()))
 
 
 @cache

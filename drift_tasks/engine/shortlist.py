@@ -4,6 +4,7 @@ Counting values into fine buckets is several times quicker than sorting them. Th
 and only those are sorted. The results are exact.
 """
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ import pyarrow as pa
 
 from drift_tasks.buffers import as_arrow, as_numpy
 
-_BLOCK = 65_536
+_BLOCK = 131_072
 _KEY_BITS = 20  # a float32's sign, exponent and first 11 digits: 2,048 buckets for each doubling of the distance
 _NEGATIVE = 1 << (_KEY_BITS - 1)
 
@@ -28,16 +29,15 @@ class Shortlist(NamedTuple):
 def shortlist(values: np.ndarray, reference: np.ndarray, cdf: np.ndarray, wanted_ranks: np.ndarray) -> Shortlist:
     """`reference` has the reference's distinct values, and `cdf` the share below each of them and then 1."""
     centre = float(np.median(values[:: len(values) // 100 + 1]))
-    blocks = [slice(start, start + _BLOCK) for start in range(0, len(values), _BLOCK)]
-    keys, counts = np.empty(len(values), np.uint32), np.zeros(2 * _NEGATIVE, np.int64)
-    for block in blocks:
-        np.add.at(counts, _keys(values[block], centre, keys[block]), 1)
-    used = np.flatnonzero(counts)
-    used = used[np.argsort(_in_order(used))]
+    counts = np.zeros(2 * _NEGATIVE, np.int64)
+    for _, keys in _keyed(values, centre):
+        np.add.at(counts, keys, 1)
+    used = np.flatnonzero(counts > 0)
+    used = np.append(used[used >= _NEGATIVE][::-1], used[used < _NEGATIVE])
     sizes = counts[used]
     ends = np.cumsum(sizes)
 
-    reference_keys = _in_order(_keys(reference, centre, np.empty(len(reference), np.uint32)).astype(np.int64))
+    reference_keys = np.concatenate([_in_order(keys) for _, keys in _keyed(reference, centre)])
     old_before, old_after = (cdf[reference_keys.searchsorted(_in_order(used), side)] for side in ("left", "right"))
     new_before, new_after = (ends - sizes) / len(values), ends / len(values)
     at_least = np.abs(new_after - old_after).max()
@@ -46,7 +46,7 @@ def shortlist(values: np.ndarray, reference: np.ndarray, cdf: np.ndarray, wanted
 
     is_kept = np.zeros(len(counts), bool)
     is_kept[used[matters]] = True
-    kept = pa.chunked_array([as_arrow(values[block].compress(is_kept.take(keys[block]))) for block in blocks])
+    kept = pa.chunked_array([as_arrow(block.compress(is_kept.take(keys))) for block, keys in _keyed(values, centre)])
     counted = kept.value_counts()  # ties can make it long, and hashing them is quicker than sorting them
     distinct, repeats = as_numpy(counted.field("values"), float), as_numpy(counted.field("counts"), np.int64)
     order = np.argsort(distinct)
@@ -57,10 +57,14 @@ def shortlist(values: np.ndarray, reference: np.ndarray, cdf: np.ndarray, wanted
     return Shortlist(np.repeat(distinct, 2), np.column_stack([last - repeats + 1, last]).ravel())
 
 
-def _keys(values: np.ndarray, centre: float, out: np.ndarray) -> np.ndarray:
-    distances = np.subtract(values, centre, out=out.view(np.float32), casting="same_kind")
-    distances += 0  # turns −0 into 0, so that equal values share a bucket
-    return np.right_shift(out, 32 - _KEY_BITS, out=out)
+def _keyed(values: np.ndarray, centre: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks of values with their buckets, which the next block overwrites."""
+    distances, keys = np.empty(_BLOCK, np.float32), np.empty(_BLOCK, np.intp)
+    for start in range(0, len(values), _BLOCK):
+        block = values[start : start + _BLOCK]
+        # Adding, unlike subtracting, turns −0 into 0, so that equal values share a bucket.
+        bits = np.add(block, 0 - centre, out=distances[: len(block)], casting="same_kind").view(np.uint32)
+        yield block, np.right_shift(bits, 32 - _KEY_BITS, out=keys[: len(block)])
 
 
 def _in_order(keys: np.ndarray) -> np.ndarray:

@@ -81,10 +81,10 @@ def assemble(batch: pa.RecordBatch, constants: dict[str, pa.Array], chosen: dict
     columns = dict(zip(batch.column_names, batch.columns, strict=True))
     for name in chosen.keys() - columns.keys():
         columns[name] = constants[name].take(as_arrow(np.zeros(batch.num_rows, np.int32)))
-    return pa.RecordBatch.from_arrays([_without_views(columns[name]) for name in chosen], list(chosen.values()))
+    return pa.RecordBatch.from_arrays([without_views(columns[name]) for name in chosen], list(chosen.values()))
 
 
-def _without_views(values: pa.Array) -> pa.Array:
+def without_views(values: pa.Array) -> pa.Array:
     """Polars writes text as views, which Arrow cannot filter."""
     if "_view" not in str(values.type):
         return values

@@ -18,6 +18,7 @@ from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.io.columns import respell
 from drift_tasks.io.connections import Connections
 from drift_tasks.io.parquet import read_parquet
+from drift_tasks.io.row_groups import InPlace
 from drift_tasks.io.selection import Selection
 from drift_tasks.io.stores import open_store, shown
 from drift_tasks.io.text_files import read_text
@@ -31,7 +32,9 @@ _FORMATS = {
 _CALENDAR_KEYS = {"year", "month", "week", "day", "hour", "date", "dt", "ds"}
 
 
-def read_files(source: Source, connections: Connections, selection: Selection) -> Generator[pa.RecordBatch, None, None]:
+def read_files(
+    source: Source, connections: Connections, selection: Selection
+) -> Generator[pa.RecordBatch | InPlace, None, None]:
     options = connections.storage_options(source.conn_id) if source.conn_id else None
     store, pattern = open_store(source.location, options)
     try:
@@ -82,7 +85,7 @@ def _format_of(path: str) -> str | None:
 
 def _read_file(
     store: fsspec.AbstractFileSystem, path: str, name: str, source: Source, selection: Selection
-) -> Iterator[pa.RecordBatch]:
+) -> Iterator[pa.RecordBatch | InPlace]:
     format = source.format or _format_of(path) or ("parquet" if store.cat_file(path, 0, 4) == b"PAR1" else "csv")
     partitions = _partitions(name, selection)
     name = shown(path) if "://" in path else name
@@ -90,7 +93,7 @@ def _read_file(
         if format == "parquet":
             local = isinstance(store, LocalFileSystem)
             with pa.OSFile(path) if local else store.open(path, cache_type="none") as file:
-                yield from read_parquet(file, name, partitions, selection)
+                yield from read_parquet(file, path, name, partitions, selection)
         else:
             with _on_disk(store, path) as local_path:
                 yield from read_text(local_path, name, format, source, partitions, selection)

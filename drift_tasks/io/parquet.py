@@ -10,28 +10,25 @@ import pyarrow.parquet as pq
 
 from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config.periods import microseconds
-from drift_tasks.io.columns import assemble, rows_at_a_time
+from drift_tasks.io.columns import assemble, rows_at_a_time, without_views
+from drift_tasks.io.row_groups import InPlace, RowGroup, open_parquet, version_of
 from drift_tasks.io.selection import Selection
 
-_BUFFER_BYTES = 64 * 2**20  # shared by the columns of a remote file, for which each read is a request
+# Each column that is read in place opens the file anew, which takes the longer the more columns the file has.
+_IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN = 20_000, 500
 
 
 def read_parquet(
-    file: IO[bytes], name: str, partitions: dict[str, pa.Array], selection: Selection
-) -> Iterator[pa.RecordBatch]:
+    file: IO[bytes], path: str, name: str, partitions: dict[str, pa.Array], selection: Selection
+) -> Iterator[pa.RecordBatch | InPlace]:
+    version = version_of(file) if isinstance(file, pa.OSFile) else None
     metadata = pq.read_metadata(file)
     stored = metadata.schema.to_arrow_schema().names
     offered = [column for column in stored if not column.startswith("__index_level_") or column in selection.named]
     chosen = selection.choose([*offered, *(key for key in partitions if key not in stored)], name)
     columns = [column for column in chosen if column in stored]
-    parquet = pq.ParquetFile(
-        file,
-        metadata=metadata,
-        read_dictionary=[column for column in _repetitive_text(metadata) if column in columns],
-        pre_buffer=False,
-        buffer_size=_BUFFER_BYTES // max(len(columns), 16) if not isinstance(file, pa.OSFile) else 2**16,
-        page_checksum_verification=True,
-    )
+    coded = [column for column in _repetitive_text(metadata) if column in columns]
+    parquet = open_parquet(file, metadata, coded, len(columns))
     timestamp = selection.timestamp_in(chosen)
     groups = list(range(metadata.num_row_groups))
     if (key := selection.ranged_key_in(chosen)) and key in stored:
@@ -43,9 +40,45 @@ def read_parquet(
         if not selection.wants(times).any():
             selection.undated += times.null_count * metadata.num_rows
             return
+    # Times and keys are copied in any case: the first have to be parsed, and the second are joined to labels.
+    staying = {chosen[column]: column for column in columns if column != timestamp}
+    staying = {given: column for given, column in staying.items() if given not in selection.keys}
+    large = max(_IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN * metadata.num_columns)
     for group in groups:  # one at a time, or Arrow keeps the finished ones in memory
+        if version and timestamp and selection.edges is not None and metadata.row_group(group).num_rows >= large:
+            row_group = RowGroup(path, version, group, staying, coded)
+            if rows := _in_place(parquet, row_group, partitions, chosen, selection):
+                yield rows
+                continue
         for batch in parquet.iter_batches(rows_at_a_time(len(columns)), [group], columns):
             yield selection.keep(assemble(batch, partitions, chosen))
+
+
+def _in_place(
+    parquet: pq.ParquetFile,
+    group: RowGroup,
+    partitions: dict[str, pa.Array],
+    chosen: dict[str, str],
+    selection: Selection,
+) -> InPlace | None:
+    """The group's wanted rows, if they are most of it and no edge parts them. Else it would be read too often."""
+    assert selection.timestamp and selection.edges is not None
+    copied = {column: given for column, given in chosen.items() if given not in group.columns}
+    stored = [column for column in copied if column in parquet.schema_arrow.names]
+    batches = parquet.iter_batches(rows_at_a_time(len(stored)), [group.number], stored)
+    rows = pa.concat_batches([selection.dated(assemble(batch, partitions, copied)) for batch in batches])
+    times = rows.column(selection.timestamp)
+    wanted = selection.wants(times)
+    micros = as_numpy(times, np.int64)[wanted]
+    if 2 * len(micros) < len(times) or np.ptp(np.searchsorted(selection.edges, [micros.min(), micros.max()], "right")):
+        return None
+    selection.undated += times.null_count
+    kept = None if wanted.all() else as_arrow(wanted)
+    empty = parquet.read_row_groups([], list(group.columns.values()))
+    kinds = {given: without_views(empty[column]).type for given, column in group.columns.items()}
+    kinds |= dict(zip(rows.schema.names, rows.schema.types, strict=True))
+    schema = pa.schema({given: kinds[given] for given in chosen.values()})
+    return InPlace(group, rows if kept is None else rows.filter(kept), kept, schema)
 
 
 def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:

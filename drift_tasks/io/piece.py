@@ -14,8 +14,14 @@ import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.buffers import as_arrow, as_mask, as_numpy
-from drift_tasks.io.columns import common_schema, conform, respell, rows_at_a_time
+from drift_tasks.io.columns import common_schema, conform, respell
+from drift_tasks.io.row_groups import RowGroup
 from drift_tasks.timestamps import UTC
+
+_PART_CELLS = 2**23
+
+KEPT = ""
+"""In a block with a row group, the column that says which of its rows belong. No column of a source has this name."""
 
 
 class StagingError(OSError):
@@ -27,6 +33,8 @@ class Block:
     rows: int
     columns: dict[str, list[int]]
     """The offset, length and checksum of each column's Arrow stream."""
+    group: RowGroup | None
+    """Where its other columns are."""
     data_path: str
     index_path: str
 
@@ -49,16 +57,21 @@ def read_sealed(store: fsspec.AbstractFileSystem, path: str) -> bytes:
     return content[8:]
 
 
-def _discard(store: fsspec.AbstractFileSystem, path: str) -> StagingError:
+def _discard(store: fsspec.AbstractFileSystem, path: str, why: str = "is damaged") -> StagingError:
     with suppress(FileNotFoundError):
         store.rm_file(path)
-    return StagingError(f"the staged data of {path} is damaged; it is discarded, so that a retry stages it again")
+    return StagingError(f"the staged data of {path} {why}; it is discarded, so that a retry stages it again")
+
+
+def _part_rows(n_columns: int) -> int:
+    """A power of two, as the size of a row group often is: a part that spans two has to be copied."""
+    return 1 << min(max((_PART_CELLS // n_columns).bit_length() - 1, 10), 18)
 
 
 def _join(arrays: Iterable[pa.Array], kind: pa.DataType, rows: int) -> pa.Array:
     """Concatenate while holding one array at a time. Readers then need no copy of their own."""
     bits = np.dtype(f"u{kind.byte_width}").type
-    values, valid, start = np.empty(rows, bits), None, 0
+    values, valid, start = np.frombuffer(pa.allocate_buffer(rows * kind.byte_width), bits), None, 0
     for array in arrays:
         values[start : start + len(array)] = as_numpy(array, bits)
         if array.null_count:
@@ -78,7 +91,8 @@ class Piece:
         for path in index_paths:
             index = json.loads(read_sealed(store, path))
             data_path = f"{path.rpartition('/')[0]}/{index['data']}"
-            self._blocks += [Block(rows, columns, data_path, path) for rows, columns in index["blocks"]]
+            for rows, columns, group in index["blocks"]:
+                self._blocks.append(Block(rows, columns, group and RowGroup(**group), data_path, path))
             schemas.append(pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(index["schema"]))))
         stored = common_schema(schemas)
         spellings = respell(stored.names, spelled)
@@ -88,17 +102,17 @@ class Piece:
 
     def column(self, name: str) -> pa.ChunkedArray:
         kind = self.schema.field(name).type
-        arrays = self._read([(block, name) for block in self._blocks])
-        if len(self._blocks) > 1 and (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == UTC):
+        arrays = self._arrays(name)
+        is_split = len(self._blocks) > 1 or self.num_rows > _part_rows(1)
+        if is_split and (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == UTC):
             return pa.chunked_array([_join(arrays, kind, self.num_rows)])
         return pa.chunked_array(list(arrays), kind)
 
     def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """Parts of one fixed size, so that sums over them do not depend on how the rows were read."""
-        size = rows_at_a_time(len(names))
+        size = _part_rows(len(names))
         rest = None
-        for block in self._blocks:
-            table = pa.Table.from_arrays(list(self._read([(block, name) for name in names])), list(names))
+        for table in (table for block in self._blocks for table in self._tables(block, names)):
             rest = table if rest is None else pa.concat_tables([rest, table])
             while rest.num_rows >= size:
                 yield rest.slice(0, size)
@@ -106,12 +120,52 @@ class Piece:
         if rest is not None and rest.num_rows:
             yield rest
 
-    def _read(self, wanted: list[tuple[Block, str]]) -> Iterator[pa.Array]:
-        places = [(block, block.columns.get(self._stored_as[name])) for block, name in wanted]
-        contents = self._fetch([(block.data_path, place[0], place[1]) for block, place in places if place])
-        for (block, place), (_, name) in zip(places, wanted, strict=True):
-            values = self._decode(block, next(contents), place[2]) if place else None
+    def _arrays(self, name: str) -> Iterator[pa.Array]:
+        for is_in_place, blocks in groupby(self._blocks, lambda block: bool(self._in_place(block, [name]))):
+            if is_in_place:
+                yield from (table.column(0).chunk(0) for block in blocks for table in self._tables(block, [name]))
+            else:  # all at once, since an object store answers many requests as quickly as one
+                yield from self._copies([(block, name) for block in blocks])
+
+    def _tables(self, block: Block, names: Sequence[str]) -> Iterator[pa.Table]:
+        in_place = self._in_place(block, names)
+        others = [name for name in names if name not in in_place]
+        copies = dict(zip(others, self._copies([(block, name) for name in others]), strict=True))
+        if not in_place:
+            yield pa.Table.from_arrays(list(copies.values()), others)
+            return
+        kinds, start = [self.schema.field(name).type for name in in_place], 0
+        for batch in self._from_file(block, [self._stored_as[name] for name in in_place]):
+            columns = {name: values.slice(start, batch.num_rows) for name, values in copies.items()}
+            for name, kind, values in zip(in_place, kinds, batch.columns, strict=True):
+                columns[name] = conform(values, kind, batch.num_rows)
+            yield pa.Table.from_arrays([columns[name] for name in names], list(names))
+            start += batch.num_rows
+
+    def _in_place(self, block: Block, names: Sequence[str]) -> list[str]:
+        return [name for name in names if block.group and self._stored_as[name] in block.group.columns]
+
+    def _from_file(self, block: Block, names: list[str]) -> Iterator[pa.RecordBatch]:
+        assert block.group
+        kept, start = next(self._stored([(block, KEPT)])), 0
+        try:
+            for batch in block.group.read(names, _part_rows(len(names))):
+                yield batch if kept is None else batch.filter(kept.slice(start, batch.num_rows))
+                start += batch.num_rows
+        except (OSError, pa.ArrowException) as error:
+            why = f"points to {block.group.path}, which cannot be read as before ({str(error)[:300]!r})"
+            raise _discard(self._store, block.index_path, why) from None
+
+    def _copies(self, wanted: list[tuple[Block, str]]) -> Iterator[pa.Array]:
+        stored = self._stored([(block, self._stored_as[name]) for block, name in wanted])
+        for (block, name), values in zip(wanted, stored, strict=True):
             yield conform(values, self.schema.field(name).type, block.rows)
+
+    def _stored(self, wanted: list[tuple[Block, str]]) -> Iterator[pa.Array | None]:
+        places = [(block, block.columns.get(name)) for block, name in wanted]
+        contents = self._fetch([(block.data_path, place[0], place[1]) for block, place in places if place])
+        for block, place in places:
+            yield self._decode(block, next(contents), place[2]) if place else None
 
     def _fetch(self, ranges: list[tuple[str, int, int]]) -> Iterator[bytes | pa.Buffer | Exception]:
         """The bytes at each path, offset and length, or the error that reading them gave."""

@@ -34,6 +34,8 @@ class Selection:
     day_first: Callable[[], bool | None] = lambda: None
     keep_undated: bool = False
     """Only without a window."""
+    edges: list[int] | None = None
+    """Where the rows will be parted, in microseconds. If given, a reader may leave rows between two in place."""
     undated: int = 0
     remarks: dict[str, str] = field(default_factory=dict)
     """A sentence for the log, by column."""
@@ -83,12 +85,17 @@ class Selection:
         inside = (micros >= microseconds(self.window.start)) & (micros < microseconds(self.window.end))
         return dated & inside
 
+    def dated(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        """The rows with their timestamp in UTC."""
+        position = batch.schema.get_field_index(self.timestamp)
+        return batch.set_column(position, self.timestamp, self.parse(batch.column(position)))
+
     def keep(self, batch: pa.RecordBatch) -> pa.RecordBatch:
         """The wanted rows, with their timestamp in UTC."""
         if self.timestamp is None:
             return batch
-        times = self.parse(batch.column(self.timestamp))
+        batch = self.dated(batch)
+        times = batch.column(self.timestamp)
         self.undated += times.null_count
-        batch = batch.set_column(batch.schema.get_field_index(self.timestamp), self.timestamp, times)
         wanted = self.wants(times)
         return batch if wanted.all() else batch.filter(as_arrow(wanted))

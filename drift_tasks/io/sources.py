@@ -12,6 +12,7 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import suggestion
 from drift_tasks.io.columns import common_schema, conform
 from drift_tasks.io.connections import Connections
+from drift_tasks.io.row_groups import InPlace
 from drift_tasks.io.selection import Selection
 from drift_tasks.timestamps import UTC, find_day_first
 
@@ -53,7 +54,11 @@ class Reading:
         self.timestamp = selection.timestamp
 
     def __iter__(self) -> Batches:
-        self._selection.undated = 0
+        return self.rows()
+
+    def rows(self, edges: list[int] | None = None) -> Generator[pa.RecordBatch | InPlace, None, None]:
+        """Given the times at which the rows will be parted, a large row group between two is only pointed to."""
+        self._selection.undated, self._selection.edges = 0, edges
         with closing(self._scan(self._selection)) as batches:
             yield from (batch for batch in batches if batch.num_rows)
 
@@ -87,7 +92,7 @@ class Reading:
     def to_table(self, limit: int | None = None) -> pa.Table:
         """The rows, or the first of them, in memory."""
         batches, rows = [], 0
-        with closing(self.__iter__()) as stream:
+        with closing(self.rows()) as stream:
             for batch in stream:
                 batches.append(batch)
                 rows += batch.num_rows

@@ -1,17 +1,16 @@
 """Keeps a run's rows between its tasks, in a local folder or an object store.
 
 One write makes one data file of checksummed columns, and then an index for each piece that says where its columns
-are. A piece exists once its index does.
+are. A piece exists once its index does. The index may also point to row groups that were left in their files.
 """
 
 import copy
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 from urllib.parse import quote
 
 import numpy as np
@@ -24,10 +23,10 @@ from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import ConfigError
 from drift_tasks.io.columns import common_schema
 from drift_tasks.io.piece import Piece, checksum, read_sealed, seal
+from drift_tasks.io.row_groups import InPlace
 from drift_tasks.io.sources import Reading
 from drift_tasks.io.stores import open_store, shown
-
-_BUFFER_BYTES = 12 * 2**20
+from drift_tasks.io.writer import Part, Writer
 
 
 class Staging:
@@ -44,24 +43,27 @@ class Staging:
         inner._folder = self._path(name)
         return inner
 
-    def write(self, reading: Reading, windows: Mapping[str, Window | None]) -> dict[str, int]:
-        """In one pass, stage a piece for each window (None is every row), and return their numbers of rows."""
-        return self.write_pieces(_split(reading, windows), windows, reading.empty_schema)
+    def write(self, reading: Reading, windows: Mapping[str, Window | None], in_place: bool = False) -> dict[str, int]:
+        """In one pass, stage a piece for each window (None is every row), and return their numbers of rows.
+
+        `in_place` spares copying large local files. Workers that share no folder might not see those.
+        """
+        return self.write_pieces(_split(reading, windows, in_place and self._is_local), windows, reading.empty_schema)
 
     def write_pieces(
-        self, batches: Iterable[tuple[str, pa.RecordBatch]], names: Iterable[str], empty_schema: pa.Schema
+        self, parts: Iterable[tuple[str, Part]], names: Iterable[str], empty_schema: pa.Schema
     ) -> dict[str, int]:
-        """Stage each batch in the piece that it names."""
+        """Stage each part in the piece that it names."""
         data_name = f"{uuid.uuid4().hex}.data"
         written = [self._path(data_name)]
         try:
             self._make_folder()
             with self._store.open(written[0], "wb") as file:
-                writer = _Writer(file, names)
-                writer.write_all(batches)
+                writer = Writer(file, names)
+                writer.write_all(parts)
             for name, blocks in writer.blocks.items():
                 schema = common_schema(writer.schemas[name] or [empty_schema]).serialize().to_pybytes().hex()
-                index = {"data": data_name, "schema": schema, "blocks": [_describe(*block) for block in blocks]}
+                index = {"data": data_name, "schema": schema, "blocks": [block.describe() for block in blocks]}
                 self.put(name, json.dumps(index).encode())
                 written.append(self._path(name))
         except BaseException as error:
@@ -72,7 +74,7 @@ class Staging:
                 raise ConfigError(f"nothing can be staged in {shown(self._folder)}: {error}") from None
             raise
         pa.default_memory_pool().release_unused()  # what comes next is mostly numpy, which cannot use it
-        return {name: sum(rows for rows, _, _ in blocks) for name, blocks in writer.blocks.items()}
+        return {name: sum(block.rows for block in blocks) for name, blocks in writer.blocks.items()}
 
     def open(self, *names: str, spelled: Iterable[str] = ()) -> Piece:
         """The pieces as one dataset. A column that differs from one in `spelled` only by case takes that name."""
@@ -80,6 +82,15 @@ class Staging:
 
     def has(self, name: str) -> bool:
         return self._store.exists(self._path(name))
+
+    def discard(self, name: str) -> None:
+        if self.has(name):
+            with suppress(FileNotFoundError):
+                self._store.rm_file(self._path(name))
+
+    def version(self, name: str) -> int:
+        """Differs each time that the piece is staged."""
+        return checksum(self.get(name))
 
     def put(self, name: str, content: bytes) -> None:
         """Store a few bytes, whole or not at all."""
@@ -109,11 +120,16 @@ class Staging:
             Path(self._folder).mkdir(mode=0o770, parents=True, exist_ok=True)
 
 
-def _split(reading: Reading, windows: Mapping[str, Window | None]) -> Iterator[tuple[str, pa.RecordBatch]]:
+def _split(reading: Reading, windows: Mapping[str, Window | None], in_place: bool) -> Iterator[tuple[str, Part]]:
     spans = {name: (microseconds(span.start), microseconds(span.end)) for name, span in windows.items() if span}
     names, bounds = list(spans), np.array(list(spans.values()), np.int64)
     whole = [name for name in windows if name not in spans]
-    for batch in reading:
+    for batch in reading.rows(np.unique(bounds).tolist() if in_place else None):
+        if isinstance(batch, InPlace):
+            first = batch.copied.column(reading.timestamp)[0].value
+            inside = [name for name, (start, end) in spans.items() if start <= first < end]
+            yield from ((name, batch) for name in whole + inside)
+            continue
         yield from ((name, _compact(batch)) for name in whole)
         if not spans:
             continue
@@ -132,57 +148,3 @@ def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:
             values = batch.column(position).dictionary_decode().dictionary_encode()
             batch = batch.set_column(position, batch.schema.names[position], values)
     return batch
-
-
-def _describe(rows: int, names: list[str], places: np.ndarray) -> list[Any]:
-    return [rows, dict(zip(names, places.tolist(), strict=True))]
-
-
-class _Writer:
-    """Gathers batches into blocks, and appends those to the data file while the next batches are read."""
-
-    def __init__(self, file: IO[bytes], names: Iterable[str]) -> None:
-        self._file = file
-        self._offset = 0
-        self._known: dict[pa.Schema, tuple[pa.Schema, list[str]]] = {}  # one copy, however many blocks have it
-        self.blocks: dict[str, list[tuple[int, list[str], np.ndarray]]] = {name: [] for name in names}
-        self.schemas: dict[str, dict[pa.Schema, None]] = {name: {} for name in self.blocks}
-
-    def write_all(self, batches: Iterable[tuple[str, pa.RecordBatch]]) -> None:
-        with ThreadPoolExecutor(1) as pool:
-            writing: Future[None] = pool.submit(self._flush, {})
-            pending: dict[str, list[list[pa.RecordBatch]]] = {}
-            size = 0
-            for name, batch in batches:
-                runs = pending.setdefault(name, [])
-                if not runs or runs[-1][0].schema != batch.schema:
-                    runs.append([])
-                runs[-1].append(batch)
-                size += batch.get_total_buffer_size() + 500 * batch.num_columns  # small arrays are mostly overhead
-                if size >= _BUFFER_BYTES * (1 if len(pending) == 1 else 4):  # many pieces make small blocks
-                    writing.result()
-                    writing, pending, size = pool.submit(self._flush, pending), {}, 0
-            writing.result()
-        self._flush(pending)
-
-    def _flush(self, pending: dict[str, list[list[pa.RecordBatch]]]) -> None:
-        while pending:
-            name, runs = pending.popitem()
-            for run in runs:
-                table = pa.Table.from_batches(run)
-                schema, names = self._known.setdefault(table.schema, (table.schema, table.column_names))
-                places = np.array([self._append(column) for column in table.columns], np.int64)
-                self.blocks[name].append((table.num_rows, names, places))
-                self.schemas[name][schema] = None
-
-    def _append(self, column: pa.ChunkedArray) -> tuple[int, int, int]:
-        batch = pa.RecordBatch.from_arrays(
-            column.chunks if column.num_chunks == 1 else [column.combine_chunks()], ["values"]
-        )
-        sink = pa.BufferOutputStream()
-        with pa.ipc.new_stream(sink, batch.schema) as stream:
-            stream.write_batch(batch)
-        content = memoryview(sink.getvalue())
-        self._file.write(content)
-        self._offset += len(content)
-        return self._offset - len(content), len(content), checksum(content)

@@ -39,7 +39,7 @@ def compute_drift(run: Run, handover: Handover, share: Share | None = None) -> H
             _store(work, jobs, partial(_score, work))
         else:
             for job in jobs:
-                _stage_share(work, job, share)
+                _stage_share(work, job, share, work.staged.version(job))
         return work.handover()
 
 
@@ -48,7 +48,10 @@ def store_shares(run: Run, handover: Handover, count: int) -> Handover:
     from drift_tasks.engine.results import Results
 
     def combine(job: Job) -> Results:
-        return Results.combine(work.baseline(job), [_fetch_share(work, job, (index, count)) for index in range(count)])
+        version = work.staged.version(job)
+        shares = [_fetch_share(work, job, (index, count), version) for index in range(count)]
+        is_current = work.staged.version(job) == version  # else the shares may be of different rows
+        return Results.combine(work.baseline(job), shares) if is_current else _score(work, job)
 
     with working(run, handover) as work:
         _store(work, work.pending(), combine)
@@ -104,20 +107,20 @@ def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
     log.info("Rescored the metrics that need labels in %d stored windows.", len(late) - len(gone))
 
 
-def _stage_share(work: Work, job: Job, share: Share) -> bytes:
+def _stage_share(work: Work, job: Job, share: Share, version: int) -> bytes:
     results = _score(work, job, share=share).to_bytes()
-    work.staged.staging.put(_share_name(work, job, share), results)
+    work.staged.staging.put(_share_name(work, job, share, version), results)
     return results
 
 
-def _fetch_share(work: Work, job: Job, share: Share) -> bytes:
+def _fetch_share(work: Work, job: Job, share: Share, version: int) -> bytes:
     try:
-        return work.staged.staging.get(_share_name(work, job, share))
+        return work.staged.staging.get(_share_name(work, job, share, version))
     except StagingError as error:
         log.warning("Computing share %d of %d again: %s", share[0] + 1, share[1], error)
-        return _stage_share(work, job, share)
+        return _stage_share(work, job, share, version)
 
 
-def _share_name(work: Work, job: Job, share: Share) -> str:
+def _share_name(work: Work, job: Job, share: Share, version: int) -> str:
     moments = f"{job.window.end.timestamp():.0f}-{work.horizon.timestamp():.0f}"
-    return f"share-{work.baseline(job).id}-{moments}-{share[0]}-of-{share[1]}"
+    return f"share-{work.baseline(job).id}-{moments}-{version}-{share[0]}-of-{share[1]}"

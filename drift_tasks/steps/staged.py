@@ -48,6 +48,7 @@ class Staged:
     def __post_init__(self) -> None:
         self._settings = self.monitor.settings_hash
         self._own_reference = self.monitor.reference.source if self.monitor.reference else None
+        self._in_place = True
 
     def prepare(
         self,
@@ -82,7 +83,7 @@ class Staged:
             name = self._late_name(job) if late else self._name("rows", job.rows)
             return action(self._open([name], as_of, baseline.columns))
 
-        return _mending(attempt, lambda: self.prepare(late=[job]) if late else self.prepare([job]))
+        return self._mending(attempt, lambda: self.prepare(late=[job]) if late else self.prepare([job]))
 
     def fit(self, rolling: Window | None) -> "Baseline":
         """A rolling reference has the labels that were known when it ended, and a fixed one all that there are."""
@@ -101,7 +102,27 @@ class Staged:
             with naming("the reference", rolling, self.monitor) if rolling else nullcontext():
                 return self.monitor.fit(rows)
 
-        return _mending(attempt, lambda: self.prepare(references=[rolling]))
+        return self._mending(attempt, lambda: self.prepare(references=[rolling]))
+
+    def version(self, job: Job) -> int:
+        """Changes when the job's rows are extracted again, after which they may be others."""
+        name = self._name("rows", job.rows)
+        return self._mending(lambda: self.staging.version(name), lambda: self.prepare([job]))
+
+    def _mending(self, attempt: Callable[[], T], extract: Callable[[], None]) -> T:
+        """Damage shows only when it is read, one piece at a time. The same damage twice means staging is broken."""
+        seen: set[str] = set()
+        while True:
+            try:
+                if seen:
+                    extract()
+                return attempt()
+            except StagingError as error:
+                if str(error) in seen:
+                    raise
+                seen.add(str(error))
+                log.warning("Extracting again: %s.", error)
+                self._in_place = False  # a file that has changed may well change again
 
     def _extract_with_reference(self, pieces: Pieces) -> None:
         fixed = self.monitor.reference_window
@@ -126,9 +147,11 @@ class Staged:
             columns = [name for name in columns if name != self.monitor.target]
         source = own or self.monitor.source
         assert source
+        for name in missing if self.monitor.labels else ():  # they would be those of the rows that were there before
+            self.staging.discard(labels_of(name))
         whole = _hull(missing)
         reading = read(self.monitor, source, self.connections, whole, columns)
-        counts = self.staging.write(reading, missing)
+        counts = self.staging.write(reading, missing, self._in_place)
         place = describe(whole, self.monitor.zone) if whole else "the reference"
         log.info("Extracted %s rows of %s.", f"{sum(counts.values()):,}", place)
         warn(reading.notes)
@@ -159,21 +182,6 @@ class Staged:
 
     def _scored(self) -> list[str] | None:
         return list(dict.fromkeys([*self.monitor.role_columns, *self.columns])) if self.columns else self._wanted()
-
-
-def _mending(attempt: Callable[[], T], extract: Callable[[], None]) -> T:
-    """Damage shows only when it is read, one piece at a time. The same damage twice means that staging is broken."""
-    seen: set[str] = set()
-    while True:
-        try:
-            if seen:
-                extract()
-            return attempt()
-        except StagingError as error:
-            if str(error) in seen:
-                raise
-            seen.add(str(error))
-            log.warning("Extracting again: %s.", error)
 
 
 def _hull(pieces: Pieces) -> Window | None:

@@ -13,8 +13,7 @@ import pytest
 
 from drift_tasks.engine.dataset import Dataset
 from drift_tasks.errors import DataError, DriftError
-from drift_tasks.io import columns
-from drift_tasks.io import staging as staging_module
+from drift_tasks.io import columns, writer
 from drift_tasks.io.piece import StagingError
 from tests.support.reading import days, moment, reading
 
@@ -44,7 +43,7 @@ def content(piece):
 
 
 def test_a_range_stages_what_each_day_would(staging, source, rows, monkeypatch):
-    monkeypatch.setattr(staging_module, "_BUFFER_BYTES", 50_000)
+    monkeypatch.setattr(writer, "_BUFFER_BYTES", 50_000)
     monkeypatch.setattr(columns, "_BATCH_CELLS", 1)
     windows = {f"day/{day}": days(day) for day in range(1, 6)} | {"overlap": days(2, 3)}
     counts = staging.write(reading(source, days(1, 5), rows.column_names), windows)

@@ -165,8 +165,10 @@ def _errors(block: Block, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]
     A part is the feature's value times its residual. The squared residual alone would spread one feature's jump over
     those that it usually moves with.
     """
-    table = np.empty((1 + len(residual), len(block.chunk)))
-    parts = np.matmul(residual, _filled(block), out=table[1:])
-    parts *= block.values
-    table[0] = np.sqrt(np.maximum(parts.sum(axis=0), 0))
-    return block.sum_by_chunk(table)
+    values = _filled(block)
+    residuals = residual @ values
+    errors = np.sqrt(np.maximum(np.einsum("ij,ij->j", residuals, values), 0))
+    chunks, sums = block.sum_by_chunk(errors)
+    if len(chunks) == 1:  # as in nearly every block of a large chunk; it spares two passes
+        return chunks, np.vstack([sums, np.einsum("ij,ij->i", residuals, values)[:, None]])
+    return chunks, np.vstack([sums, block.sum_by_chunk(residuals * values)[1]])

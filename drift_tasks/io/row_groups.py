@@ -1,0 +1,85 @@
+"""Large row groups of local Parquet files, which are read where they are. Copying one costs more than scoring it."""
+
+import os
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+import pyarrow as pa
+
+from drift_tasks.io.columns import assemble
+
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
+_REMOTE_BUFFER_BYTES = 64 * 2**20  # shared by the columns of a remote file, for which each read is a request
+
+
+@dataclass(frozen=True)
+class RowGroup:
+    path: str
+    version: str
+    number: int
+    columns: dict[str, str]
+    """Each column's name in the file, by the name that it is given."""
+    coded: list[str]
+
+    def read(self, names: Sequence[str], rows_at_a_time: int) -> Iterator[pa.RecordBatch]:
+        """Raises OSError rather than give a value that the file did not have when the group was noted."""
+        chosen = {self.columns[name]: name for name in names}
+        with pa.OSFile(self.path) as file:
+            _require(file, self.version)
+            parquet = open_parquet(file, _metadata(self.path, self.version), self.coded, len(names))
+            for batch in parquet.iter_batches(rows_at_a_time, [self.number], list(chosen), use_threads=False):
+                _require(file, self.version)
+                yield assemble(batch, {}, chosen)
+
+
+class InPlace(NamedTuple):
+    """The wanted rows of a row group."""
+
+    group: RowGroup
+    copied: pa.RecordBatch
+    """The columns that are not to be read from the group."""
+    kept: pa.Array | None
+    """Which of the group's rows these are, unless they are all."""
+    schema: pa.Schema
+
+    @property
+    def num_rows(self) -> int:
+        return self.copied.num_rows
+
+
+def version_of(file: pa.OSFile) -> str:
+    """A copy may keep the time of modification, but no program can keep the time of change."""
+    status = os.fstat(file.fileno())
+    return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
+
+
+def _require(file: pa.OSFile, version: str) -> None:
+    if version_of(file) != version:
+        raise OSError("it has changed")
+
+
+def open_parquet(file: IO[bytes], metadata: "pq.FileMetaData", coded: list[str], n_columns: int) -> "pq.ParquetFile":
+    import pyarrow.parquet as pq
+
+    return pq.ParquetFile(
+        file,
+        metadata=metadata,
+        read_dictionary=coded,
+        pre_buffer=False,
+        buffer_size=2**16 if isinstance(file, pa.OSFile) else _REMOTE_BUFFER_BYTES // max(n_columns, 16),
+        page_checksum_verification=True,
+    )
+
+
+@lru_cache(maxsize=256)
+def _metadata(path: str, version: str) -> "pq.FileMetaData":
+    import pyarrow.parquet as pq
+
+    with pa.OSFile(path) as file:
+        metadata = pq.read_metadata(file)
+        _require(file, version)
+    return metadata
