@@ -4,15 +4,20 @@ The weighted estimator fits the curve again for each chunk, on reference rows we
 the idea of PAPE (arXiv 2401.08348).
 """
 
+from collections.abc import Callable
+from functools import cache
+
 import numpy as np
 
 from drift_tasks.engine.boosting import map_chunk_samples, sample_size, tree_encoding
 from drift_tasks.engine.encoding import matrix
 from drift_tasks.engine.metrics.base import NothingToLearn, State
 from drift_tasks.engine.outcomes import classes_in, is_scored, scored_classes, scores_in
+from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.rows import Rows
 
 _CALIBRATION_ROWS = 1_000_000
+_HELD_CHANCES = 10_000_000
 _WEIGHTED_ROWS = 100_000
 _CHUNK_ROWS = 10_000
 _FEWEST_ROWS = 100
@@ -48,23 +53,33 @@ def fit_calibration(reference: Rows) -> State:
     }
 
 
-def chances(fitted: State, rows: Rows) -> list[np.ndarray]:
-    scores = rows.once(scores_in)
-    found = [np.interp(score, *curve) for score, curve in zip(scores, fitted["curves"], strict=True)]
-    if "bins" not in fitted or rows.is_reference:
+def chances(fitted: State, rows: Rows) -> Callable[[int], np.ndarray]:
+    """Each row's probability by the place of a scored class. Many rows times many classes are not kept."""
+    own_curves = _curves_of_chunks(fitted, rows) if "bins" in fitted and not rows.is_reference else {}
+
+    def of_class(place: int) -> np.ndarray:
+        score = rows.numbers(rows.roles.scores[place])
+        found = by_blocks(lambda block: np.interp(block, *fitted["curves"][place]), score)
+        for chunk, curves in own_curves.items():
+            found[rows.spans[chunk]] = np.interp(score[rows.spans[chunk]], *curves[place])
         return found
+
+    n_classes = len(rows.roles.scores)
+    return cache(of_class) if n_classes == 1 or n_classes * len(rows) <= _HELD_CHANCES else of_class
+
+
+def _curves_of_chunks(fitted: State, rows: Rows) -> dict[int, list[np.ndarray]]:
     old = fitted["bins"].astype(np.intp)
 
-    def recalibrate(chunk: int, new: np.ndarray) -> None:
+    def recalibrate(chunk: int, new: np.ndarray) -> list[np.ndarray]:
         if len(new) < _FEWEST_ROWS:
-            return
-        weights, span = _density_ratio(old, _bins(new, fitted["edges"])), rows.spans[chunk]
-        for place, number in enumerate(scored_classes(rows)):
-            curve = _isotonic(fitted["scores"][place], fitted["true"] == number, weights)
-            found[place][span] = np.interp(scores[place][span], *curve)
+            return []
+        weights = _density_ratio(old, _bins(new, fitted["edges"]))
+        pairs = zip(fitted["scores"], scored_classes(rows), strict=True)
+        return [_isotonic(score, fitted["true"] == number, weights) for score, number in pairs]
 
-    map_chunk_samples(rows, fitted["encoding"], sample_size(_CHUNK_ROWS, fitted["encoding"]), recalibrate)
-    return found
+    found = map_chunk_samples(rows, fitted["encoding"], sample_size(_CHUNK_ROWS, fitted["encoding"]), recalibrate)
+    return {chunk: curves for chunk, curves in enumerate(found) if curves}
 
 
 def _bin_edges(values: np.ndarray, how: State) -> np.ndarray:

@@ -8,7 +8,7 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from drift_tasks.engine.columns import Categories, positions_in
+from drift_tasks.engine.decoding import Categories, positions_in
 from drift_tasks.engine.rows import Rows
 from drift_tasks.errors import DataError
 

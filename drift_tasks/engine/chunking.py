@@ -2,16 +2,21 @@
 
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta, timezone
+from functools import partial
 from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
 
+from drift_tasks.buffers import as_mask, as_numpy
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.parts import Chunking
 from drift_tasks.config.periods import USUAL_LENGTH, Period, microseconds, period_end, period_start
 from drift_tasks.config.schedule import next_edge, scored_span, windows_in
 from drift_tasks.engine.columns import Columns
+from drift_tasks.engine.decoding import end_to_end
+from drift_tasks.engine.parallel import by_blocks
+from drift_tasks.engine.rows import narrowed
 from drift_tasks.errors import DataError
 from drift_tasks.timestamps import parse_timestamps
 
@@ -84,8 +89,14 @@ def _times(monitor: Monitor, columns: Columns) -> tuple[np.ndarray, int]:
     if not columns.n_rows:
         return np.zeros(0, np.int64), 0
     name = monitor.timestamp
-    parsed = parse_timestamps(columns.raw(name), name, monitor.timezone, monitor.timestamp_format).cast(pa.int64())
-    return np.asarray(parsed.fill_null(_NO_TIME) if parsed.null_count else parsed), parsed.null_count
+    parsed = (parse_timestamps(part, name, monitor.timezone, monitor.timestamp_format) for part in columns.parts(name))
+    times = end_to_end((_as_numbers(array) for part in parsed for array in part.chunks), columns.n_rows, np.int64)
+    return times, int(np.count_nonzero(times == _NO_TIME))
+
+
+def _as_numbers(times: pa.Array) -> np.ndarray:
+    numbers = as_numpy(times, np.int64)
+    return np.where(as_mask(times.is_valid()), numbers, _NO_TIME) if times.null_count else numbers
 
 
 def _span_of(times: np.ndarray) -> Window | None:
@@ -101,7 +112,7 @@ def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
     edges = _microseconds(_period_edges(monitor, period, span))
     if not _is_sorted(times):
         # Order inside a period does not matter, and small integers sort in linear time.
-        periods = np.searchsorted(edges, times, side="right").astype(np.uint16)
+        periods = by_blocks(partial(edges.searchsorted, side="right"), times, dtype=np.uint16)
         positions, offsets = _order(periods, np.arange(1, len(edges) + 1, dtype=np.uint16))
     else:
         positions, offsets = _order(times, edges)
@@ -158,7 +169,7 @@ def _order(keys: np.ndarray, edges: np.ndarray) -> tuple[np.ndarray | slice, np.
     order = None if _is_sorted(keys) else np.argsort(keys, kind="stable")
     offsets = np.searchsorted(keys, edges, sorter=order)
     inside = slice(int(offsets[0]), int(offsets[-1]))
-    return inside if order is None else order[inside], offsets - offsets[0]
+    return inside if order is None else narrowed(order[inside], len(keys)), offsets - offsets[0]
 
 
 def _is_sorted(keys: np.ndarray) -> bool:

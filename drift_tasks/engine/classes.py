@@ -7,7 +7,8 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config import Monitor
-from drift_tasks.engine.columns import Categories, Columns, family
+from drift_tasks.engine.columns import Columns
+from drift_tasks.engine.decoding import Categories, family
 from drift_tasks.errors import DataError
 
 Problem = Literal["binary", "multiclass", "regression"]

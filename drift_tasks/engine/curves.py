@@ -4,22 +4,39 @@ from itertools import pairwise
 
 import numpy as np
 
-_BLOCK = 500_000
+from drift_tasks.engine.parallel import thread_stream
+
+_BAND_ROWS, _MOST_BANDS = 400_000, 64
+_BAND_VALUES = 5 * _BAND_ROWS
 
 
-def areas(score: np.ndarray, positive: np.ndarray) -> tuple[float, float]:
+def areas(score: np.ndarray, positive: np.ndarray, usable: np.ndarray | bool = True) -> tuple[float, float]:
     """AUROC and average precision. A row counts as `positive` of a positive, and the rest of a negative."""
-    order = np.argsort(score)
-    # Blocks bound the memory. They part only between different scores, because tied rows enter a curve together.
-    edges = [0, *np.searchsorted(score, score[order[_BLOCK::_BLOCK]], sorter=order).tolist(), len(order)]
+
+    def highest_first(band: tuple[float, float]) -> tuple[np.ndarray, np.ndarray]:
+        places = np.flatnonzero((score < band[0]) & (score >= band[1]) & usable)
+        places = places[np.argsort(score[places])[::-1]]
+        return score[places], positive[places]
+
     positives = rows = roc = precision = np.float64(0)
-    for start, end in reversed([pair for pair in pairwise(edges) if pair[0] < pair[1]]):
-        places = order[start:end][::-1]
-        tally = _Tally(score[places], positive[places], positives, rows)
+    bands = _bands(score)
+    for ordered, hits in thread_stream(highest_first, bands, _BAND_VALUES * (len(bands) > 1)):
+        if not len(ordered):
+            continue
+        tally = _Tally(ordered, hits, positives, rows)
         roc += (tally.sizes - tally.hits) @ (tally.positives - tally.hits / 2)
         precision += tally.hits @ (tally.positives / tally.rows)
         positives, rows = tally.positives[-1], tally.rows[-1]
     return roc / (positives * (rows - positives)), precision / positives
+
+
+def _bands(score: np.ndarray) -> list[tuple[float, float]]:
+    """Ranges of scores from the top down, small enough to be sorted in the cache. Tied rows enter a curve together."""
+    count = min(len(score) // _BAND_ROWS, _MOST_BANDS)
+    sample = np.sort(score[:: len(score) // 10_000 + 1]) if count > 1 else score[:0]
+    sample = sample[np.isfinite(sample)]
+    edges = sample[np.arange(1, count) * len(sample) // count] if len(sample) else []
+    return list(pairwise([np.inf, *sorted(set(edges), reverse=True), -np.inf]))
 
 
 def influences(score: np.ndarray, positive: np.ndarray) -> np.ndarray:

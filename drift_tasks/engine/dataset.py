@@ -18,8 +18,8 @@ class Dataset(Protocol):
     @property
     def num_rows(self) -> int: ...
 
-    def column(self, name: str) -> pa.ChunkedArray:
-        """One whole column."""
+    def arrays(self, name: str) -> Iterator[pa.Array]:
+        """One column, some thousands of rows at a time."""
 
     def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """These columns, some thousands of rows at a time."""

@@ -7,7 +7,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from drift_tasks.engine.columns import Columns, positions_in
+from drift_tasks.engine.columns import Columns
+from drift_tasks.engine.decoding import positions_in
 from drift_tasks.engine.parallel import thread_map, thread_stream
 from drift_tasks.engine.rows import Piece, Rows
 

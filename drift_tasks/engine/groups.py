@@ -9,7 +9,7 @@ from drift_tasks.config import Monitor
 from drift_tasks.engine.chunking import Cut
 from drift_tasks.engine.metrics.base import Unscored
 from drift_tasks.engine.numeric import EXACT_VALUES
-from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.rows import Rows, narrowed
 from drift_tasks.errors import DataError
 
 MAX_SEGMENTS = 1_000
@@ -55,7 +55,7 @@ def segments_of(monitor: Monitor, rows: Rows) -> dict[str, Rows]:
             raise DataError(
                 f"segments: column {name!r} has {len(present):,} values; a monitor may have {MAX_SEGMENTS:,} segments"
             )
-        order = np.argsort(codes.astype(np.min_scalar_type(len(levels))), kind="stable")
+        order = narrowed(np.argsort(codes.astype(np.min_scalar_type(len(levels))), kind="stable"), len(codes))
         for code, places in zip(present, np.split(order, np.cumsum(sizes[present])[:-1]), strict=True):
             segments[f"{name}={levels[code].as_py() if code < len(levels) else '(missing)'}"] = rows.take(places)
     return segments

@@ -1,19 +1,23 @@
 """The one loop that runs every metric on every group, for the reference and for new data."""
 
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
 from drift_tasks.engine.categorical import CategoricalChunks
-from drift_tasks.engine.columns import Categories, Columns, family, positions_in
-from drift_tasks.engine.groups import Group
+from drift_tasks.engine.columns import Columns
+from drift_tasks.engine.decoding import Categories, family, positions_in
+from drift_tasks.engine.groups import Group, Learned
 from drift_tasks.engine.metrics.base import ColumnMetric, NothingToLearn, RowMetric, Scores, Unscored
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
 from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.records import Summary
 from drift_tasks.engine.roles import Roles
+from drift_tasks.engine.rows import Rows, gathered
 from drift_tasks.engine.sketches import sketch_of
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
@@ -48,7 +52,8 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
     with single_threaded_blas():
         found = thread_map(lambda job: _column(columns, groups, *job), jobs, columns.n_rows)
         if part == 0:
-            found += [_whole_rows(plan, group) for group in groups]
+            pa.default_memory_pool().release_unused()
+            found += map(partial(_whole_rows, plan), groups, gathered([group.rows for group in groups]))
     return Findings(
         [measured for each in found for measured in each.measured],
         [summary for each in found for summary in each.summaries],
@@ -135,10 +140,10 @@ def _score_column(
 
 
 @np.errstate(all="ignore")
-def _whole_rows(plan: Plan, group: Group) -> Findings:
-    found, rows = Findings(), group.rows
+def _whole_rows(plan: Plan, group: Group, rows: Rows) -> Findings:
+    found = Findings()
     for metric, checks in plan.by_row_metric():
-        outcome = group.skipped or _score_rows(metric, group)
+        outcome = group.skipped or _score_rows(metric, group.learned, rows)
         if isinstance(outcome, Unscored):
             found.skip(group, checks, outcome)
             continue
@@ -150,8 +155,7 @@ def _whole_rows(plan: Plan, group: Group) -> Findings:
     return found
 
 
-def _score_rows(metric: RowMetric, group: Group) -> list[Scores] | Unscored:
-    rows, learned = group.rows, group.learned
+def _score_rows(metric: RowMetric, learned: Learned, rows: Rows) -> list[Scores] | Unscored:
     if rows.is_reference:
         try:
             learned.state.update(metric.fit(rows))

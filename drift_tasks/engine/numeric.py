@@ -103,20 +103,23 @@ def _rank_grid(ordered: np.ndarray, is_new: np.ndarray, runs: int) -> tuple[np.n
     return np.clip(means, ordered[edges[:-1]], ordered[edges[1:] - 1]), counts
 
 
+def _finite(values: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The finite values, and how many values of each chunk are finite and infinite."""
+    is_finite = np.isfinite(values)
+    if is_finite.all():
+        return values, rows.sizes, np.zeros_like(rows.sizes)
+    n_infinite = rows.count(np.isinf(values)) if np.isinf(values).any() else np.zeros_like(rows.sizes)
+    return values[is_finite], rows.count(is_finite), n_infinite
+
+
 class NumericChunks:
     """The finite values of each chunk."""
 
     def __init__(self, column: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int) -> None:
         """Without a `reference`, the chunks are one, of which so many values are kept."""
-        values = column[rows.positions]
         self.is_reference = rows.is_reference
-        self.n = self.sizes = rows.sizes
-        self.n_infinite = np.zeros_like(self.n)
-        if not (is_finite := np.isfinite(values)).all():
-            self.n = rows.count(is_finite)
-            if (is_infinite := np.isinf(values)).any():
-                self.n_infinite = rows.count(is_infinite)
-            values = values[is_finite]
+        self.sizes = rows.sizes
+        values, self.n, self.n_infinite = _finite(column[rows.positions], rows)
         self.offsets = np.append(0, np.cumsum(self.n))
         self._spans = [slice(start, end) for start, end in pairwise(self.offsets.tolist())]
         self._values, self._is_borrowed = values, np.may_share_memory(values, column)

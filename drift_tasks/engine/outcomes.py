@@ -7,6 +7,7 @@ import numpy as np
 
 from drift_tasks.engine.classes import MISSING, UNKNOWN
 from drift_tasks.engine.curves import areas
+from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.rows import Rows
 from drift_tasks.engine.wording import counted
 
@@ -34,11 +35,11 @@ class Outcomes:
         """AUROC and average precision, indexed [area, chunk, scored class]."""
         rows, usable = self._rows, self._scored_and_known
         found = np.empty((2, rows.n_chunks, len(rows.roles.scores)))
-        for place, (number, score) in enumerate(zip(scored_classes(rows), rows.once(scores_in), strict=True)):
-            truth = self._truth(number)
+        for place, (number, name) in enumerate(zip(scored_classes(rows), rows.roles.scores, strict=True)):
+            truth, score = self._truth(number), rows.numbers(name)
             for chunk, span in enumerate(rows.spans):
-                kept = slice(None) if usable[span].all() else usable[span]
-                found[:, chunk, place] = areas(score[span][kept], truth[span][kept])
+                found[:, chunk, place] = areas(score[span], truth[span], usable[span])
+            del truth, score  # or two classes' would be held at once
         return found
 
     def usable_rows(self, for_areas: bool) -> np.ndarray:
@@ -58,14 +59,17 @@ def observed(rows: Rows) -> Outcomes:
     return Outcomes(rows, true >= 0, lambda number: true == number)
 
 
-def expected(rows: Rows, chances: list[np.ndarray]) -> Outcomes:
-    """`chances` has each row's calibrated probability for each scored class."""
-    if len(chances) == 1:
-        return Outcomes(rows, rows.once(is_scored), lambda number: chances[0] if number else 1 - chances[0])
-    total = sum(chances)
-    return Outcomes(
-        rows, rows.once(is_scored), lambda number: np.where(total, chances[number] / total, 1 / len(chances))
-    )
+def expected(rows: Rows, chances: Callable[[int], np.ndarray]) -> Outcomes:
+    """`chances` gives each row's calibrated probability for a scored class."""
+    n_classes = len(rows.roles.scores)
+    if n_classes == 1:
+        return Outcomes(rows, rows.once(is_scored), lambda number: chances(0) if number else 1 - chances(0))
+    total = sum(map(chances, range(n_classes)), np.zeros(len(rows)))
+
+    def share(chance: np.ndarray, total: np.ndarray) -> np.ndarray:
+        return np.where(total, chance / total, 1 / n_classes)
+
+    return Outcomes(rows, rows.once(is_scored), lambda number: by_blocks(share, chances(number), total))
 
 
 def classes_in(rows: Rows, name: str | None) -> np.ndarray:
@@ -80,7 +84,7 @@ def scores_in(rows: Rows) -> list[np.ndarray]:
 
 
 def is_scored(rows: Rows) -> np.ndarray:
-    return np.logical_and.reduce([np.isfinite(score) for score in rows.once(scores_in)])
+    return np.logical_and.reduce([np.isfinite(rows.numbers(name)) for name in rows.roles.scores])
 
 
 def scored_classes(rows: Rows) -> range:

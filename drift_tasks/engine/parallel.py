@@ -18,6 +18,7 @@ _MIN_VALUES = 50_000
 # Each thread holds a few copies of its values, so long columns get fewer threads.
 _VALUES_AT_ONCE = 20_000_000
 _VALUES_AHEAD = 8_000_000
+_BLOCK = 131_072
 
 
 @cache
@@ -47,6 +48,17 @@ def thread_stream(work: Callable[[Item], Outcome], items: Iterable[Item], values
                 yield begun.popleft().result()
         while begun:
             yield begun.popleft().result()
+
+
+def by_blocks(formula: Callable[..., Any], *arrays: np.ndarray, dtype: type = float) -> np.ndarray:
+    """A formula that gives a value for each row, without intermediate arrays as long as all the rows."""
+    found: np.ndarray = np.empty(len(arrays[0]), dtype)
+
+    def fill(start: int) -> None:
+        found[start : start + _BLOCK] = formula(*(array[start : start + _BLOCK] for array in arrays))
+
+    thread_map(fill, range(0, len(found), _BLOCK), _BLOCK)
+    return found
 
 
 def _pool(values_each: int) -> ThreadPoolExecutor:

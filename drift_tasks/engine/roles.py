@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
 from drift_tasks.engine.classes import Classes, Problem, infer_classes, infer_problem
-from drift_tasks.engine.columns import Columns, family
+from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.dataset import as_rows
+from drift_tasks.engine.decoding import family
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.errors import DataError, suggestion
 

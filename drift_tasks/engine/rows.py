@@ -8,7 +8,8 @@ from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from drift_tasks.engine.columns import Categories, Columns
+from drift_tasks.engine.columns import Columns
+from drift_tasks.engine.decoding import Categories
 from drift_tasks.engine.roles import Roles
 
 Shared = TypeVar("Shared")
@@ -50,7 +51,7 @@ class Rows:
     def spans(self) -> list[slice]:
         return [slice(start, end) for start, end in pairwise(self.offsets.tolist())]
 
-    @cached_property
+    @property
     def chunk(self) -> np.ndarray:
         """The chunk of each row, counted from 0 among these chunks."""
         return np.repeat(np.arange(self.n_chunks, dtype=np.int32), self.sizes)
@@ -79,7 +80,9 @@ class Rows:
     def take(self, places: np.ndarray) -> "Rows":
         """The same chunks with only these rows. `places` must be in rising order."""
         positions = places + self.positions.start if isinstance(self.positions, slice) else self.positions[places]
-        return replace(self, positions=positions, offsets=np.searchsorted(places, self.offsets))
+        return replace(
+            self, positions=narrowed(positions, self.columns.n_rows), offsets=np.searchsorted(places, self.offsets)
+        )
 
     def only_chunks(self, chunks: Sequence[int] | np.ndarray) -> "Rows":
         kept = self.take(np.concatenate([np.arange(*self.offsets[chunk : chunk + 2]) for chunk in chunks]))
@@ -108,6 +111,35 @@ class Rows:
             positions = np.flatnonzero(here >= 0)
             if len(positions):
                 yield Piece(columns, positions, here[positions])
+
+
+def narrowed(positions: np.ndarray, n_rows: int) -> np.ndarray:
+    """Half the size, where size counts for more than the little that they are slower to look up."""
+    return positions.astype(np.int32, copy=False) if 2**21 < n_rows < 2**31 else positions
+
+
+def gathered(several: Sequence[Rows]) -> Iterator[Rows]:
+    """The same rows, in memory where they are few. As many as fit share one pass over the columns."""
+    batch: list[Rows] = []
+    for rows in several:
+        room = rows.columns.rows_to_gather
+        if batch and sum(map(len, batch)) + len(rows) > room:
+            yield from _gather(batch)
+            batch = []
+        if len(rows) < room:
+            batch.append(rows)
+        else:
+            yield rows
+    yield from _gather(batch)
+
+
+def _gather(batch: list[Rows]) -> Iterator[Rows]:
+    if batch:
+        each = [np.r_[rows.positions] for rows in batch]
+        positions, places = np.unique(np.concatenate(each), return_inverse=True)
+        columns = batch[0].columns.only(positions)
+        for rows, own in zip(batch, np.split(places, np.cumsum(list(map(len, each)))), strict=False):
+            yield replace(rows, columns=columns, positions=own)
 
 
 def _spread(n: int, limit: int) -> np.ndarray:

@@ -4,7 +4,7 @@ Counting values into fine buckets is several times quicker than sorting them. Th
 and only those are sorted. The results are exact.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -46,15 +46,18 @@ def shortlist(values: np.ndarray, reference: np.ndarray, cdf: np.ndarray, wanted
 
     is_kept = np.zeros(len(counts), bool)
     is_kept[used[matters]] = True
-    kept = pa.chunked_array([as_arrow(block.compress(is_kept.take(keys))) for block, keys in _keyed(values, centre)])
-    counted = kept.value_counts()  # ties can make it long, and hashing them is quicker than sorting them
-    distinct, repeats = as_numpy(counted.field("values"), float), as_numpy(counted.field("counts"), np.int64)
-    order = np.argsort(distinct)
-    distinct, repeats = distinct[order], repeats[order]
+    distinct, repeats = _counted(block.compress(is_kept.take(keys)) for block, keys in _keyed(values, centre))
     kept_ends = np.cumsum(repeats)
     left_out = np.cumsum(sizes * ~matters)[matters]
     last = kept_ends - 1 + left_out[np.cumsum(sizes[matters]).searchsorted(kept_ends)]
     return Shortlist(np.repeat(distinct, 2), np.column_stack([last - repeats + 1, last]).ravel())
+
+
+def _counted(blocks: Iterable[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct values in rising order, and their counts. Ties can fill a block, and hashing is the quickest."""
+    counted = pa.concat_arrays([as_arrow(block).value_counts() for block in blocks])
+    distinct, places = np.unique(as_numpy(counted.field("values"), float), return_inverse=True)
+    return distinct, np.bincount(places, as_numpy(counted.field("counts"), np.int64)).astype(np.int64)
 
 
 def _keyed(values: np.ndarray, centre: float) -> Iterator[tuple[np.ndarray, np.ndarray]]:

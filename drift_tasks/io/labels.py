@@ -64,8 +64,8 @@ class Labelled:
         self.schema = pa.schema([*(field for field in rows.schema if field.name != name), (name, target.type)])
         self.num_rows = rows.num_rows
 
-    def column(self, name: str) -> pa.ChunkedArray:
-        return self._target if name == self._name else self._rows.column(name)
+    def arrays(self, name: str) -> Iterator[pa.Array]:
+        return iter(self._target.chunks) if name == self._name else self._rows.arrays(name)
 
     def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
         others = [name for name in names if name != self._name] or self._rows.schema.names[:1]

@@ -89,8 +89,10 @@ def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:
     for position in range(metadata.num_columns):
         column = first.column(position)
         is_text = metadata.schema.column(position).logical_type.type == "STRING"
-        if is_text and column.has_dictionary_page and column.total_uncompressed_size < 3 * first.num_rows:
-            yield column.path_in_schema
+        if is_text and column.has_dictionary_page:
+            codes = column.total_compressed_size - (column.data_page_offset - column.dictionary_page_offset)
+            if codes < 3 * first.num_rows:
+                yield column.path_in_schema
 
 
 def _statistics(parquet: pq.ParquetFile, group: int, name: str) -> pq.Statistics | None:

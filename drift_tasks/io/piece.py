@@ -8,15 +8,12 @@ from itertools import groupby
 from operator import itemgetter
 
 import fsspec
-import numpy as np
 import pyarrow as pa
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
-from drift_tasks.buffers import as_arrow, as_mask, as_numpy
 from drift_tasks.io.columns import common_schema, conform, respell
 from drift_tasks.io.row_groups import RowGroup
-from drift_tasks.timestamps import UTC
 
 _PART_CELLS = 2**23
 
@@ -68,19 +65,6 @@ def _part_rows(n_columns: int) -> int:
     return 1 << min(max((_PART_CELLS // n_columns).bit_length() - 1, 10), 18)
 
 
-def _join(arrays: Iterable[pa.Array], kind: pa.DataType, rows: int) -> pa.Array:
-    """Concatenate while holding one array at a time. Readers then need no copy of their own."""
-    bits = np.dtype(f"u{kind.byte_width}").type
-    values, valid, start = np.frombuffer(pa.allocate_buffer(rows * kind.byte_width), bits), None, 0
-    for array in arrays:
-        values[start : start + len(array)] = as_numpy(array, bits)
-        if array.null_count:
-            valid = np.ones(rows, bool) if valid is None else valid
-            valid[start : start + len(array)] = as_mask(array.is_valid())
-        start += len(array)
-    return as_arrow(values, valid).view(kind)
-
-
 class Piece:
     """An `engine.dataset.Dataset` over one or more staged pieces, one after the other."""
 
@@ -101,12 +85,14 @@ class Piece:
         self.num_rows = sum(block.rows for block in self._blocks)
 
     def column(self, name: str) -> pa.ChunkedArray:
-        kind = self.schema.field(name).type
-        arrays = self._arrays(name)
-        is_split = len(self._blocks) > 1 or self.num_rows > _part_rows(1)
-        if is_split and (pa.types.is_floating(kind) or pa.types.is_integer(kind) or kind == UTC):
-            return pa.chunked_array([_join(arrays, kind, self.num_rows)])
-        return pa.chunked_array(list(arrays), kind)
+        return pa.chunked_array(list(self.arrays(name)), self.schema.field(name).type)
+
+    def arrays(self, name: str) -> Iterator[pa.Array]:
+        for is_in_place, blocks in groupby(self._blocks, lambda block: bool(self._in_place(block, [name]))):
+            if is_in_place:
+                yield from (table.column(0).chunk(0) for block in blocks for table in self._tables(block, [name]))
+            else:  # all at once, since an object store answers many requests as quickly as one
+                yield from self._copies([(block, name) for block in blocks])
 
     def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """Parts of one fixed size, so that sums over them do not depend on how the rows were read."""
@@ -119,13 +105,6 @@ class Piece:
                 rest = rest.slice(size)
         if rest is not None and rest.num_rows:
             yield rest
-
-    def _arrays(self, name: str) -> Iterator[pa.Array]:
-        for is_in_place, blocks in groupby(self._blocks, lambda block: bool(self._in_place(block, [name]))):
-            if is_in_place:
-                yield from (table.column(0).chunk(0) for block in blocks for table in self._tables(block, [name]))
-            else:  # all at once, since an object store answers many requests as quickly as one
-                yield from self._copies([(block, name) for block in blocks])
 
     def _tables(self, block: Block, names: Sequence[str]) -> Iterator[pa.Table]:
         in_place = self._in_place(block, names)

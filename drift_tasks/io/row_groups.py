@@ -31,7 +31,8 @@ class RowGroup:
         with pa.OSFile(self.path) as file:
             _require(file, self.version)
             parquet = open_parquet(file, _metadata(self.path, self.version), self.coded, len(names))
-            for batch in parquet.iter_batches(rows_at_a_time, [self.number], list(chosen), use_threads=False):
+            # Single columns are asked for by several threads at once.
+            for batch in parquet.iter_batches(rows_at_a_time, [self.number], list(chosen), use_threads=len(names) > 1):
                 _require(file, self.version)
                 yield assemble(batch, {}, chosen)
 

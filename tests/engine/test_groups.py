@@ -86,7 +86,10 @@ class OnDisk:
 
     def __init__(self, frame):
         self._table = pa.table(frame)
-        self.schema, self.num_rows, self.column = self._table.schema, len(frame), self._table.column
+        self.schema, self.num_rows = self._table.schema, len(frame)
+
+    def arrays(self, name):
+        return (part.column(0).combine_chunks() for part in self.parts([name]))
 
     def parts(self, names):
         return (self._table.select(names).slice(start, 700) for start in range(0, self.num_rows, 700))

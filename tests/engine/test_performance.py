@@ -34,7 +34,7 @@ def realized(measures, classes=0):
 
 @pytest.mark.parametrize("block", [7, 500_000])
 def test_areas_match_scikit_learn_for_observed_and_expected_outcomes(monkeypatch, block):
-    monkeypatch.setattr(curves, "_BLOCK", block)
+    monkeypatch.setattr(curves, "_BAND_ROWS", block)
     random = np.random.default_rng(0)
     score, chance = random.integers(30, size=500) / 30, random.random(500)
     both = np.repeat([1, 0], 500), np.tile(score, 2)

@@ -42,7 +42,7 @@ class Joined:
         return with_labels(self.monitor, self.staging, *WINDOWS, as_of=as_of)
 
     def targets(self, as_of=None):
-        return self.dataset(as_of).column("y").to_pylist()
+        return [value for array in self.dataset(as_of).arrays("y") for value in array.to_pylist()]
 
 
 @settings(max_examples=20)

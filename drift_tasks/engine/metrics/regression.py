@@ -10,8 +10,9 @@ from drift_tasks.engine.encoding import Block, map_blocks, matrix
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.performance import FEWEST_ROWS, Performance, both_kinds
 from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew, largest_plausible
+from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.roles import Roles
-from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.rows import Rows, gathered
 from drift_tasks.engine.wording import counted, percent
 
 _LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
@@ -80,17 +81,16 @@ class Regression(Performance):
 
 def _pairs(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
     target, prediction = str(rows.roles.target), str(rows.roles.prediction)
-    return rows.numbers(target) if target in rows.columns.types else np.full(len(rows), np.nan), rows.numbers(
-        prediction
-    )
+    true = rows.numbers(target) if target in rows.columns.types else np.full(len(rows), np.nan)
+    return true, rows.numbers(prediction)
 
 
 def _observed(rows: Rows, loss: str) -> MeanLoss:
-    true, predicted = rows.once(_pairs)
-    losses = _LOSSES[loss](true, predicted)
+    true, predicted = _pairs(rows)
+    losses = by_blocks(_LOSSES[loss], true, predicted)
     usable = np.isfinite(losses)
     n = rows.count(usable)
-    undefined = rows.count(np.isfinite(true + predicted)) - n
+    undefined = rows.count(np.isfinite(true) & np.isfinite(predicted)) - n
     reason = _UNDEFINED.get(loss, "an infinite loss")
     notes = {
         chunk: f"{counted(undefined[chunk], 'row')} with {reason} left out"
@@ -103,7 +103,7 @@ def _observed(rows: Rows, loss: str) -> MeanLoss:
 
 def _moments(reference: Rows, loss: str) -> np.ndarray:
     """The mean, variance and skewness of a row's loss, and the largest that is plausible."""
-    losses = _LOSSES[loss](*reference.sample(1_000_000).once(_pairs))
+    losses = _LOSSES[loss](*_pairs(reference.sample(1_000_000)))
     losses = losses[np.isfinite(losses)]
     if not len(losses):
         return np.full(4, np.nan)
@@ -124,7 +124,7 @@ def _inputs(reference: Rows) -> State:
 
 
 def _training_rows(reference: Rows, encoding: State) -> tuple[Rows, np.ndarray]:
-    labelled = np.flatnonzero(np.isfinite(np.add(*reference.once(_pairs))))
+    labelled = np.flatnonzero(np.isfinite(np.add(*_pairs(reference))))
     if len(labelled) < 2:
         raise NothingToLearn("the reference has no rows with a prediction and a target")
     rows = reference.take(labelled).sample(boosting.sample_size(_TRAINING_ROWS, encoding, _TRAINING_VALUES))
@@ -139,13 +139,17 @@ def _binned(reference: Rows, encoding: State) -> Any:
 def _model(reference: Rows, loss: str) -> str:
     encoding = reference.once(_inputs)["encoding"]
     rows = reference.once(_training_rows, encoding)[0]
-    losses = _LOSSES[loss](*rows.once(_pairs))
+    losses = _LOSSES[loss](*_pairs(rows))
     usable = np.isfinite(losses)
     if usable.sum() < 2:
         raise NothingToLearn(f"every row of the reference has {_UNDEFINED.get(loss, 'an infinite loss')}")
     data = reference.once(_binned, encoding).subset(np.flatnonzero(usable).tolist()).construct()
     data.set_label(losses[usable])
     return boosting.train(data, trees=100, objective="l2").model_to_string()
+
+
+def _rows_to_estimate(rows: Rows) -> Rows:
+    return next(gathered([rows.thinned(_REFERENCE_CHUNK_ROWS if rows.is_reference else _CHUNK_ROWS)]))
 
 
 def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
@@ -158,8 +162,7 @@ def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
         return block.sum_by_chunk(np.stack([losses, outside, np.ones(len(losses))]) * predicted)
 
     sums = np.zeros((3, rows.n_chunks))
-    sample = rows.thinned(_REFERENCE_CHUNK_ROWS if rows.is_reference else _CHUNK_ROWS)
-    for chunks, part in map_blocks(sample, inputs["encoding"], totals):
+    for chunks, part in map_blocks(rows.once(_rows_to_estimate), inputs["encoding"], totals):
         sums[:, chunks] += part
     mean, outside = sums[:2] / sums[2]
     told = "of rows are outside the reference's range, where the estimate may be far off"

@@ -1,0 +1,116 @@
+"""Values of any Arrow type, in the two forms that metrics use: numbers and coded categories."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drift_tasks.config.monitor import as_label
+from drift_tasks.errors import DataError
+
+_CODED_AT_ONCE = 1_000_000
+
+
+class Categories(NamedTuple):
+    codes: np.ndarray
+    """Positions in `levels`. A missing value has the code len(levels)."""
+    levels: pa.Array
+
+
+def family(kind: pa.DataType) -> str:
+    """What a user would call the type: number, boolean, text, time, empty or other."""
+    if pa.types.is_dictionary(kind):
+        return family(kind.value_type)
+    if pa.types.is_integer(kind) or pa.types.is_floating(kind) or pa.types.is_decimal(kind):
+        return "number"
+    if kind in (pa.string(), pa.large_string(), pa.string_view(), pa.uuid()):
+        return "text"
+    if pa.types.is_temporal(kind):
+        return "time"
+    return {pa.bool_(): "boolean", pa.null(): "empty"}.get(kind, "other")
+
+
+def numbers_of(parts: Iterable[pa.ChunkedArray], n_rows: int, name: str) -> np.ndarray:
+    return end_to_end((_floats(part, name) for part in parts), n_rows, np.float64)
+
+
+def end_to_end(parts: Iterable[np.ndarray], n_rows: int, dtype: type) -> np.ndarray:
+    """Holds one part at a time. A part that is the whole is not copied."""
+    whole: np.ndarray = np.empty(0, dtype)
+    start = 0
+    for part in parts:
+        if len(part) == n_rows:
+            return part
+        if not len(whole):  # Arrow uses its memory again; numpy would have the kernel clear new pages for each column
+            whole = np.frombuffer(pa.allocate_buffer(n_rows * whole.itemsize), dtype)
+        whole[start : start + len(part)] = part
+        start += len(part)
+    return whole
+
+
+def _floats(column: pa.ChunkedArray, name: str) -> np.ndarray:
+    if column.null_count == len(column):
+        return np.full(len(column), np.nan)
+    if pa.types.is_dictionary(column.type):
+        column = column.cast(column.type.value_type)
+    if pa.types.is_decimal(column.type):
+        column = column.cast(pa.string())  # the direct cast is a digit off, which would break ties with plain floats
+    try:
+        return column.cast(pa.float64(), safe=False).to_numpy()
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+        raise DataError(f"column {name!r} should hold numbers, but its type is {column.type}") from None
+
+
+def categories_of(parts: Iterable[pa.ChunkedArray], n_rows: int, name: str) -> Categories:
+    """Levels are text, spelled so that 1, 1.0 and "1" are one category."""
+    runs = [_coded(run, name) for run in _joined(parts)]
+    if sum(run.null_count for run in runs) == n_rows:
+        return Categories(np.zeros(n_rows, np.int32), pa.array([], pa.string()))
+    coded = runs[0] if len(runs) == 1 else pa.concat_arrays(runs)
+    del runs
+    spelled = _spell(coded.dictionary).dictionary_encode()
+    levels = spelled.dictionary
+    codes = coded.indices.cast(pa.int32())
+    codes = (codes.fill_null(len(spelled)) if codes.null_count else codes).to_numpy()
+    if len(levels) < len(spelled):  # NaN among the values, or two that are spelled alike
+        codes = np.append(spelled.indices.fill_null(len(levels)).to_numpy(), np.int32(len(levels)))[codes]
+    return Categories(codes, levels)
+
+
+def _joined(parts: Iterable[pa.ChunkedArray]) -> Iterator[pa.ChunkedArray]:
+    """Text takes several times the memory of its codes, but each run that is coded has to list its levels anew."""
+    chunks, n_rows = [], 0
+    for part in parts:
+        chunks += part.chunks
+        n_rows += len(part)
+        if n_rows >= _CODED_AT_ONCE:
+            yield pa.chunked_array(chunks)
+            chunks, n_rows = [], 0
+    if n_rows:
+        yield pa.chunked_array(chunks)
+
+
+def _coded(column: pa.ChunkedArray, name: str) -> pa.Array:
+    if family(column.type) in ("other", "empty"):
+        if column.null_count < len(column):
+            raise DataError(f"column {name!r} should hold categories, but its type is {column.type}")
+        return pa.nulls(len(column))
+    if column.type == pa.uuid():
+        column = column.cast(pa.binary(16))
+    return column.dictionary_encode().combine_chunks()
+
+
+def _spell(values: pa.Array) -> pa.Array:
+    if pa.types.is_floating(values.type) or pa.types.is_decimal(values.type):
+        numbers = _floats(pa.chunked_array([values]), "")
+        return pa.array([as_label(number) for number in numbers.tolist()], pa.string(), mask=np.isnan(numbers))
+    if pa.types.is_fixed_size_binary(values.type):
+        return pa.array([value.hex() for value in values.to_pylist()], pa.string())
+    return values.cast(pa.string())
+
+
+def positions_in(levels: pa.Array, known: pa.Array) -> np.ndarray:
+    """Where each level is among the known ones; len(known) for one that is not."""
+    return pc.index_in(levels, value_set=known).fill_null(len(known)).to_numpy()
