@@ -18,7 +18,9 @@ def main(
 ) -> None:
     """Data and model drift monitoring. Start with: drift init DATA"""
     show_log(verbose)
-    atexit.register(gc.freeze)  # else Python spends a fifth of a second on taking the libraries apart
+    # By default Python spends a fifth of a small run on looking for garbage among the libraries.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 _PANELS: dict[str, list[Callable[..., None]]] = {

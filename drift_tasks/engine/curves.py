@@ -20,7 +20,7 @@ def areas(score: np.ndarray, positive: np.ndarray, usable: np.ndarray | bool = T
 
     positives = rows = roc = precision = np.float64(0)
     bands = _bands(score)
-    for ordered, hits in thread_stream(highest_first, bands, _BAND_VALUES * (len(bands) > 1)):
+    for ordered, hits in thread_stream(highest_first, bands, _BAND_VALUES if len(bands) > 1 else 0):
         if not len(ordered):
             continue
         tally = _Tally(ordered, hits, positives, rows)

@@ -63,7 +63,7 @@ def map_blocks(
             for start in range(0, len(piece.positions), size):
                 yield partial(run, piece, fillers, next(numbers), start)
 
-    return thread_stream(lambda job: job(), jobs(), size * len(encoding))
+    return thread_stream(lambda job: job(), jobs(), size * len(encoding) if len(rows) > size else 0)
 
 
 def _filler(columns: Columns, encoding: Encoding, name: str) -> Callable[[slice | np.ndarray, np.ndarray], Any]:

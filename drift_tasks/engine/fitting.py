@@ -117,5 +117,4 @@ def _about_the_reference(monitor: Monitor, groups: list[Group], small: list[str]
 def _sample(data: Any, rows: Rows) -> pa.Table | None:
     if not isinstance(data, pa.Table):
         return None
-    positions = rows.sample(_SAMPLE_ROWS).take(np.arange(min(len(rows), _SAMPLE_ROWS))).positions
-    return data.select(list(rows.roles.features)).take(positions)
+    return data.select(list(rows.roles.features)).take(np.r_[rows.sample(_SAMPLE_ROWS).positions])

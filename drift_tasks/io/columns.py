@@ -81,11 +81,11 @@ def assemble(batch: pa.RecordBatch, constants: dict[str, pa.Array], chosen: dict
     columns = dict(zip(batch.column_names, batch.columns, strict=True))
     for name in chosen.keys() - columns.keys():
         columns[name] = constants[name].take(as_arrow(np.zeros(batch.num_rows, np.int32)))
-    return pa.RecordBatch.from_arrays([without_views(columns[name]) for name in chosen], list(chosen.values()))
+    return pa.RecordBatch.from_arrays([filterable(columns[name]) for name in chosen], list(chosen.values()))
 
 
-def without_views(values: pa.Array) -> pa.Array:
-    """Polars writes text as views, which Arrow cannot filter."""
+def filterable(values: pa.Array) -> pa.Array:
+    """Polars writes views, which Arrow cannot filter. Any but text is no feature, so its values are not needed."""
     if "_view" not in str(values.type):
         return values
-    return values.cast(pa.string()) if values.type == pa.string_view() else pa.nulls(len(values))
+    return values.cast(pa.string()) if values.type == pa.string_view() else pa.nulls(len(values), pa.binary())

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config.periods import microseconds
-from drift_tasks.io.columns import assemble, rows_at_a_time, without_views
+from drift_tasks.io.columns import assemble, filterable, rows_at_a_time
 from drift_tasks.io.row_groups import InPlace, RowGroup, open_parquet, version_of
 from drift_tasks.io.selection import Selection
 
@@ -69,16 +69,17 @@ def _in_place(
     rows = pa.concat_batches([selection.dated(assemble(batch, partitions, copied)) for batch in batches])
     times = rows.column(selection.timestamp)
     wanted = selection.wants(times)
-    micros = as_numpy(times, np.int64)[wanted]
+    kept = None if wanted.all() else as_arrow(wanted)
+    rows = rows if kept is None else rows.filter(kept)
+    micros = as_numpy(rows.column(selection.timestamp), np.int64)
     if 2 * len(micros) < len(times) or np.ptp(np.searchsorted(selection.edges, [micros.min(), micros.max()], "right")):
         return None
     selection.undated += times.null_count
-    kept = None if wanted.all() else as_arrow(wanted)
     empty = parquet.read_row_groups([], list(group.columns.values()))
-    kinds = {given: without_views(empty[column]).type for given, column in group.columns.items()}
+    kinds = {given: filterable(empty[column]).type for given, column in group.columns.items()}
     kinds |= dict(zip(rows.schema.names, rows.schema.types, strict=True))
     schema = pa.schema({given: kinds[given] for given in chosen.values()})
-    return InPlace(group, rows if kept is None else rows.filter(kept), kept, schema)
+    return InPlace(group, rows, kept, schema)
 
 
 def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:

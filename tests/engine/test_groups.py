@@ -1,13 +1,11 @@
-"""Segments, weekdays, shares of the work, and data that is too large to hold."""
+"""Segments, weekdays, and shares of the work."""
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 import pytest
 
 from drift_tasks import Monitor, Results
-from drift_tasks.engine import columns, groups
-from tests.engine.samples import MODEL, REGRESSION, alerts, binary, by_day, features, one, regression, scored
+from drift_tasks.engine import groups
+from tests.engine.samples import MODEL, alerts, binary, by_day, features, one, scored
 
 
 def test_a_segment_is_scored_against_its_own_reference():
@@ -79,28 +77,3 @@ def test_targets_only_gives_the_rows_that_labels_change():
     whole = baseline.score(new).table
     late = baseline.score(new[list(MODEL.values())], targets_only=True).table
     assert late.num_rows and late.equals(whole.filter(whole["needs_target"]))
-
-
-class OnDisk:
-    """Stands for staged data, which hands out a column or some rows at a time."""
-
-    def __init__(self, frame):
-        self._table = pa.table(frame)
-        self.schema, self.num_rows = self._table.schema, len(frame)
-
-    def arrays(self, name):
-        return (part.column(0).combine_chunks() for part in self.parts([name]))
-
-    def parts(self, names):
-        return (self._table.select(names).slice(start, 700) for start in range(0, self.num_rows, 700))
-
-
-@pytest.mark.parametrize(("make", "roles"), [(binary, MODEL), (regression, REGRESSION)])
-@pytest.mark.parametrize("held", [OnDisk, pa.table])
-def test_data_read_in_pieces_gives_the_same_values(monkeypatch, make, roles, held):
-    old, new = (by_day(make(n, n), 1000).sample(frac=1, random_state=0, ignore_index=True) for n in (4000, 2000))
-    expected = scored(old, new, timestamp="time", segments=["kind"], **roles)
-    for limit, value in {"_LOADED_VALUES": 0, "_CACHED_VALUES": 0, "_VALUES_IN_A_PIECE": 1500}.items():
-        monkeypatch.setattr(columns, limit, value)
-    rows = scored(held(old), held(new), timestamp="time", segments=["kind"], **roles)
-    pd.testing.assert_series_equal(rows.value, expected.value)

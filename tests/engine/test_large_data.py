@@ -1,0 +1,89 @@
+"""Data that is too large to hold, with the limits lowered until a few thousand rows are."""
+
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from drift_tasks import Monitor
+from drift_tasks.engine import calibration, columns, curves, decoding, parallel
+from tests.engine.samples import MODEL, MULTICLASS, REGRESSION, binary, by_day, features, multiclass, regression, scored
+
+
+class OnDisk:
+    """Stands for staged data, which hands out some rows at a time."""
+
+    def __init__(self, frame):
+        self._table = pa.table(frame)
+        self.schema, self.num_rows = self._table.schema, len(frame)
+        self.reads = Counter()
+
+    def arrays(self, name):
+        return (part.column(0).combine_chunks() for part in self.parts([name]))
+
+    def parts(self, names):
+        self.reads.update(names)
+        return (self._table.select(names).slice(start, 700) for start in range(0, self.num_rows, 700))
+
+
+def lower_limits(monkeypatch, gathered):
+    for limit, value in {"_LOADED_VALUES": 0, "_CACHED_VALUES": 0, "_VALUES_IN_A_PIECE": 1500}.items():
+        monkeypatch.setattr(columns, limit, value)
+    monkeypatch.setattr(columns, "_GATHERED_VALUES", gathered)
+    monkeypatch.setattr(decoding, "_CODED_AT_ONCE", 1000)
+    monkeypatch.setattr(calibration, "_HELD_CHANCES", 0)
+    monkeypatch.setattr(curves, "_BAND_ROWS", 100)
+    monkeypatch.setattr(parallel, "_BLOCK", 300)
+    monkeypatch.setattr(parallel, "_MIN_VALUES", 1)
+    monkeypatch.setattr(parallel, "_VALUES_AHEAD", 1000)
+
+
+@pytest.mark.parametrize(("make", "roles"), [(binary, MODEL), (multiclass, MULTICLASS), (regression, REGRESSION)])
+@pytest.mark.parametrize(("held", "gathered"), [(OnDisk, 0), (OnDisk, 12_000), (pa.table, 0), (pa.table, 10**9)])
+def test_data_read_in_pieces_gives_the_same_values(monkeypatch, make, roles, held, gathered):
+    old, new = (by_day(make(n, n), 1000).sample(frac=1, random_state=0, ignore_index=True) for n in (4000, 2000))
+    new.loc[::17, ["a", *(name for name in roles.values() if isinstance(name, str))]] = None
+    settings = {"timestamp": "time", "segments": ["kind"], **roles}
+    expected = scored(old, new, **settings)
+    lower_limits(monkeypatch, gathered)
+    rows = scored(held(old), held(new), **settings)
+    pd.testing.assert_frame_equal(rows[["n_rows", "value"]], expected[["n_rows", "value"]], rtol=1e-9)
+
+
+def test_small_segments_share_their_passes(monkeypatch):
+    old, new = (features(8000, seed).assign(shop=np.arange(8000) % 40) for seed in (0, 1))
+    baseline = Monitor(chunk={"size": 8000}, segments=["shop"], features=["a", "b"]).fit(old)
+    lower_limits(monkeypatch, gathered=3 * 4000)
+    data = OnDisk(new)
+    assert len(set(baseline.score(data).table["segment"].to_pylist())) == 41
+    assert data.reads["a"] == 4  # alone, with the others in the whole data, and in two batches of segments
+
+
+@given(st.lists(st.lists(st.sampled_from([None, np.nan, 0.0, 1.0, 2.5]), max_size=6), max_size=6), st.integers(1, 9))
+def test_parts_decode_as_the_whole_does(parts, at_once):
+    values = [np.nan if value is None else value for part in parts for value in part]
+    for as_stored in (lambda part: part, pa.ChunkedArray.dictionary_encode):
+        arrays = [as_stored(pa.chunked_array([part], pa.float64())) for part in parts]
+        np.testing.assert_array_equal(decoding.numbers_of(arrays, len(values), "x"), values)
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setattr(decoding, "_CODED_AT_ONCE", at_once)
+            codes, levels = decoding.categories_of(arrays, len(values), "x")
+        np.testing.assert_array_equal(np.array([*map(float, levels.to_pylist()), np.nan])[codes], values)
+
+
+def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead():
+    made = []
+
+    def items():
+        for number in range(100):
+            made.append(number)
+            yield number
+
+    for number, square in enumerate(parallel.thread_stream(lambda item: item**2, items(), 1_000_000)):
+        assert square == number**2
+        assert len(made) <= number + 10
+    assert number == 99
