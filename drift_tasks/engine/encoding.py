@@ -10,7 +10,7 @@ import numpy as np
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.decoding import positions_in
 from drift_tasks.engine.parallel import thread_map, thread_stream
-from drift_tasks.engine.rows import Piece, Rows
+from drift_tasks.engine.rows import Rows
 
 Outcome = TypeVar("Outcome")
 Encoding = dict[str, dict[str, Any]]
@@ -41,8 +41,7 @@ def map_blocks(
 ) -> Iterator[Outcome]:
     size = min(max(_BLOCK_VALUES // len(encoding), _MIN_BLOCK_ROWS), max(1, -(-len(rows) // min_blocks)))
 
-    def run(piece: Piece, fillers: list[Callable[..., Any]], number: int, start: int) -> Outcome:
-        positions, chunk = piece.positions[start : start + size], piece.chunk[start : start + size]
+    def run(number: int, fillers: list[Callable[..., Any]], positions: np.ndarray, chunk: np.ndarray) -> Outcome:
         where: slice | np.ndarray = positions
         if (chunk[1:] < chunk[:-1]).any():
             order = np.argsort(chunk, kind="stable")
@@ -61,7 +60,8 @@ def map_blocks(
             is_whole = piece.columns is rows.columns  # else the threads are busy with the piece before
             fillers = thread_map(prepare, list(encoding), len(piece.positions) if is_whole else 0)
             for start in range(0, len(piece.positions), size):
-                yield partial(run, piece, fillers, next(numbers), start)
+                block = slice(start, start + size)
+                yield partial(run, next(numbers), fillers, piece.positions[block], piece.chunk[block])
 
     return thread_stream(lambda job: job(), jobs(), size * len(encoding) if len(rows) > size else 0)
 

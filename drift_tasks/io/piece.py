@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby
 from operator import itemgetter
+from typing import Any
 
 import fsspec
 import pyarrow as pa
@@ -71,6 +72,7 @@ class Piece:
     def __init__(self, store: fsspec.AbstractFileSystem, index_paths: Sequence[str], spelled: Iterable[str]) -> None:
         self._store = store
         self._blocks: list[Block] = []
+        self._footers: dict[str, Any] = {}
         schemas = []
         for path in index_paths:
             index = json.loads(read_sealed(store, path))
@@ -128,7 +130,7 @@ class Piece:
         assert block.group
         kept, start = next(self._stored([(block, KEPT)])), 0
         try:
-            for batch in block.group.read(names, _part_rows(len(names))):
+            for batch in block.group.read(names, _part_rows(len(names)), self._footers):
                 yield batch if kept is None else batch.filter(kept.slice(start, batch.num_rows))
                 start += batch.num_rows
         except (OSError, pa.ArrowException) as error:

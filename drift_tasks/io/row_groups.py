@@ -3,7 +3,6 @@
 import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -25,16 +24,26 @@ class RowGroup:
     """Each column's name in the file, by the name that it is given."""
     coded: list[str]
 
-    def read(self, names: Sequence[str], rows_at_a_time: int) -> Iterator[pa.RecordBatch]:
-        """Raises OSError rather than give a value that the file did not have when the group was noted."""
+    def read(
+        self, names: Sequence[str], rows_at_a_time: int, footers: dict[str, "pq.FileMetaData"]
+    ) -> Iterator[pa.RecordBatch]:
+        """Raises OSError rather than give a value that the file did not have when the group was noted.
+
+        `footers` is filled by path, so that each is parsed once.
+        """
         chosen = {self.columns[name]: name for name in names}
         with pa.OSFile(self.path) as file:
-            _require(file, self.version)
-            parquet = open_parquet(file, _metadata(self.path, self.version), self.coded, len(names))
+            self._require_unchanged(file)
+            parquet = open_parquet(file, footers.get(self.path), self.coded, len(names))
+            footers[self.path] = parquet.metadata
             # Single columns are asked for by several threads at once.
             for batch in parquet.iter_batches(rows_at_a_time, [self.number], list(chosen), use_threads=len(names) > 1):
-                _require(file, self.version)
+                self._require_unchanged(file)
                 yield assemble(batch, {}, chosen)
+
+    def _require_unchanged(self, file: pa.OSFile) -> None:
+        if version_of(file) != self.version:
+            raise OSError("it has changed")
 
 
 class InPlace(NamedTuple):
@@ -58,12 +67,9 @@ def version_of(file: pa.OSFile) -> str:
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
-def _require(file: pa.OSFile, version: str) -> None:
-    if version_of(file) != version:
-        raise OSError("it has changed")
-
-
-def open_parquet(file: IO[bytes], metadata: "pq.FileMetaData", coded: list[str], n_columns: int) -> "pq.ParquetFile":
+def open_parquet(
+    file: IO[bytes], metadata: "pq.FileMetaData | None", coded: list[str], n_columns: int
+) -> "pq.ParquetFile":
     import pyarrow.parquet as pq
 
     return pq.ParquetFile(
@@ -74,13 +80,3 @@ def open_parquet(file: IO[bytes], metadata: "pq.FileMetaData", coded: list[str],
         buffer_size=2**16 if isinstance(file, pa.OSFile) else _REMOTE_BUFFER_BYTES // max(n_columns, 16),
         page_checksum_verification=True,
     )
-
-
-@lru_cache(maxsize=256)
-def _metadata(path: str, version: str) -> "pq.FileMetaData":
-    import pyarrow.parquet as pq
-
-    with pa.OSFile(path) as file:
-        metadata = pq.read_metadata(file)
-        _require(file, version)
-    return metadata
