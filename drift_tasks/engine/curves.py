@@ -7,7 +7,6 @@ import numpy as np
 from drift_tasks.engine.parallel import thread_stream
 
 _BAND_ROWS, _MOST_BANDS = 400_000, 64
-_BAND_VALUES = 5 * _BAND_ROWS
 
 
 def areas(score: np.ndarray, positive: np.ndarray, usable: np.ndarray | bool = True) -> tuple[float, float]:
@@ -20,7 +19,7 @@ def areas(score: np.ndarray, positive: np.ndarray, usable: np.ndarray | bool = T
 
     positives = rows = roc = precision = np.float64(0)
     bands = _bands(score)
-    for ordered, hits in thread_stream(highest_first, bands, _BAND_VALUES if len(bands) > 1 else 0):
+    for ordered, hits in thread_stream(highest_first, bands, len(score) // 2 if len(bands) > 1 else 0):
         if not len(ordered):
             continue
         tally = _Tally(ordered, hits, positives, rows)

@@ -18,6 +18,7 @@ _MIN_VALUES = 50_000
 # Each thread holds a few copies of its values, so long columns get fewer threads.
 _VALUES_AT_ONCE = 20_000_000
 _VALUES_AHEAD = 8_000_000
+_ARROW_THREADS = 4
 _BLOCK = 131_072
 
 
@@ -26,6 +27,11 @@ def cpu_allowance() -> int:
     from joblib import cpu_count  # knows container quotas; Arrow's count follows OMP_NUM_THREADS
 
     return min(cpu_count(), pa.cpu_count())
+
+
+def limit_arrow_threads() -> None:
+    """For the whole process. Arrow starts one for each core of the machine, and each holds on to some 20 MB."""
+    pa.set_cpu_count(min(cpu_allowance(), _ARROW_THREADS))
 
 
 def thread_map(work: Callable[[Item], Outcome], items: Sequence[Item], values_each: int) -> list[Outcome]:
@@ -44,7 +50,7 @@ def thread_stream(work: Callable[[Item], Outcome], items: Iterable[Item], values
     with _pool(values_each) as pool:
         for item in items:
             begun.append(pool.submit(work, item))
-            if len(begun) * values_each > _VALUES_AHEAD:
+            if len(begun) > max(1, _VALUES_AHEAD // values_each):
                 yield begun.popleft().result()
         while begun:
             yield begun.popleft().result()

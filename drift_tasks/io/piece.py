@@ -15,8 +15,10 @@ from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.io.columns import common_schema, conform, respell
 from drift_tasks.io.row_groups import RowGroup
+from drift_tasks.timestamps import is_text
 
-_PART_CELLS = 2**23
+_PART_BYTES = 64 * 2**20
+_TEXT_BYTES = 32
 
 KEPT = ""
 """In a block with a row group, the column that says which of its rows belong. No column of a source has this name."""
@@ -61,11 +63,6 @@ def _discard(store: fsspec.AbstractFileSystem, path: str, why: str = "is damaged
     return StagingError(f"the staged data of {path} {why}; it is discarded, so that a retry stages it again")
 
 
-def _part_rows(n_columns: int) -> int:
-    """A power of two, as the size of a row group often is: a part that spans two has to be copied."""
-    return 1 << min(max((_PART_CELLS // n_columns).bit_length() - 1, 10), 18)
-
-
 class Piece:
     """An `engine.dataset.Dataset` over one or more staged pieces, one after the other."""
 
@@ -98,7 +95,7 @@ class Piece:
 
     def parts(self, names: Sequence[str]) -> Iterator[pa.Table]:
         """Parts of one fixed size, so that sums over them do not depend on how the rows were read."""
-        size = _part_rows(len(names))
+        size = self._part_rows(names)
         rest = None
         for table in (table for block in self._blocks for table in self._tables(block, names)):
             rest = table if rest is None else pa.concat_tables([rest, table])
@@ -108,6 +105,11 @@ class Piece:
         if rest is not None and rest.num_rows:
             yield rest
 
+    def _part_rows(self, names: Sequence[str]) -> int:
+        """A power of two, as the size of a row group often is: a part that spans two has to be copied."""
+        row_bytes = sum(_TEXT_BYTES if is_text(self.schema.field(name).type) else 8 for name in names)
+        return 1 << min(max((_PART_BYTES // row_bytes).bit_length() - 1, 10), 18)
+
     def _tables(self, block: Block, names: Sequence[str]) -> Iterator[pa.Table]:
         in_place = self._in_place(block, names)
         others = [name for name in names if name not in in_place]
@@ -116,7 +118,7 @@ class Piece:
             yield pa.Table.from_arrays(list(copies.values()), others)
             return
         kinds, start = [self.schema.field(name).type for name in in_place], 0
-        for batch in self._from_file(block, [self._stored_as[name] for name in in_place]):
+        for batch in self._from_file(block, in_place):
             columns = {name: values.slice(start, batch.num_rows) for name, values in copies.items()}
             for name, kind, values in zip(in_place, kinds, batch.columns, strict=True):
                 columns[name] = conform(values, kind, batch.num_rows)
@@ -130,7 +132,8 @@ class Piece:
         assert block.group
         kept, start = next(self._stored([(block, KEPT)])), 0
         try:
-            for batch in block.group.read(names, _part_rows(len(names)), self._footers):
+            stored = [self._stored_as[name] for name in names]
+            for batch in block.group.read(stored, self._part_rows(names), self._footers):
                 yield batch if kept is None else batch.filter(kept.slice(start, batch.num_rows))
                 start += batch.num_rows
         except (OSError, pa.ArrowException) as error:

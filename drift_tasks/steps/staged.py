@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, TypeVar
 from drift_tasks.config import Monitor, Source, Window
 from drift_tasks.config.schedule import describe, windows_in
 from drift_tasks.engine.dataset import Dataset
+from drift_tasks.engine.parallel import limit_arrow_threads
 from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.io.connections import Connections
 from drift_tasks.io.labels import labels_of, stage_labels, with_labels
@@ -49,6 +50,7 @@ class Staged:
         self._settings = self.monitor.settings_hash
         self._own_reference = self.monitor.reference.source if self.monitor.reference else None
         self._in_place = True
+        limit_arrow_threads()
 
     def prepare(
         self,

@@ -85,7 +85,7 @@ def plain(column):
 
 @pytest.mark.parametrize("files", FILES)
 def test_it_gives_what_a_copy_does(tmp_path, monkeypatch, files):
-    monkeypatch.setattr(piece_module, "_PART_CELLS", 50_000)
+    monkeypatch.setattr(piece_module, "_PART_BYTES", 400_000)
     source = write(tmp_path / "source", FILES[files]())
     windows = {"1": days(1), "2": days(2), "both": days(1, 2)}
     stagings, readings, counts = [], [], []
@@ -132,7 +132,7 @@ def overwrite_unnoticeably(file):
 )
 @pytest.mark.parametrize("parts_before", [0, 1], ids=["before", "while it is read"])
 def test_a_file_that_changes_discards_the_piece(staging, tmp_path, monkeypatch, change, parts_before):
-    monkeypatch.setattr(piece_module, "_PART_CELLS", 1)
+    monkeypatch.setattr(piece_module, "_PART_BYTES", 1)
     source = write(tmp_path / "source", {"a": one_day()})
     staging.write(reading(source, days(1)), {"day": days(1)}, in_place=True)
     parts = staging.open("day").parts(["x0"])

@@ -1,9 +1,11 @@
 """However the windows are run, history ends with the same rows."""
 
+import pyarrow as pa
 import pytest
 
 from drift_tasks import steps
 from drift_tasks.config import Window
+from drift_tasks.engine import parallel
 from tests.support.pipeline import MODEL, ROWS_A_DAY, STEPS, before_call, day, loans, on_days
 
 SHAPES = {
@@ -98,3 +100,10 @@ def test_a_rerun_takes_in_rows_that_came_late(make):
     pipeline.write(frame).run(0)
     assert before.n_rows.max() < ROWS_A_DAY == pipeline.frame().n_rows.max()
     assert len(pipeline.frame()) == len(before)
+
+
+def test_a_run_on_many_cores_limits_the_threads_of_arrow(make, monkeypatch):
+    monkeypatch.setattr(parallel, "cpu_allowance", lambda: 64)
+    pa.set_cpu_count(64)
+    make().run(0)
+    assert pa.cpu_count() == 4
