@@ -14,7 +14,7 @@ from drift_tasks.errors import DataError, suggestion
 # A staged data set of up to this many values is loaded whole, and a table of up to this many keeps what it decodes.
 _LOADED_VALUES = 15_000_000
 _CACHED_VALUES = 100_000_000
-_GATHERED_VALUES = 30_000_000
+_GATHERED_VALUES, _GATHERED_ROWS = 30_000_000, 2_000_000
 _VALUES_IN_A_PIECE = 4_000_000
 
 
@@ -40,7 +40,7 @@ class Columns:
     @property
     def rows_to_gather(self) -> int:
         """How many rows `only` can hold; 0 if all are held anyway."""
-        return 0 if self._keeps else _GATHERED_VALUES // self._width
+        return 0 if self._keeps else min(_GATHERED_VALUES // self._width, _GATHERED_ROWS)
 
     def only(self, positions: np.ndarray) -> "Columns":
         """These rows, which are in rising order. Each column is read once, and kept."""

@@ -5,6 +5,7 @@ from typing import Any, Protocol, runtime_checkable
 
 import pyarrow as pa
 
+from drift_tasks.arrow_types import workable
 from drift_tasks.errors import DataError
 
 
@@ -30,21 +31,11 @@ def as_rows(data: Any) -> pa.Table | Dataset:
         return _from_pandas(data.to_frame() if data.ndim == 1 else data)
     if hasattr(data, "__arrow_c_stream__"):
         table = pa.table(data)
-        # Polars gives string views, which few of Arrow's functions take.
-        return (
-            pa.table([_without_views(column) for column in table.columns], table.column_names)
-            if table.columns
-            else table
-        )
+        columns = [column.cast(workable(column.type)) for column in table.columns]
+        return pa.table(columns, table.column_names) if columns else table
     if isinstance(data, Dataset):
         return data
     raise DataError(f"expected a pandas frame or an object that offers an Arrow stream, not {type(data).__name__}")
-
-
-def _without_views(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    if pa.types.is_dictionary(column.type) and column.type.value_type == pa.string_view():
-        return column.cast(pa.dictionary(column.type.index_type, pa.large_string()))
-    return column.cast(pa.large_string()) if column.type == pa.string_view() else column
 
 
 def _from_pandas(frame: Any) -> pa.Table:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import pyarrow as pa
 
+from drift_tasks.arrow_types import workable
 from drift_tasks.buffers import as_arrow
 from drift_tasks.errors import DataError
 
@@ -85,7 +86,7 @@ def assemble(batch: pa.RecordBatch, constants: dict[str, pa.Array], chosen: dict
 
 
 def filterable(values: pa.Array) -> pa.Array:
-    """Polars writes views, which Arrow cannot filter. Any but text is no feature, so its values are not needed."""
-    if "_view" not in str(values.type):
-        return values
-    return values.cast(pa.string()) if values.type == pa.string_view() else pa.nulls(len(values), pa.binary())
+    kind = workable(values.type)
+    if "_view" in str(kind):  # bytes or lists, which are no features
+        return pa.nulls(len(values), pa.binary())
+    return values if kind == values.type else values.cast(kind)

@@ -155,3 +155,10 @@ def test_an_arrow_stream_gives_the_frames_result():
     frame = features(3000)
     stream = pa.RecordBatchReader.from_batches(pa.table(frame).schema, pa.table(frame).to_batches(700))
     pd.testing.assert_frame_equal(scored(stream, pa.table(frame)), scored(frame, frame))
+
+
+def test_chunks_of_narrow_codes_have_more_levels_together_than_the_codes_hold():
+    parts = [pd.DataFrame({"shop": [f"shop {first + n % 100}" for n in range(1000)]}) for first in (0, 50, 100)]
+    coded = pa.concat_tables(pa.table(part.astype("category")) for part in parts)
+    monitor = Monitor(chunk={"size": 1000})
+    assert monitor.fit(coded).reference.table.equals(monitor.fit(pd.concat(parts)).reference.table)

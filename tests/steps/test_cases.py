@@ -149,3 +149,17 @@ def test_from_postgres_the_handovers_are_small_and_nothing_shows_the_password(ma
         assert PASSWORD not in text + caplog.text + "".join(map(str, pipeline.staged_files()))
     files.run(0, 7)
     assert list(pipeline.frame().value) == pytest.approx(list(files.frame().value))
+
+
+def test_daily_files_of_pandas_categories_have_more_levels_together_than_their_codes_hold(make):
+    frame = loans(last=1)
+    frame["region"] = [f"region {at.day_of_year * 20 + number % 100}" for number, at in enumerate(frame["at"])]
+    as_text = make(frame)
+    daily = make(frame[:0]).like(source={"path": str(as_text.folder / "days")})
+    (as_text.folder / "days").mkdir()
+    for date, rows in frame.groupby(frame["at"].dt.date):
+        rows.astype({"region": "category"}).to_parquet(as_text.folder / "days" / f"{date}.parquet")
+    as_text.run(0)
+    daily.run(0)
+    [expected], [found] = (each.frame(feature="region", metric="chi2").value for each in (as_text, daily))
+    assert found == pytest.approx(expected)
