@@ -119,14 +119,15 @@ def narrowed(positions: np.ndarray, n_rows: int) -> np.ndarray:
 
 
 def gathered(several: Sequence[Rows]) -> Iterator[Rows]:
-    """The same rows, in memory where they are few. As many as fit share one pass over the columns."""
+    """The same rows in the same order, in memory where they are few. As many as fit share one pass over the columns."""
     batch: list[Rows] = []
     for rows in several:
         room = rows.columns.rows_to_gather
-        if batch and sum(map(len, batch)) + len(rows) > room:
+        is_few = len(rows) < room
+        if not is_few or sum(map(len, batch)) + len(rows) > room:
             yield from _gather(batch)
             batch = []
-        if len(rows) < room:
+        if is_few:
             batch.append(rows)
         else:
             yield rows
@@ -134,12 +135,13 @@ def gathered(several: Sequence[Rows]) -> Iterator[Rows]:
 
 
 def _gather(batch: list[Rows]) -> Iterator[Rows]:
-    if batch:
-        each = [np.r_[rows.positions] for rows in batch]
-        positions, places = np.unique(np.concatenate(each), return_inverse=True)
-        columns = batch[0].columns.only(positions)
-        for rows, own in zip(batch, np.split(places, np.cumsum(list(map(len, each)))), strict=False):
-            yield replace(rows, columns=columns, positions=own)
+    if not batch:
+        return
+    each = [np.r_[rows.positions] for rows in batch]
+    positions, places = np.unique(np.concatenate(each), return_inverse=True)
+    columns = batch[0].columns.only(positions)
+    for rows, own in zip(batch, np.split(places, np.cumsum(list(map(len, each)))[:-1]), strict=True):
+        yield replace(rows, columns=columns, positions=own)
 
 
 def _spread(n: int, limit: int) -> np.ndarray:

@@ -6,11 +6,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from drift_tasks import Monitor
 from drift_tasks.engine import calibration, columns, curves, decoding, parallel
+from drift_tasks.engine.rows import Rows, gathered
 from tests.engine.samples import MODEL, MULTICLASS, REGRESSION, binary, by_day, features, multiclass, regression, scored
 
 
@@ -87,3 +88,17 @@ def test_a_stream_keeps_its_order_and_reads_only_a_little_ahead():
         assert square == number**2
         assert len(made) <= number + 10
     assert number == 99
+
+
+@given(st.lists(st.integers(0, 5), max_size=6))
+@example([0, 4])  # an empty segment, and then one that fills the room exactly
+def test_gathered_rows_come_in_the_order_that_they_were_given(sizes):
+    with pytest.MonkeyPatch.context() as patch:
+        lower_limits(patch, gathered=4)
+        data = columns.Columns(OnDisk(pd.DataFrame({"x": np.arange(5.0)})))
+        given_rows = [
+            Rows(data, None, np.arange(5 - size, 5), np.array([0, size]), np.zeros(1), False) for size in sizes
+        ]
+        assert [list(rows.numbers("x")) for rows in gathered(given_rows)] == [
+            list(range(5 - size, 5)) for size in sizes
+        ]
