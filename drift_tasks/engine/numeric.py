@@ -108,7 +108,8 @@ def _finite(values: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.
     is_finite = np.isfinite(values)
     if is_finite.all():
         return values, rows.sizes, np.zeros_like(rows.sizes)
-    n_infinite = rows.count(np.isinf(values)) if np.isinf(values).any() else np.zeros_like(rows.sizes)
+    is_infinite = np.isinf(values)
+    n_infinite = rows.count(is_infinite) if is_infinite.any() else np.zeros_like(rows.sizes)
     return values[is_finite], rows.count(is_finite), n_infinite
 
 

@@ -41,8 +41,8 @@ def read_parquet(
             selection.undated += times.null_count * metadata.num_rows
             return
     # Times and keys are copied in any case: the first have to be parsed, and the second are joined to labels.
-    staying = {chosen[column]: column for column in columns if column != timestamp}
-    staying = {given: column for given, column in staying.items() if given not in selection.keys}
+    always_copied = {selection.timestamp, *selection.keys}
+    staying = {chosen[column]: column for column in columns if chosen[column] not in always_copied}
     large = max(_IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN * metadata.num_columns)
     for group in groups:  # one at a time, or Arrow keeps the finished ones in memory
         if version and timestamp and selection.edges is not None and metadata.row_group(group).num_rows >= large:
@@ -83,7 +83,7 @@ def _in_place(
 
 
 def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:
-    """Columns with few distinct values, which stay coded: spelling them out costs more than reading them."""
+    """Columns that the file holds as codes, and which stay coded: spelling them out costs more than reading them."""
     if metadata.num_rows < 10_000:
         return
     first = metadata.row_group(0)

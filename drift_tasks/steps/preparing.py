@@ -1,4 +1,4 @@
-"""The steps before scoring. They store no measurement, so bad data stops a run before it has written any."""
+"""The steps before scoring. They store no measurement, so data that they refuse stops a run before it has any."""
 
 import logging
 
