@@ -45,7 +45,7 @@ class Replay(NamedTuple):
 
 def flights(folder: Path) -> Iterator[Replay]:
     examples.install(folder, names=("flights",))
-    fixed = Monitor.from_yaml(folder / "dags/monitors/flights.yaml")
+    fixed = Monitor.from_yaml(folder / "dags/examples/flights.yaml")
     events = [
         Event("blizzard", date(2013, 2, 8), date(2013, 2, 8), "dep_time", "missing_rate"),
         # Each airport is a segment with destinations of its own, and LaGuardia's change from March.

@@ -1,4 +1,4 @@
-"""Trains a candidate model when drift begins in the flights. `alerts.asset` in monitors/flights.yaml starts it."""
+"""Trains a candidate model when drift begins in the flights. `alerts.asset` in examples/flights.yaml starts it."""
 
 from datetime import datetime
 from pathlib import Path

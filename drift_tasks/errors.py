@@ -25,6 +25,17 @@ class DataError(DriftError):
     """The data cannot be read or does not suit the monitor."""
 
 
+class NoReferenceError(DataError):
+    """The source does not have the rows of a reference, or no longer has enough of them."""
+
+
+class UnfinishedFileError(OSError):
+    """A file ends too early. Its writer may not have finished, so it is worth another try."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(f"{name} ends too early: it is still being written, or its writer stopped halfway")
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to append to a message about an unknown name, or nothing if no name is near."""
     spellings = {option.lower(): option for option in known}

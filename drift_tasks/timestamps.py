@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from drift_tasks.buffers import as_arrow, as_mask, as_numpy
 from drift_tasks.errors import ConfigError, DataError
+from drift_tasks.personal import quoted
 
 UTC = pa.timestamp("us", "UTC")
 NAIVE = pa.timestamp("us")
@@ -264,7 +265,7 @@ def _assemble(fields: pa.StructArray, found: np.ndarray, timezone: str) -> pa.Ar
 
 
 def _unreadable(name: str, value: object, format: str | None) -> DataError:
-    start = f"the timestamp column {name!r} holds {str(value)[:40]!r}, which"
+    start = f"the timestamp column {name!r} holds {quoted(value)}, which"
     if format:
         return DataError(f"{start} does not fit timestamp_format {format!r}")
     return DataError(

@@ -9,6 +9,7 @@ import sqlalchemy
 from hypothesis import settings
 
 from tests.support.environment import need
+from tests.support.mariadb import mariadb_server
 from tests.support.postgres import PostgresServer
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
@@ -27,6 +28,13 @@ def shared():
 def postgres_server():
     with PostgresServer() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def mariadb_url(tmp_path_factory):
+    """Its sessions are two hours ahead of UTC."""
+    with mariadb_server(tmp_path_factory.mktemp("mariadb"), "--default-time-zone=+02:00") as url:
+        yield url
 
 
 @pytest.fixture

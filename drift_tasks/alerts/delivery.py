@@ -1,7 +1,8 @@
 """Sends queued messages: at least once, oldest first, and tracked for each channel."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
 
 import sqlalchemy as sa
 
@@ -15,9 +16,10 @@ from drift_tasks.history.tables import deliveries, digests, now
 log = logging.getLogger(__name__)
 
 Channel = Callable[[Digest], object]
+TO = " to "
+"""Each recipient of a channel has a queue of their own, named "<channel> to <a hash of the address>"."""
 
-# A channel may refuse one message for good. After so many tries that message lets later ones pass,
-# and once one of those has arrived it is given up.
+# A channel may refuse one message for good. After so many tries that message lets later ones pass.
 _PATIENCE = 10
 
 
@@ -27,19 +29,19 @@ class DeliveryError(RuntimeError):
 
 def deliver(history: History, monitor: Monitor, channels: Mapping[str, Channel]) -> int:
     """Send all that is queued for these channels, and return how many messages went. One failure stops no other."""
+    _hand_over(history, monitor, list(channels))
     n_sent = 0
     problems: dict[str, str] = {}
     for channel, send in channels.items():
         for digest_id in _pending(history, str(monitor.name), channel):
             # The lock keeps two runs from sending one message, and a killed task gives it up at once.
-            with database.writing(history.engine, f"{monitor.name} to {channel}") as connection:
-                attempt = _attempt(connection, digest_id, channel, send)
+            with database.holding(history.engine, f"{monitor.name} to {channel}"):
+                attempt = _attempt(history, digest_id, channel, send)
             if attempt is None:
                 continue
             attempts, error = attempt
             if error is None:
                 n_sent += 1
-                problems.pop(channel, None)
                 continue
             problems[channel] = f"{channel}: {error}"
             if attempts < _PATIENCE:
@@ -49,32 +51,57 @@ def deliver(history: History, monitor: Monitor, channels: Mapping[str, Channel])
     return n_sent
 
 
+def _hand_over(history: History, monitor: Monitor, channels: Collection[str]) -> None:
+    """What is queued for a recipient who is no longer listed, as after a typo, goes to those who have not had it."""
+    own = deliveries.c.digest_id.in_(sa.select(digests.c.id).filter_by(monitor=monitor.name))
+    unsent = sa.select(deliveries).where(own, deliveries.c.sent_at.is_(None), deliveries.c.channel.not_in(channels))
+    with history.writing(monitor) as connection:
+        for old in connection.execute(unsent).all():
+            heirs = {one for one in channels if one.partition(TO)[0] == old.channel.partition(TO)[0]}
+            if heirs:
+                heirs -= set(connection.scalars(sa.select(deliveries.c.channel).filter_by(digest_id=old.digest_id)))
+                connection.execute(deliveries.delete().filter_by(digest_id=old.digest_id, channel=old.channel))
+            for heir in heirs:
+                connection.execute(deliveries.insert().values(digest_id=old.digest_id, channel=heir, attempts=0))
+
+
 def _pending(history: History, name: str, channel: str) -> list[str]:
-    own = sa.select(digests.c.id).join(deliveries, deliveries.c.digest_id == digests.c.id)
-    own = own.where(digests.c.monitor == name, deliveries.c.channel == channel)
+    query = _queue_of(name, channel).where(deliveries.c.sent_at.is_(None)).order_by(digests.c.created_at)
     with history.reading() as connection:
-        newest = sa.func.max(digests.c.created_at)
-        last_arrived = connection.scalar(own.with_only_columns(newest).where(deliveries.c.sent_at.is_not(None)))
-        unsent = own.where(deliveries.c.sent_at.is_(None))
-        if last_arrived:
-            unsent = unsent.where((deliveries.c.attempts < _PATIENCE) | (digests.c.created_at > last_arrived))
-        return list(connection.scalars(unsent.order_by(digests.c.created_at)))
+        return list(connection.scalars(query))
 
 
-def _attempt(connection: sa.Connection, digest_id: str, channel: str, send: Channel) -> tuple[int, str | None] | None:
+def _queue_of(name: str, channel: str) -> sa.Select[Any]:
+    queued = sa.select(digests.c.id).join(deliveries, deliveries.c.digest_id == digests.c.id)
+    return queued.where(digests.c.monitor == name, deliveries.c.channel == channel)
+
+
+def _attempt(history: History, digest_id: str, channel: str, send: Channel) -> tuple[int, str | None] | None:
     """The number of tries so far and this one's error, or None if another run has sent the message meanwhile."""
     delivery = {"digest_id": digest_id, "channel": channel}
-    before = connection.scalar(sa.select(deliveries.c.attempts).filter_by(sent_at=None, **delivery))
-    if before is None:
-        return None
-    digest = Digest.model_validate(connection.scalar(sa.select(digests.c.content).filter_by(id=digest_id)))
-    error = None
+    with history.reading() as connection:
+        before = connection.scalar(sa.select(deliveries.c.attempts).filter_by(sent_at=None, **delivery))
+        if before is None:
+            return None
+        stored = connection.execute(digests.select().filter_by(id=digest_id)).one()
+        later = _queue_of(stored.monitor, channel).where(digests.c.created_at > stored.created_at)
+        is_overtaken = connection.scalar(later.where(deliveries.c.sent_at.is_not(None)).limit(1))
+    digest = Digest.model_validate(stored.content)
+    error = _send(digest, channel, send)
+    if error and is_overtaken:  # the channel works, so it is something in this message that it refuses
+        error = _send(digest.brief(), channel, send)
+    outcome = {"attempts": before + 1, "error": error, "sent_at": None if error else now()}
+    with database.writing(history.engine, stored.monitor) as connection:
+        connection.execute(deliveries.update().filter_by(**delivery).values(outcome))
+    return before + 1, error
+
+
+def _send(digest: Digest, channel: str, send: Channel) -> str | None:
     try:
         send(digest)
-        log.info("Sent to %s: %s", channel, digest.subject)
     except Exception as failure:  # only its scrubbed text goes on: a traceback would quote a webhook's address
         error = scrub(f"{type(failure).__name__}: {failure}")
         log.warning("Could not send to %s: %s", channel, error)
-    outcome = {"attempts": before + 1, "error": error, "sent_at": None if error else now()}
-    connection.execute(deliveries.update().filter_by(**delivery).values(outcome))
-    return before + 1, error
+        return error
+    log.info("Sent to %s: %s", channel, digest.subject)
+    return None

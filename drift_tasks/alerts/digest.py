@@ -34,7 +34,7 @@ class Item(BaseModel, frozen=True):
 
     state: State
     kind: str
-    """broken, or the kind of its first incident."""
+    """broken, unscored, or the kind of its first incident."""
     title: str
     when: str = ""
     lines: list[str] = []
@@ -42,6 +42,12 @@ class Item(BaseModel, frozen=True):
     """The columns and checks that it is about."""
     findings: list[Finding] = []
     """The worst of its measurements."""
+    is_withdrawn: bool = False
+    """Of a resolved item: the alert was false, as scoring the complete rows has shown."""
+
+    @property
+    def label(self) -> str:
+        return "Withdrawn" if self.is_withdrawn else STATE_LABELS[self.state]
 
 
 class Digest(BaseModel, frozen=True):
@@ -61,7 +67,7 @@ class Digest(BaseModel, frozen=True):
     @property
     def subject(self) -> str:
         first, *rest = self.items
-        lead = "" if first.state == "opened" else f"{STATE_LABELS[first.state]}: "
+        lead = "" if first.state == "opened" else f"{first.label}: "
         more = sum(item.state != "resolved" for item in rest)
         tail = (f" (+{more} more)" if more else "") + (f", {self.period}" if self.period else "")
         return shorten(f"[{self.monitor}] {lead}{first.title}", _SUBJECT_LENGTH - len(tail)) + tail
@@ -77,7 +83,7 @@ class Digest(BaseModel, frozen=True):
 
         templates = jinja2.Environment(loader=jinja2.PackageLoader("drift_tasks.alerts"), autoescape=True)
         page = templates.get_template("digest.html")
-        return page.render(digest=self, labels=STATE_LABELS, closing=self._closing)
+        return page.render(digest=self, closing=self._closing)
 
     @property
     def slack(self) -> dict[str, Any]:
@@ -89,6 +95,11 @@ class Digest(BaseModel, frozen=True):
             link = f"<{html.escape(self.url, quote=False)}|Open the charts>"
             blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
         return {"text": html.escape(self.subject, quote=False), "blocks": blocks}
+
+    def brief(self) -> "Digest":
+        """Only the titles, for a channel that will not take the whole."""
+        items = [item.model_copy(update={"lines": [], "findings": []}) for item in self.items]
+        return self.model_copy(update={"items": items, "performance": "", "still_open": []})
 
     def to_dict(self) -> dict[str, Any]:
         """The body for a plain webhook."""
@@ -123,7 +134,7 @@ def listing(names: list[str], most: int = 3) -> str:
 
 
 def _as_text(item: Item, bullet: str) -> str:
-    head = f"{STATE_LABELS[item.state]}: {item.title}" + (f" ({item.when})" if item.when else "")
+    head = f"{item.label}: {item.title}" + (f" ({item.when})" if item.when else "")
     return "\n".join([head, *(bullet + line for line in item.lines)])
 
 

@@ -9,11 +9,12 @@ import sqlalchemy as sa
 from drift_tasks.alerts.digest import Finding
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.alerts.news import Change
-from drift_tasks.config.parts import MAIN_PERFORMANCE
+from drift_tasks.config.parts import MAIN_PERFORMANCE, PERFORMANCE
 from drift_tasks.engine import wording
 from drift_tasks.history import tables
 from drift_tasks.history.rollup import severity_of, split_subject, subject_of
 
+_ESTIMATES = [name for name in PERFORMANCE if name.startswith("estimated_")]
 _HEADLINE_METRICS = [f"estimated_{name}" for name in MAIN_PERFORMANCE]
 
 
@@ -55,7 +56,7 @@ def estimated_performance(connection: sa.Connection, name: str, chunk: Chunk) ->
     """A sentence on the two main estimated metrics of the chunk, or nothing if the monitor estimates none."""
     results, reference = tables.results, tables.reference_results
     query = sa.select(*results.c["metric", "value", "status"]).filter_by(chunk_id=chunk.id, feature="", segment="")
-    query = query.where(results.c.metric.startswith("estimated_"), results.c.value.is_not(None))
+    query = query.where(results.c.metric.in_(_ESTIMATES), results.c.value.is_not(None))
     rank = {metric: place for place, metric in enumerate(_HEADLINE_METRICS)}
     rows = sorted(
         connection.execute(query), key=lambda row: (row.status != "alert", rank.get(row.metric, len(rank)), row.metric)
@@ -78,7 +79,7 @@ def _findings(connection: sa.Connection, chunk: Chunk) -> dict[str, list[Finding
     rows = [{**row, "severity": severity_of(row)} for row in connection.execute(query).mappings()]
     by_subject = defaultdict(list)
     for row in sorted(rows, key=lambda row: (row["segment"] != "", -row["severity"], row["segment"], row["metric"])):
-        subject = subject_of(row["metric"], row["feature"], row["status"])
+        subject = subject_of(row["metric"], row["feature"], row["status"], row["segment"])
         by_subject[subject].append(Finding(chunk_start=chunk.chunk_start, **row))
     return by_subject
 

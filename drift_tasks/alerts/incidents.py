@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from drift_tasks.config.alerts import Alerts
-from drift_tasks.history.rollup import FAULTS, MISSING_DATA, split_subject
+from drift_tasks.history.rollup import FAULTS, MISSING_DATA, is_muted, split_subject
 
 # An incident that returns within this many chunks needs twice as many quiet ones to close, up to the same number.
 _FLAPPING_CHUNKS = 14
@@ -61,13 +61,9 @@ def find_incidents(chunks: Sequence[Chunk], settings: Alerts) -> list[Incident]:
     return [
         incident
         for subject in sorted(places)
-        if not is_muted(subject, settings)
+        if not is_muted(subject, settings.mute)
         for incident in _follow(subject, chunks[places[subject][0] :], after_gap, settings)
     ]
-
-
-def is_muted(subject: str, settings: Alerts) -> bool:
-    return split_subject(subject)[1] in settings.mute
 
 
 def _apart(earlier: Chunk, later: Chunk) -> bool:
@@ -83,12 +79,13 @@ def _follow(subject: str, chunks: Sequence[Chunk], after_gap: set[int], settings
     incident: Incident | None = None
     streak: list[Chunk] = []
     quiet: list[Chunk] = []
+    across_gap = False  # whether a gap has come since the incident's last alert
     calm = _FLAPPING_CHUNKS  # quiet chunks since the last incident closed
     for chunk in chunks:
         if chunk.id in after_gap:  # the chunks in between may yet arrive, so this one is not next in a row
-            streak, quiet = [], []
+            streak, quiet, across_gap = [], [], incident is not None
         if subject in chunk.troubles:
-            quiet = []
+            quiet, across_gap = [], False
             (incident.chunks if incident else streak).append(chunk)
             if len(streak) == to_open:
                 # Notices find their incident by time, and chunks cut by size may all share one timestamp.
@@ -97,11 +94,12 @@ def _follow(subject: str, chunks: Sequence[Chunk], after_gap: set[int], settings
                 incident, streak = Incident(subject, streak), []
                 flapping = calm < _FLAPPING_CHUNKS and not is_fault
                 to_close = max(usual_to_close, min(2 * to_close, _FLAPPING_CHUNKS) if flapping else 0)
-        elif subject not in chunk.unscored and MISSING_DATA not in chunk.troubles:
+        elif subject not in chunk.unscored and MISSING_DATA not in (*chunk.troubles, *chunk.unscored):
             streak = []
             quiet.append(chunk)
             calm += 1
-            if incident and len(quiet) == to_close:
+            # What alerted before a gap is no reason to doubt the first quiet chunk after it.
+            if incident and (len(quiet) == to_close or across_gap):
                 incident.resolved_at = quiet[0].chunk_start
                 closed.append(incident)
                 incident, calm = None, 0

@@ -9,12 +9,12 @@ from drift_tasks.alerts.evidence import Evidence
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.config import Monitor
 from drift_tasks.engine.wording import number
-from drift_tasks.history.rollup import FAULTS, QUALITY, split_subject
+from drift_tasks.history.rollup import FAULTS, MULTIVARIATE, QUALITY, split_subject
 
 _MOST_LINES = 8
 _MOST_FINDINGS = 50
 _LINE_LENGTH = 300
-_MULTIVARIATE = ("reconstruction_error", "domain_classifier")
+
 _TITLES = {
     "broken": "The monitor is broken",
     "missing_data": "No data arrived",
@@ -24,6 +24,7 @@ _TITLES = {
     "unseen_rate": "New categories in {}",
     "out_of_range_rate": "Values out of range in {}",
     "drift": "Drift in {}",
+    "segment": "Segments appeared or stopped: {}",
     "multivariate": "The relation between columns changed",
     "chunk": "Unusual {}",
 }
@@ -32,6 +33,7 @@ _RESOLVED_TITLES = {
     "missing_data": "Data arrives again",
     "error": "Scoring works again for {}",
     "normal": "No more alerts for {}",
+    "withdrawn": "The alert for {}",
 }
 _LABELS = {
     "missing_rate": "missing values in {}",
@@ -39,6 +41,7 @@ _LABELS = {
     "out_of_range_rate": "values out of range in {}",
     "drift": "drift in {}",
     "error": "errors in {}",
+    "segment": "the segment {}",
 }
 
 
@@ -75,11 +78,15 @@ def _by_cause(alike: list[Evidence]) -> dict[str, list[Evidence]]:
     cause_of = {one.name: one.kind for one in reversed(alike) if one.kind in QUALITY}
     cause_of |= {one.name: "drift" for one in alike if one.kind == "drift" and one.name not in cause_of}
     groups = defaultdict(list)
-    for one in sorted(alike, key=lambda one: {"drift": 1, "chunk": 2}.get(one.kind, 0)):
-        if one.change.state == "resolved":
+    for one in sorted(alike, key=lambda one: {"drift": 1, "segment": 2, "chunk": 3}.get(one.kind, 0)):
+        if one.change.withdraws:
+            cause = "withdrawn"
+        elif one.change.state == "resolved":
             cause = one.kind if one.kind in FAULTS else "normal"
-        elif one.kind == "chunk" and one.name in _MULTIVARIATE:
+        elif one.kind == "chunk" and one.name in MULTIVARIATE:
             cause = cause_of.get(one.suspect or next(iter(cause_of), ""), "multivariate")
+        elif one.kind == "segment":
+            cause = cause_of.get(one.name.partition("=")[0], "segment")
         else:
             cause = cause_of[one.name] if one.kind == "drift" else one.kind
         groups[cause].append(one)
@@ -96,7 +103,11 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
     first = group[0]
     state = first.change.state
     names = list(dict.fromkeys(one.name for one in group))
-    if cause == "normal":
+    if cause == "withdrawn":
+        in_title = list(dict.fromkeys(_plain_name(one) for one in group))
+        rescored = period([chunk for one in group for chunk in one.change.withdraws], monitor)
+        lines = [f"{rescored} was scored again, as its rows or the settings changed, and no longer shows this."]
+    elif cause == "normal":
         in_title = list(dict.fromkeys(_plain_name(one) for one in group))
         each = [f"{label(one.change.subject)} ({_when([one], monitor)})" for one in group]
         lines = each if len(group) > 1 else []
@@ -111,10 +122,11 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
         state=state,
         kind=first.kind,
         title=(_RESOLVED_TITLES if state == "resolved" else _TITLES)[cause].format(listing(in_title)),
-        when="" if cause == "normal" and lines else _when(group, monitor),
+        when="" if cause in ("normal", "withdrawn") and lines else _when(group, monitor),
         lines=lines,
         names=names,
         findings=findings[:_MOST_FINDINGS],
+        is_withdrawn=cause == "withdrawn",
     )
 
 
@@ -139,7 +151,9 @@ def _lines(evidence: Evidence) -> list[str]:
     for finding in evidence.findings:
         of_model = evidence.kind == "performance"
         by_lead[f"{finding.metric} {finding.feature}".strip() if of_model else evidence.name].append(finding)
-    return [_what(lead, found[0]) + _where(found) for lead, found in by_lead.items()]
+    return [
+        _what(lead, found[0]) + ("" if evidence.kind == "segment" else _where(found)) for lead, found in by_lead.items()
+    ]
 
 
 def _what(lead: str, finding: Finding) -> str:

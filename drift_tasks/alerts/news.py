@@ -7,9 +7,9 @@ from datetime import datetime
 from typing import NamedTuple
 
 from drift_tasks.alerts.digest import State
-from drift_tasks.alerts.incidents import Chunk, Incident, is_muted
+from drift_tasks.alerts.incidents import Chunk, Incident
 from drift_tasks.config.alerts import Alerts
-from drift_tasks.history.rollup import FAULTS, split_subject
+from drift_tasks.history.rollup import BROKEN, FAULTS, is_muted, split_subject
 
 _MUCH_WORSE = 2  # times the highest severity that people have been told of
 _LONGEST_WAIT = 14  # chunks
@@ -34,6 +34,8 @@ class Change:
     evidence: Chunk | None = None
     """The chunk that the message describes."""
     closes: Sequence[Notice] = ()
+    withdraws: Sequence[Chunk] = ()
+    """The chunks that people were told of, and which were no trouble when they were scored again."""
 
 
 def find_news(
@@ -48,15 +50,18 @@ def find_news(
     for incident in incidents:
         incidents_of[incident.subject].append(incident)
     for notice in notices:
-        if not is_muted(notice.subject, settings):
+        if not is_muted(notice.subject, settings.mute):
             notices_of[notice.subject].append(notice)
 
     changes: list[Change] = []
     reminders: list[tuple[Change, int]] = []
     for subject in sorted({*incidents_of, *notices_of}):
-        sent = deque(sorted(notices_of[subject], key=lambda notice: notice.chunk_start))
+        # After a change of `chunk`, a long chunk may start before short ones that are older.
+        owner = {chunk.chunk_start: id(incident) for incident in incidents_of[subject] for chunk in incident.chunks}
+        unowned = (notice for notice in notices_of[subject] if notice.chunk_start not in owner)
+        sent = deque(sorted(unowned, key=lambda notice: notice.chunk_start))
         for incident in incidents_of[subject]:
-            told = []
+            told = [notice for notice in notices_of[subject] if owner.get(notice.chunk_start) == id(incident)]
             while sent and not incident.is_over_by(sent[0].chunk_start):
                 notice = sent.popleft()
                 # Rescoring or pruning may have taken the notice's chunk away. To people, the incident is still open.
@@ -70,7 +75,7 @@ def find_news(
                 unheard = sum(last_told < chunk.chunk_start <= fresh[-1].chunk_start for chunk in incident.chunks)
                 reminders.append((Change("ongoing", subject, incident, incident.chunks[-1]), unheard))
         if gone := [notice for notice in sent if not notice.resolved]:
-            changes.append(Change("resolved", subject, closes=gone))
+            changes.append(Change("resolved", subject, closes=gone, withdraws=_chunks_of(gone, chunks)))
 
     # All open incidents share one reminder, or each would keep a rhythm of its own.
     if settings.remind_every and any(unheard >= settings.remind_every for _, unheard in reminders):
@@ -79,6 +84,15 @@ def find_news(
     closing = {notice.id for change in changes for notice in change.closes}
     all_clear = all(notice.resolved or notice.id in closing for sent in notices_of.values() for notice in sent)
     return changes if all_clear or not all(_can_wait(change, chunks) for change in changes) else []
+
+
+def _chunks_of(notices: Sequence[Notice], chunks: Sequence[Chunk]) -> list[Chunk]:
+    starts = {notice.chunk_start for notice in notices if notice.subject != BROKEN}
+    return [
+        chunk
+        for chunk in chunks
+        if any(start == chunk.chunk_start or chunk.window_start <= start < chunk.window_end for start in starts)
+    ]
 
 
 def _can_wait(change: Change, chunks: Sequence[Chunk]) -> bool:

@@ -13,9 +13,11 @@ from drift_tasks.alerts.digest import Digest, Item, shorten
 from drift_tasks.alerts.incidents import Chunk, Incident, find_incidents
 from drift_tasks.alerts.items import label, make_items, period
 from drift_tasks.alerts.news import Change, Notice, find_news
+from drift_tasks.alerts.unscored import find_unscored, take_unscored
 from drift_tasks.config import Monitor, Window
-from drift_tasks.history import tables
-from drift_tasks.history.rollup import BROKEN, FAULTS, split_subject
+from drift_tasks.config.schedule import CATCH_UP, recheck_start
+from drift_tasks.history import listing, tables
+from drift_tasks.history.rollup import BROKEN, FAULTS, MISSING_DATA, is_muted, split_subject
 from drift_tasks.history.secrets import scrub
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import deliveries, digests, monitors, notices, now, outbox
@@ -33,6 +35,14 @@ class Outcome:
     """The columns and checks whose alerts in this run belong to an incident, new or not."""
     faults: list[str]
     """The same for missing data and for columns that cannot be scored."""
+    unconfirmed: list[str]
+    """Those that alert, and have not yet done so as often as `alerts.after` asks."""
+    n_chunks: int
+    has_rows: bool
+    blocks: bool
+    """Whether the windows of its span, and not those that it caught up on, should stop a gate."""
+    unscored: list[Window]
+    """The gaps that a live run leaves behind it."""
 
 
 def announce(
@@ -44,37 +54,76 @@ def announce(
     notify: bool,
     page_url: str | None = None,
     span: Window | None = None,
+    is_live: bool = False,
 ) -> Outcome:
     """Bring the incidents up to date. With `notify`, queue one message for the channels if there is news.
 
     The run answers for the windows that it stored, and for all that end in its `span`, whichever run stored them.
+    A live run also tells of the recent windows that silent runs have stored, and of those that none has.
     """
     name = str(monitor.name)
     with history.writing(monitor) as connection:
         query = sa.select(*tables.chunks.c[Chunk._fields]).filter_by(monitor=name)
-        chunks = [Chunk(*row) for row in connection.execute(query.order_by("chunk_start", "chunk_index"))]
+        chunks = [Chunk(*row) for row in connection.execute(query.order_by("window_end", "chunk_start", "chunk_index"))]
         incidents = find_incidents(chunks, monitor.alerts)
         _store_incidents(connection, name, incidents)
-        own = [
-            chunk for chunk in chunks if chunk.run_id == run_id or (span and span.start < chunk.window_end <= span.end)
-        ]
-        _clear_failure(connection, name)
-        changes = _take_news(connection, monitor, chunks, incidents) if notify else []
-        if changes:
+        in_span = [chunk for chunk in chunks if span and span.start < chunk.window_end <= span.end]
+        own_ids = {chunk.id for chunk in in_span} | {chunk.id for chunk in chunks if chunk.run_id == run_id}
+        own = [chunk for chunk in chunks if chunk.id in own_ids]
+        listed = listing.ensure(connection, monitor)
+        live_span = span if is_live and listed.live_since else None
+        _clear_failure(connection, listed, live_span)
+        unscored = find_unscored(connection, monitor, listed.live_since, live_span) if live_span else []
+        changes, gap_items = [], []
+        if notify:
+            adopted = _adopt(connection, monitor, listed, chunks, live_span) if live_span else []
+            changes = _take_news(connection, monitor, chunks, incidents, adopted)
+            gap_items = take_unscored(connection, monitor, unscored)
+        if changes or gap_items:
             described = [change.evidence for change in changes if change.evidence]
-            digest = _compose(connection, monitor, changes, incidents, described or own, run_id=run_id, url=page_url)
+            described = described or [chunk for change in changes for chunk in change.withdraws] or own
+            digest = _compose(
+                connection, monitor, changes, gap_items, incidents, described, run_id=run_id, url=page_url
+            )
             _queue(connection, digest, channels)
         latest = sa.select(digests.c.content).filter_by(monitor=name, run_id=run_id).order_by(sa.desc("created_at"))
         content = connection.scalar(latest.limit(1))
 
-    own_ids = {chunk.id for chunk in own}
-    found = [split_subject(one.subject) for one in incidents if any(chunk.id in own_ids for chunk in one.chunks)]
+    confirmed = _subjects_in(own, incidents)
+    found = list(map(split_subject, confirmed))
+    alerting = {subject for chunk in own for subject in chunk.troubles if not is_muted(subject, monitor.alerts.mute)}
     return Outcome(
         digest=Digest.model_validate(content) if content else None,
-        is_new=bool(changes),
+        is_new=bool(changes or gap_items),
         drifting=sorted({name for kind, name in found if kind not in FAULTS}),
         faults=sorted({name for kind, name in found if kind in FAULTS}),
+        unconfirmed=sorted({split_subject(subject)[1] for subject in alerting.difference(confirmed)}),
+        n_chunks=len(own),
+        has_rows=any(MISSING_DATA not in (*chunk.troubles, *chunk.unscored) for chunk in own),
+        blocks=bool(_subjects_in(in_span, incidents)) or any(_has_null_outputs(chunk, monitor) for chunk in in_span),
+        unscored=unscored,
     )
+
+
+def _subjects_in(chunks: Sequence[Chunk], incidents: Sequence[Incident]) -> list[str]:
+    ids = {chunk.id for chunk in chunks}
+    return [one.subject for one in incidents if any(chunk.id in ids for chunk in one.chunks)]
+
+
+def _has_null_outputs(chunk: Chunk, monitor: Monitor) -> bool:
+    """These stop a gate at once, however many chunks `alerts.after` waits for."""
+    subjects = (f"missing_rate:{name}" for name in [monitor.prediction, *monitor.score_columns])
+    return any(subject in chunk.troubles and not is_muted(subject, monitor.alerts.mute) for subject in subjects)
+
+
+def _adopt(
+    connection: sa.Connection, monitor: Monitor, listed: Any, chunks: Sequence[Chunk], span: Window
+) -> list[Chunk]:
+    """The chunks that a live run answers for, also if a backfill or `drift run` got to their rows first."""
+    told_until = min(listed.told_until or listed.live_since, span.start)
+    since = recheck_start(monitor, max(told_until, span.start - CATCH_UP))
+    listing.update(connection, monitor.name, told_until=max(listed.told_until or span.end, span.end))
+    return [chunk for chunk in chunks if max(since, listed.live_since) <= chunk.window_end <= span.end]
 
 
 def announce_failure(
@@ -86,26 +135,43 @@ def announce_failure(
     *,
     notify: bool,
     page_url: str | None = None,
+    span: Window | None = None,
+    is_backfill: bool = False,
 ) -> None:
-    """Record that the monitor broke. With `notify`, queue a message, unless people know that it is broken."""
+    """Record that the monitor broke, if the run was of its latest window. With `notify`, queue a message.
+
+    Of a broken monitor people hear once, and of any other failed run once for that run.
+    """
     name, reason = str(monitor.name), scrub(error)
     with history.writing(monitor) as connection:
-        connection.execute(monitors.update().filter_by(name=name).values(failure=reason, failed_at=now()))
-        known = {"monitor": name, "subject": BROKEN, "resolved": False}
-        if not notify or connection.scalar(sa.select(notices.c.id).filter_by(**known)):
-            return
-        connection.execute(notices.insert().values(chunk_start=now(), severity=1, **known))
-        lines = [shorten(line.removeprefix("- "), 500) for line in reason.splitlines() if line.strip()]
-        item = Item(state="opened", kind="broken", title="The monitor is broken", when=f"run {run_id}", lines=lines)
-        digest = Digest(id=uuid.uuid4().hex, monitor=name, run_id=run_id, period="", items=[item], url=page_url)
-        _queue(connection, digest, channels)
+        listed, latest = listing.ensure(connection, monitor), listing.latest_end(connection, name)
+        end = span.end if span else latest
+        title = "The monitor is broken"
+        if is_backfill or (latest and end and end < latest):
+            title = "A run over past windows failed"
+            is_known = connection.scalar(sa.select(digests.c.id).filter_by(monitor=name, run_id=run_id))
+        else:
+            end = max(filter(None, [end, listed.failed_window_end]), default=None)
+            listing.update(connection, name, failure=reason, failed_at=now(), failed_window_end=end)
+            known = {"monitor": name, "subject": BROKEN, "resolved": False}
+            is_known = connection.scalar(sa.select(notices.c.id).filter_by(**known))
+            if notify and not is_known:
+                connection.execute(notices.insert().values(chunk_start=now(), severity=1, **known))
+        if notify and not is_known:
+            lines = [shorten(line.removeprefix("- "), 500) for line in reason.splitlines() if line.strip()]
+            item = Item(state="opened", kind="broken", title=title, when=f"run {run_id}", lines=lines)
+            digest = Digest(id=uuid.uuid4().hex, monitor=name, run_id=run_id, period="", items=[item], url=page_url)
+            _queue(connection, digest, channels)
 
 
-def _clear_failure(connection: sa.Connection, name: str) -> None:
-    """Only a window stored since the failure shows that the monitor works."""
-    last_stored = sa.select(sa.func.max(tables.chunks.c.stored_at)).filter_by(monitor=name).scalar_subquery()
-    recovered = monitors.update().filter_by(name=name).where(monitors.c.failed_at < last_stored)
-    connection.execute(recovered.values(failure=None, failed_at=None))
+def _clear_failure(connection: sa.Connection, listed: Any, live_span: Window | None) -> None:
+    """Only the window that failed, or a later one, shows that the monitor works."""
+    if listed.failed_at is None:
+        return
+    stored_since = listing.latest_end(connection, listed.name, tables.chunks.c.stored_at > listed.failed_at)
+    ends = [end for end in (stored_since, live_span.end if live_span else None) if end]
+    if any(end >= (listed.failed_window_end or end) for end in ends):
+        listing.update(connection, listed.name, failure=None, failed_at=None, failed_window_end=None)
 
 
 def _store_incidents(connection: sa.Connection, name: str, incidents: Sequence[Incident]) -> None:
@@ -126,12 +192,17 @@ def _store_incidents(connection: sa.Connection, name: str, incidents: Sequence[I
 
 
 def _take_news(
-    connection: sa.Connection, monitor: Monitor, chunks: Sequence[Chunk], incidents: Sequence[Incident]
+    connection: sa.Connection,
+    monitor: Monitor,
+    chunks: Sequence[Chunk],
+    incidents: Sequence[Incident],
+    adopted: Sequence[Chunk],
 ) -> list[Change]:
     """The changes that people have not heard of, which from now on count as told."""
     name = monitor.name
     posted = connection.execute(sa.select(*outbox.c["subjects", "chunk_start"]).filter_by(monitor=name))
     live = {(subject, start) for subjects, start in posted for subject in subjects}
+    live |= {(subject, chunk.chunk_start) for chunk in adopted for subject in chunk.troubles}
     connection.execute(outbox.delete().filter_by(monitor=name).where(outbox.c.posted_at < now() - _OUTBOX_LIFETIME))
     sent = sa.select(*notices.c[Notice._fields]).filter_by(monitor=name)
     if connection.scalar(sa.select(monitors.c.failure).filter_by(name=name)) is not None:
@@ -159,6 +230,7 @@ def _compose(
     connection: sa.Connection,
     monitor: Monitor,
     changes: Sequence[Change],
+    more_items: list[Item],
     incidents: Sequence[Incident],
     chunks: Sequence[Chunk],
     **given: Any,
@@ -174,7 +246,7 @@ def _compose(
         id=uuid.uuid4().hex,
         monitor=name,
         period=period(chunks, monitor) if chunks else "",
-        items=items,
+        items=[*items, *more_items] if any(item.state != "resolved" for item in items) else [*more_items, *items],
         performance=evidence.estimated_performance(connection, name, newest) if newest else "",
         still_open=[label(subject) for subject in still_open],
         drift_began=any(item.state == "opened" and item.kind not in FAULTS for item in items),

@@ -24,9 +24,9 @@ def main(
 
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
-    "Set up and run": [starting.init, checking.check, running.run, running.refit],
+    "Set up and run": [starting.init, checking.check, running.run, running.gate, running.refit],
     "Read results": [reading.history, reading.rank, reading.report],
-    "Upkeep": [upkeep.prune, upkeep.export, upkeep.schema],
+    "Upkeep": [upkeep.prune, upkeep.delete, upkeep.export, upkeep.schema],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

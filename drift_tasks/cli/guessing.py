@@ -17,6 +17,7 @@ from drift_tasks.buffers import as_numpy
 from drift_tasks.config.monitor import SCHEDULE_PERIODS
 from drift_tasks.config.periods import Window, period_end, period_start
 from drift_tasks.errors import DataError
+from drift_tasks.io.selection import about_header
 from drift_tasks.io.sources import Reading
 from drift_tasks.timestamps import parse_timestamps
 
@@ -48,8 +49,8 @@ def guess_timestamp(sample: pa.Table, format: str | None) -> str:
                     return name
             except DataError as error:
                 unreadable += error.problems if named and not numeric else []
-    shown = ", ".join(sample.column_names[:20])
-    raise DataError(f"no column holds dates or times; name one with --timestamp. The columns: {shown}", *unreadable[:1])
+    header = about_header(sample.column_names)
+    raise DataError(f"no column holds dates or times; name one with --timestamp.{header}", *unreadable[:1])
 
 
 def guess_roles(names: Iterable[str]) -> dict[str, Any]:

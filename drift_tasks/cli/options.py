@@ -1,5 +1,6 @@
 """The arguments and options that several commands share."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -26,6 +27,11 @@ class Format(str, Enum):
 
 
 def _as_url(db: str) -> str:
+    if re.search(r"(^|[\s;])(host(addr)?|dbname|user|password|service|server|pwd)\s*=", db, re.IGNORECASE):
+        # It would become the name of a SQLite file, password and all.
+        raise ConfigError(
+            "the history is given as a connection string; write a URL such as postgresql://user@host/database"
+        )
     return db if ":/" in db or "@" in db else f"sqlite:///{db}"
 
 

@@ -1,5 +1,6 @@
 """The commands that show what history holds."""
 
+from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
 from typing import Annotated
@@ -92,12 +93,16 @@ def rank(
     format: Formatted = Format.table,
 ) -> None:
     """Rank a monitor's features, worst first."""
+    from drift_tasks.config.parts import PERFORMANCE
     from drift_tasks.engine import ranking
     from drift_tasks.history import queries
 
     with stored_monitor(db, name) as stored:
         rows = queries.measurements(stored.history, name, *stored.span(start, end))
-    ranked = ranking.by_performance(rows, metric) if metric or by is Ranking.performance else ranking.by_alerts(rows)
+        baseline_id = rows["baseline_id"][-1].as_py() if len(rows) else ""
+        reference = queries.reference_measurements(stored.history, name, baseline_id, PERFORMANCE)
+    by_performance = metric or by is Ranking.performance
+    ranked = ranking.by_performance(rows, metric, reference) if by_performance else ranking.by_alerts(rows)
     print_rows(ranked, format, stored.zone)
     if not len(ranked):
         say("There is nothing to rank.")
@@ -126,10 +131,14 @@ def _list_monitors(db: str, format: Format) -> None:
 
     from drift_tasks.history import queries
     from drift_tasks.history.store import History
+    from drift_tasks.report.state import states_of
 
     with History(db, create=False) as opened:
         monitors = queries.monitors(opened)
+        states = states_of(opened, monitors, datetime.now(timezone.utc))
     columns = ["name", "schedule", "timezone", "last_window_end", "open_incidents", "failure"]
-    rows = pa.table({column: [getattr(monitor, column) for monitor in monitors] for column in columns})
+    listed = {column: [getattr(monitor, column) for monitor in monitors] for column in columns}
+    listed["failure"] = [state.problem if state.badges[0].kind == "broken" else None for state in states]
+    rows = pa.table(listed).add_column(5, "state", pa.array([state.badges[0].text for state in states], pa.string()))
     print_rows(rows, format, ZoneInfo("UTC"))
     say(f"{counted(len(monitors), 'monitor')}. Times are in UTC.")

@@ -33,6 +33,19 @@ def prune(
         say(f"Deleted {counted(upkeep.prune(stored.history, name, moment), 'chunk')}.")
 
 
+def delete(
+    name: Name, db: Db = DEFAULT_DB, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False
+) -> None:
+    """Delete a monitor's results, baselines, incidents and messages."""
+    from drift_tasks.history import upkeep
+
+    with stored_monitor(db, name) as stored:
+        if not yes:
+            windows = counted(len(stored.history.windows(name)), "window")
+            typer.confirm(f"Delete {name}, with its baselines and the results of {windows}?", abort=True, err=True)
+        say(f"Deleted {name} and its {counted(upkeep.delete(stored.history, name), 'chunk')}.")
+
+
 def export(
     name: Name,
     output: Annotated[

@@ -2,21 +2,21 @@
 
 from pydantic import Field
 
-from drift_tasks.config.base import Names, Settings
+from drift_tasks.config.base import ConnId, Names, Settings
 
 
 class Email(Settings):
     to: Names
-    conn_id: str = "smtp_default"
+    conn_id: ConnId = "smtp_default"
 
 
 class Slack(Settings):
-    conn_id: str = "slack_default"
+    conn_id: ConnId = "slack_default"
     """A Slack incoming-webhook connection."""
 
 
 class Webhook(Settings):
-    conn_id: str
+    conn_id: ConnId
     """An HTTP connection. The findings are posted to it as JSON."""
     endpoint: str = ""
 
@@ -34,7 +34,7 @@ class Alerts(Settings):
     slack: Slack | None = None
     webhook: Webhook | None = None
     fail_on_drift: bool = False
-    """Fail the alert task when the run finds drift, as a gate for the tasks after it."""
+    """Fail the alert task on drift, no rows, null scores or a check that failed, as a gate for later tasks."""
     asset: str | None = None
     """The Airflow asset that gets an event when drift begins."""
     on_backfill: bool = False

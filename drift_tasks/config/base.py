@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Iterable
+from datetime import timedelta
 from typing import Annotated, Any
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
 from drift_tasks.errors import suggestion
 
@@ -14,6 +16,38 @@ def _as_list(value: Any) -> Any:
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list, json_schema_input_type=str | list[str | int])]
+
+
+_UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+def _parse_duration(value: Any) -> Any:
+    if isinstance(value, timedelta):
+        return value
+    if str(value) == "0":
+        return timedelta(0)
+    if match := re.fullmatch(r"(\d{1,4})\s*(s|m(?!o|s)|h|d|w)[a-z]*", str(value).strip().lower()):
+        return timedelta(**{_UNITS[match[2]]: int(match[1])})
+    raise ValueError("write a duration such as 45m, 12h, 30d or 4w")
+
+
+def _check_timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Berlin") from None
+    return name
+
+
+def _check_conn_id(name: str) -> str:
+    if re.search(r"://|[=@]", name):  # not quoted, since it may hold a password
+        raise ValueError("write the name of an Airflow connection here, not a URL or a connection string")
+    return name
+
+
+Duration = Annotated[timedelta, BeforeValidator(_parse_duration, json_schema_input_type=str)]
+Timezone = Annotated[str, AfterValidator(_check_timezone)]
+ConnId = Annotated[str, AfterValidator(_check_conn_id)]
 
 
 class Settings(BaseModel):

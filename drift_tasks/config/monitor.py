@@ -4,15 +4,16 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
+from datetime import timedelta
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from zoneinfo import ZoneInfo
 
-from pydantic import BeforeValidator, Field, ValidationError, field_validator, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, field_validator, model_validator
 
 from drift_tasks.config.alerts import Alerts
-from drift_tasks.config.base import Names, Settings, problems_in
+from drift_tasks.config.base import Duration, Names, Settings, Timezone, problems_in
 from drift_tasks.config.parts import Chunking, Labels, MetricEntry, Reference, Threshold
 from drift_tasks.config.periods import Period, Window, to_utc
 from drift_tasks.config.source import Source
@@ -47,11 +48,15 @@ class Monitor(Settings):
     """The column that says when each row was scored."""
     timestamp_format: str | None = None
     """A strptime pattern such as %d/%m/%Y, or epoch_s, epoch_ms, epoch_us or epoch_ns."""
-    timezone: str = "UTC"
+    timezone: Timezone = "UTC"
     """Where days begin, and the zone of times that have no offset."""
     reference: Reference | None = None
     schedule: str = "daily"
     """hourly, daily, weekly, monthly or a cron line."""
+    delay: Duration = timedelta(0)
+    """How long to wait after a window's end before scoring it."""
+    recheck: Duration | None = None
+    """How far back a live run looks for rows that have changed. Default: 7d, or 1d for windows under a day."""
     chunk: Chunking | None = None
     """Default: the schedule's period."""
     features: Names | None = None
@@ -60,6 +65,8 @@ class Monitor(Settings):
     """Columns that are not features."""
     categorical: Names = []
     continuous: Names = []
+    personal: dict[str, bool] = {}
+    """Whether a column's values identify people, where the guess is wrong. Such values are never stored or shown."""
     prediction: str | None = None
     score: str | dict[Label, str] | None = None
     """The probability of the positive class, or {class: column} for a multiclass model."""
@@ -80,6 +87,8 @@ class Monitor(Settings):
     """Changes smaller than this, in standard deviations or their equivalent, never alert."""
     alerts: Alerts = Alerts()
 
+    _file: Path | None = PrivateAttr(default=None)
+
     def __init__(self, /, **settings: Any) -> None:
         try:
             super().__init__(**settings)
@@ -93,9 +102,11 @@ class Monitor(Settings):
     def from_yaml(cls, path: str | PathLike[str]) -> "Monitor":
         file = Path(path)
         try:
-            return cls.model_validate(read_yaml(file), context={"folder": file.absolute().parent})
+            monitor = cls.model_validate(read_yaml(file), context={"folder": file.absolute().parent})
         except ValidationError as error:
             raise ConfigError(*(f"{file.name}: {problem}" for problem in problems_in(error))) from None
+        monitor._file = file.absolute()
+        return monitor
 
     def fit(self, reference: Any) -> "Baseline":
         """Learn what is normal from a pandas frame, or from anything that offers an Arrow stream."""
@@ -110,15 +121,6 @@ class Monitor(Settings):
             raise ValueError(
                 "use up to 100 of the letters A to Z, digits, _, . and -, and start with a letter or digit"
             )
-        return name
-
-    @field_validator("timezone")
-    @classmethod
-    def _check_timezone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Berlin") from None
         return name
 
     @field_validator("schedule")
@@ -155,6 +157,11 @@ class Monitor(Settings):
             raise ConfigError(*problems)
 
     @property
+    def file(self) -> Path | None:
+        """The YAML file that it was read from."""
+        return self._file
+
+    @property
     def zone(self) -> ZoneInfo:
         return ZoneInfo(self.timezone)
 
@@ -189,18 +196,41 @@ class Monitor(Settings):
         named = [self.timestamp, self.prediction, *self.score_columns, self.target, *self.segments, *keys]
         return list(dict.fromkeys(name for name in named if name))
 
+    @property
+    def sources(self) -> list[Source | None]:
+        """Those of the rows, of the reference and of the labels."""
+        return [self.source, *(part.source if part else None for part in (self.reference, self.labels))]
+
+    def time_format(self, source: Source) -> str | None:
+        """Another source shares the monitor's pattern, but not its epoch unit: a wrong unit would go unnoticed."""
+        is_unit = (self.timestamp_format or "").startswith("epoch_")
+        return source.timestamp_format or (None if is_unit and source != self.source else self.timestamp_format)
+
     def fit_settings(self) -> dict[str, Any]:
-        """The settings that shape a baseline, as JSON. They hold no source, and so no secret."""
-        settings = self.model_dump(
-            mode="json", exclude_defaults=True, exclude={"name", "source", "labels", "alerts", "reference"}
-        )
+        """The settings that shape results, as JSON. They hold no source, and so no secret."""
+        left_out = {"name", "source", "labels", "alerts", "reference", "delay", "recheck"}
+        settings = self.model_dump(mode="json", exclude_defaults=True, exclude=left_out)
         if self.reference:
             settings["reference"] = self.reference.model_dump(mode="json", exclude_defaults=True, exclude={"source"})
         return settings
 
     @property
     def settings_hash(self) -> str:
-        """Changes when the baseline has to be fitted again."""
-        sources = [self.source, self.reference and self.reference.source, self.labels and self.labels.source]
-        described = [self.fit_settings(), [source and source.identity() for source in sources]]
-        return hashlib.sha256(json.dumps(described, sort_keys=True).encode()).hexdigest()[:16]
+        """Changes when the same rows may give other results."""
+        return self.hash_with_sources(self.fit_settings())
+
+    def hash_with_sources(self, settings: dict[str, Any]) -> str:
+        """The `settings_hash` of a monitor that has these `fit_settings` and this one's sources."""
+        return short_hash([settings, [source and source.identity() for source in self.sources]])
+
+
+def measuring_settings(settings: dict[str, Any]) -> dict[str, Any]:
+    """Those of a monitor's `fit_settings` that say what is measured. One baseline serves any way of judging it."""
+    kept = {key: value for key, value in settings.items() if key not in ("threshold", "false_alarm_rate", "min_effect")}
+    if "metrics" in kept:
+        kept["metrics"] = [{key: one[key] for key in one if key != "threshold"} for one in kept["metrics"]]
+    return kept
+
+
+def short_hash(value: Any) -> str:
+    return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()[:16]

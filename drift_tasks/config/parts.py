@@ -1,30 +1,28 @@
 """The nested settings of a monitor."""
 
-import re
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_serializer, model_validator
 
-from drift_tasks.config.base import Names, Settings
+from drift_tasks.config.base import Duration, Names, Settings
 from drift_tasks.config.periods import Period, read_moment
 from drift_tasks.config.source import Source
 
 MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
 """The measures that run by default, in the order in which people want to hear of them."""
-_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+PERFORMANCE = frozenset(
+    f"{kind}_{measure}"
+    for kind in ("realized", "estimated")
+    for measure in (
+        *MAIN_PERFORMANCE,
+        *("average_precision", "precision", "recall", "specificity", "confusion_matrix", "business_value"),
+        *("mape", "mse", "msle", "rmsle"),
+    )
+)
+"""The built-in metrics of a model's performance. A user's metric is not one of them, whatever its name."""
 
-
-def _parse_duration(value: Any) -> Any:
-    if isinstance(value, timedelta):
-        return value
-    if match := re.fullmatch(r"(\d{1,4})\s*([hdw])[a-z]*", str(value).strip().lower()):
-        return timedelta(**{_UNITS[match[2]]: int(match[1])})
-    raise ValueError("write a duration such as 12h, 30d or 4w")
-
-
-Duration = Annotated[timedelta, BeforeValidator(_parse_duration, json_schema_input_type=str)]
 Moment = Annotated[datetime, BeforeValidator(read_moment, json_schema_input_type=str)]
 
 
@@ -65,6 +63,9 @@ class Chunking(Settings):
         if [self.period, self.size, self.count].count(None) != 2:
             raise ValueError("give exactly one of period, size and count")
         return self
+
+    def __str__(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.model_dump(exclude_defaults=True).items())
 
 
 class Labels(Settings):

@@ -1,5 +1,6 @@
 """Calendar periods in a time zone. Every moment passed in or out is aware, and those returned are in UTC."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta, timezone
 from typing import Literal
@@ -24,6 +25,25 @@ class Window:
 
     start: datetime
     end: datetime
+
+    def overlaps(self, other: "Window") -> bool:
+        return self.start < other.end and other.start < self.end
+
+
+def hull(spans: Iterable[Window | None]) -> Window | None:
+    """The shortest span that holds all of these."""
+    given = [span for span in spans if span]
+    return Window(min(span.start for span in given), max(span.end for span in given)) if given else None
+
+
+def gaps(spans: Iterable[Window], within: Window) -> list[Window]:
+    """The parts of `within` that none of the spans covers."""
+    found, covered_until = [], within.start
+    for span in sorted(span for span in spans if span.overlaps(within)):
+        if span.start > covered_until:
+            found.append(Window(covered_until, span.start))
+        covered_until = max(covered_until, span.end)
+    return [*found, Window(covered_until, within.end)] if covered_until < within.end else found
 
 
 def read_moment(value: object) -> datetime:

@@ -14,6 +14,8 @@ from drift_tasks.errors import ConfigError
 log = logging.getLogger(__name__)
 
 MAX_WINDOWS = 20_000
+CATCH_UP = timedelta(days=31)
+"""How far before its own windows a live run scores those that were missed."""
 _CRON_LINES = {"hourly": "0 * * * *", "daily": "0 0 * * *", "weekly": "0 0 * * 1", "monthly": "0 0 1 * *"}
 _TICK = timedelta(microseconds=1)
 _LARGEST_CLOCK_CHANGE = timedelta(hours=3)
@@ -39,18 +41,21 @@ def resolve_span(
     `run_after` also serves as the clock, so that every task and every retry of a run gets the same answer.
     """
     zone = monitor.zone
-    now = to_utc(run_after, zone)
+    now = to_utc(run_after, zone) - monitor.delay  # windows are due that long after their end
     if start:
         span = Window(parse_moment("start", start, zone), parse_moment("end", end, zone) if end else now)
     elif end:
         span = last_window(monitor, parse_moment("end", end, zone))
     elif interval and interval[0] < interval[1]:
-        span = Window(to_utc(interval[0], zone), to_utc(interval[1], zone))
+        # A timetable that knows nothing of the delay runs too early for its interval. Score what became due in it.
+        early = monitor.delay if now < interval[1] <= now + monitor.delay else timedelta(0)
+        span = Window(to_utc(interval[0], zone) - early, to_utc(interval[1], zone) - early)
     elif partition_date and not interval:
         first = _edge_before(monitor, to_utc(partition_date, zone))
         span = Window(first, next_edge(monitor, first))
+        span = last_window(monitor, now) if now < span.end <= now + monitor.delay else span
     else:  # a trigger timetable's interval is a single moment
-        span = last_window(monitor, to_utc(interval[1], zone) if interval else now)
+        span = last_window(monitor, to_utc(interval[1], zone) - monitor.delay if interval else now)
 
     asked = describe(span, zone)
     if start and end and span.start >= span.end:
@@ -60,6 +65,8 @@ def resolve_span(
     if (start or span.end > now) and not windows_in(monitor, finished):
         due = local_time(next_edge(monitor, span.start), zone)
         reason = "has not finished" if next_edge(monitor, span.start) > now else f"does not end in {asked}"
+        if monitor.delay and next_edge(monitor, span.start) > now:
+            reason = f"is not due until {local_time(next_edge(monitor, span.start) + monitor.delay, zone)} (delay)"
         raise ConfigError(f"nothing to score: the window that ends at {due} ({monitor.timezone}) {reason}")
     if span.end > now:
         log.warning("Only the finished windows of %s are scored.", asked)
@@ -85,6 +92,20 @@ def next_edge(monitor: Monitor, moment: datetime) -> datetime:
     while not (later := _edges(monitor, Window(moment, moment + reach))[1:]):
         reach *= 4
     return later[0]
+
+
+def recheck_start(monitor: Monitor, moment: datetime) -> datetime:
+    """The windows that end after this, and by the moment, are the recent ones whose rows may still change."""
+    last = last_window(monitor, moment)
+    usual = timedelta(days=7 if last.end - last.start > timedelta(hours=20) else 1)
+    return moment - (usual if monitor.recheck is None else monitor.recheck)
+
+
+def in_repeated_hour(start: datetime, end: datetime, zone: ZoneInfo) -> tuple[bool, bool]:
+    """Whether a span lies in an hour that the clock shows twice: in its first showing, and in its second."""
+    ends = [moment.astimezone(zone) for moment in (start, max(start, end - _TICK))]
+    twice = all(local.replace(fold=0).utcoffset() != local.replace(fold=1).utcoffset() for local in ends)
+    return twice and not any(local.fold for local in ends), twice and all(local.fold for local in ends)
 
 
 def scored_span(monitor: Monitor, window: Window) -> Window | None:

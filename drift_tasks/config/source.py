@@ -1,11 +1,20 @@
 """Where rows come from."""
 
+from datetime import timedelta
 from pathlib import Path
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
 
-from drift_tasks.config.base import Settings
+from drift_tasks.config.base import ConnId, Duration, Settings, Timezone
+
+
+class Place(NamedTuple):
+    """Where a source is, as hashes. Its password is no part of it."""
+
+    address: str
+    name: str
+    """The part of the address that stays when the same data moves to another host or folder."""
 
 
 class Source(Settings):
@@ -13,12 +22,20 @@ class Source(Settings):
 
     path: str | None = None
     """A file, folder or glob, relative to the monitor's file, or a URL such as s3://bucket/key."""
-    conn_id: str | None = None
+    conn_id: ConnId | None = None
     """The Airflow connection of the database or the object store."""
     url: SecretStr | None = None
     """A SQLAlchemy URL, in place of conn_id."""
     table: str | None = None
     query: str | None = None
+    where: str | None = None
+    """A SQL condition that picks the rows, for files too."""
+    timezone: Timezone | None = None
+    """Of stored times that have no offset. Default: the monitor's."""
+    timestamp_format: str | None = None
+    """How this source writes its times. Default: as the monitor's timestamp_format says."""
+    timeout: Duration = Field(default=timedelta(minutes=30), gt=timedelta(0))
+    """The longest wait for the next rows."""
     format: Literal["parquet", "csv", "jsonl"] | None = None
     """Default: by the file's extension."""
     delimiter: str | None = Field(default=None, pattern=r"^[\x01-\x09\x1f !#-~]$")
@@ -60,7 +77,8 @@ class Source(Settings):
 
     def identity(self) -> list[str | None]:
         """What tells this source's rows from another's. The way to connect is left out: it differs between hosts."""
-        options = [f"{key}={value}" for key, value in self._file_options().items()]
+        reading = self.model_dump(include={"where", "timezone", "timestamp_format"}, exclude_defaults=True)
+        options = [f"{key}={value}" for key, value in (self._file_options() | reading).items()]
         return [self.path, self.table, self.query, *options]
 
     def _file_options(self) -> dict[str, str]:

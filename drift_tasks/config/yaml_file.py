@@ -1,6 +1,7 @@
 """Reads a monitor's YAML file."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -61,6 +62,22 @@ def read_yaml(file: Path) -> dict[str, Any]:
         raise ConfigError(f"{file.name} must hold keys such as name, source, timestamp and reference")
     _refuse_endless_aliases(settings, file)
     return {key: value for key, value in settings.items() if value is not None}  # as when its lines are commented out
+
+
+def readable_parts(file: Path) -> dict[str, Any]:
+    """The top-level keys of a file that can each be read alone, and its name as far as it can be made out."""
+    try:
+        with file.open(encoding="utf-8-sig", errors="replace") as lines:
+            text = lines.read(MAX_BYTES)
+    except OSError:
+        return {}
+    name = re.search(r"""^\s?name\s*[:=]\s*["']?(\w[\w.-]*)""", text, re.MULTILINE)
+    parts = {"name": name[1]} if name else {}
+    for block in re.split(r"^(?=\w+\s*:)", text, flags=re.MULTILINE):
+        for attempt in (block.partition("\n")[0], block):  # the line after a sound one may be the broken one
+            with suppress(yaml.YAMLError, ValueError, AttributeError):
+                parts |= {key: value for key, value in yaml.load(attempt, _Loader).items() if value is not None}
+    return parts
 
 
 def _refuse_endless_aliases(settings: dict[str, Any], file: Path) -> None:

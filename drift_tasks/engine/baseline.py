@@ -2,17 +2,20 @@
 
 import hashlib
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor, Window
+from drift_tasks.engine import first_format
 from drift_tasks.engine.categorical import CategoricalProfile
 from drift_tasks.engine.cautions import about_chunks
-from drift_tasks.engine.chunking import Cut, cut_window
+from drift_tasks.engine.chunking import Cut, chunks_per_run, cut_batch, cut_window
 from drift_tasks.engine.classes import Classes, Problem
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.dataset import as_rows
@@ -20,25 +23,29 @@ from drift_tasks.engine.groups import Learned, groups_to_score
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import measure
 from drift_tasks.engine.numeric import NumericProfile
-from drift_tasks.engine.plan import Plan, make_plan
-from drift_tasks.engine.records import Summary
+from drift_tasks.engine.plan import Check, Plan, make_plan
+from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.results import Results
 from drift_tasks.engine.roles import Kind, Roles
 from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.segment_changes import segment_changes
 from drift_tasks.engine.storage import pack, unpack
 from drift_tasks.engine.thresholds import Habit
+from drift_tasks.engine.variation import Variation
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError
 
 log = logging.getLogger(__name__)
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass(frozen=True)
 class Fit:
     """All that fitting found. Its fields, and those of its parts, are the stored format."""
 
+    settings: dict[str, Any]
+    """The monitor's `fit_settings` at the time. It may be judged by others since."""
     roles: Roles
     default_metrics: list[str]
     learned: dict[tuple[str, str], Learned]
@@ -93,9 +100,45 @@ class Baseline:
         return dict(self._fit.min_chunk_sizes)
 
     @property
+    def personal(self) -> list[str]:
+        """The columns whose values are counted, and never stored or shown."""
+        return list(self._fit.roles.personal)
+
+    @property
+    def never_null(self) -> list[str]:
+        """The model's outputs that every row of the reference has."""
+        wholes = [learned.profiles for (segment, _), learned in self._fit.learned.items() if not segment]
+        outputs = self._fit.roles.model_outputs
+        return [name for name in outputs if all(name in each and each[name].n == each[name].n_rows for each in wholes)]
+
+    @cached_property
     def check_alpha(self) -> float:
         """The chance of a false alarm that each calibrated threshold is set for."""
-        return self._fit.alpha
+        fit = self._fit
+        if self.monitor.fit_settings() == fit.settings:
+            return fit.alpha
+        chunks = fit.table.group_by("chunk_index").aggregate([("chunk_start", "min")]).sort_by("chunk_index")
+        starts = chunks["chunk_start_min"].cast(pa.int64()).to_numpy() if self.monitor.timestamp else None
+        n_segments = len({segment for segment, _ in fit.learned})
+        return self._plan.alpha(self.monitor, fit.roles, n_segments, chunks_per_run(self.monitor, starts))
+
+    @cached_property
+    def _learned(self) -> dict[tuple[str, str], Learned]:
+        """What was learned, under the monitor's budget of today."""
+        budget = self.check_alpha, self._fit.alpha
+        if budget[0] == budget[1]:
+            return self._fit.learned
+        return {
+            group: replace(
+                learned, habits={check: habit.for_budget(*budget) for check, habit in learned.habits.items()}
+            )
+            for group, learned in self._fit.learned.items()
+        }
+
+    def usual_rows(self, duration: timedelta) -> float:
+        """How many rows the reference has in so much time."""
+        first, last = pc.min(self._fit.table["chunk_start"]).as_py(), pc.max(self._fit.table["chunk_end"]).as_py()
+        return self.n_rows * duration / max(last - first, duration)
 
     @property
     def reference(self) -> Results:
@@ -120,11 +163,29 @@ class Baseline:
         if window is None:  # the pipeline has told these already
             for note in notes:
                 log.warning(note)
-        plan = Plan([check for check in self._plan.checks if check.needs_target or not targets_only])
-        groups = groups_to_score(self.monitor, cut, rows, self._fit.learned, self._fit.small_segments)
-        found = measure(plan, rows.columns, groups, share)
-        table = judge(self.monitor, self._fit.alpha, cut, found.measured)
-        return Results(self, table, found.summaries, notes, (data, cut) if isinstance(data, pa.Table) else None)
+        checks = [check for check in self._plan.checks if check.needs_target or not targets_only]
+        table, summaries = self._measure(checks, cut, rows, share, of_segments=share[0] == 0 and not targets_only)
+        return Results(self, table, summaries, notes, (data, cut) if isinstance(data, pa.Table) else None)
+
+    def score_batch(self, data: Any, moment: datetime) -> Results:
+        """Measure all the rows as one chunk, whatever their number and times. The moment tells the weekday."""
+        columns = Columns(as_rows(data), self.columns)
+        cut = cut_batch(columns.n_rows, moment)
+        checks = [check for check in self._plan.checks if not check.metric.counts_rows]
+        table, summaries = self._measure(checks, cut, self._rows(columns, cut), (0, 1), of_segments=True)
+        return Results(self, table, summaries, about_chunks(cut, self._fit.min_chunk_sizes))
+
+    def _measure(
+        self, checks: list[Check], cut: Cut, rows: Rows, share: tuple[int, int], of_segments: bool
+    ) -> tuple[pa.Table, list[Summary]]:
+        fit = self._fit
+        groups = groups_to_score(self.monitor, cut, rows, self._learned, fit.small_segments)
+        found = measure(Plan(checks), rows.columns, groups, share)
+        table = judge(self.monitor, self.check_alpha, cut, found.measured)
+        if of_segments and self.monitor.segments:
+            changes = segment_changes(self.monitor, cut, groups, fit.table, fit.small_segments, self.check_alpha)
+            table = pa.concat_tables([table, changes]).sort_by(ORDER) if len(changes) else table
+        return table, found.summaries
 
     def inspect(self, data: Any, window: Window | None = None) -> list[str]:
         """Cut the data without scoring it. Returns what a person should know, and raises what `score` would refuse."""
@@ -134,8 +195,11 @@ class Baseline:
 
     def _cut(self, columns: Columns, window: Window | None) -> tuple[Cut, Rows]:
         cut = cut_window(self.monitor, columns, window)
+        return cut, self._rows(columns, cut)
+
+    def _rows(self, columns: Columns, cut: Cut) -> Rows:
         index = np.arange(len(cut.offsets) - 1)
-        return cut, Rows(columns, self._fit.roles, cut.positions, cut.offsets, index, is_reference=False)
+        return Rows(columns, self._fit.roles, cut.positions, cut.offsets, index, is_reference=False)
 
     def _cautions(self, cut: Cut, columns: Columns) -> list[str]:
         keys = self.monitor.labels.key if self.monitor.labels else []
@@ -150,24 +214,26 @@ class Baseline:
             [*group, {**vars(learned), "habits": [[*check, habit] for check, habit in learned.habits.items()]}]
             for group, learned in self._fit.learned.items()
         ]
-        settings = self.monitor.fit_settings() | {"name": self.monitor.name}
-        return pack({"format": FORMAT_VERSION, "settings": settings, "fit": fit})
+        return pack({"format": FORMAT_VERSION, "name": self.monitor.name, "fit": fit})
 
     def to_bytes(self) -> bytes:
         return self._packed
 
     @classmethod
-    def from_bytes(cls, data: bytes, monitor: Monitor | None = None) -> "Baseline":
+    def from_bytes(cls, data: bytes, monitor: Monitor | None = None, *, stored_id: str | None = None) -> "Baseline":
         """Without a monitor, the stored settings make one. Give it if one of its metrics cannot be imported by name."""
         stored = unpack(data)
         if stored["format"] > FORMAT_VERSION:
             raise ConfigError(f"the baseline has format {stored['format']}, from a newer release; upgrade, or refit")
+        if stored["format"] == 1:
+            stored = first_format.upgraded(stored)
+            data = pack(stored)
         fit, roles = stored["fit"], stored["fit"]["roles"]
         fit["roles"] = Roles(**roles | {"classes": roles["classes"] and Classes(**roles["classes"])})
-        fit["learned"] = {(segment, weekday): _learned(learned) for segment, weekday, learned in fit["learned"]}
+        fit["learned"] = {(segment, weekday): _restored(learned) for segment, weekday, learned in fit["learned"]}
         fit["summaries"] = [Summary(**summary) for summary in fit["summaries"]]
-        baseline = cls(monitor or Monitor(**stored["settings"]), Fit(**fit))
-        vars(baseline)["_packed"] = bytes(data)
+        baseline = cls(monitor or Monitor(name=stored["name"], **fit["settings"]), Fit(**fit))
+        vars(baseline).update({"_packed": bytes(data)} | ({"id": stored_id} if stored_id else {}))
         return baseline
 
     def __repr__(self) -> str:
@@ -182,10 +248,13 @@ class Baseline:
         return "\n".join(lines + [f"  {note}" for note in self.notes])
 
 
-def _learned(stored: dict[str, Any]) -> Learned:
+def _restored(stored: dict[str, Any]) -> Learned:
     profiles = {
-        name: (CategoricalProfile if "levels" in profile else NumericProfile)(**profile)
+        name: (CategoricalProfile if "keys" in profile else NumericProfile)(**profile)
         for name, profile in stored["profiles"].items()
     }
-    habits = {(metric, feature): Habit(**habit) for metric, feature, habit in stored["habits"]}
+    habits = {
+        (metric, feature): Habit(**habit | {"variation": habit.get("variation") and Variation(*habit["variation"])})
+        for metric, feature, habit in stored["habits"]
+    }
     return Learned(profiles, stored["state"], stored["unfitted"], habits)

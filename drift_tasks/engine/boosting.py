@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
-from drift_tasks.engine.categorical import CategoricalProfile
+from drift_tasks.engine.decoding import commonest_first
 from drift_tasks.engine.encoding import Encoding, matrix
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.engine.rows import Rows
@@ -32,8 +32,9 @@ def tree_encoding(reference: Rows, names: Sequence[str]) -> Encoding:
             blurred = len(values) and abs(values[0]) > 1000 * np.ptp(values)
             encoding[name] = {"centre": float(values[0]) if blurred else 0.0}
         else:
-            levels = CategoricalProfile.of(reference.categories(name), name).levels[:_LEVELS]
-            encoding[name] = {"levels": levels, "numbers": np.append(np.arange(2.0, len(levels) + 2), [0, 1])}
+            column = reference.categories(name)
+            keys = column.keys[commonest_first(column)[0][:_LEVELS]]
+            encoding[name] = {"keys": keys, "numbers": np.append(np.arange(2.0, len(keys) + 2), [0, 1])}
     return encoding
 
 
@@ -45,7 +46,7 @@ def sample_size(most: int, encoding: Encoding, values: int = _SAMPLE_VALUES) -> 
 def binned(values: np.ndarray, labels: np.ndarray, encoding: Encoding, **settings: Any) -> "lightgbm.Dataset":
     import lightgbm
 
-    categorical = [place for place, how in enumerate(encoding.values()) if "levels" in how]
+    categorical = [place for place, how in enumerate(encoding.values()) if "keys" in how]
     return lightgbm.Dataset(values, labels, categorical_feature=categorical, params=_SETTINGS | settings).construct()
 
 

@@ -83,8 +83,8 @@ def _curves_of_chunks(fitted: State, rows: Rows) -> dict[int, list[np.ndarray]]:
 
 
 def _bin_edges(values: np.ndarray, how: State) -> np.ndarray:
-    if "levels" in how:
-        return np.arange(len(how["levels"]) + 1)
+    if "keys" in how:
+        return np.arange(len(how["keys"]) + 1)
     finite = values[np.isfinite(values)]
     quantiles = np.quantile(finite, np.linspace(0, 1, _BINS + 1)[1:-1]) if len(finite) else []
     return np.unique([*quantiles, np.inf])  # NaN sorts after the last, into a bin of its own

@@ -8,7 +8,8 @@ from zlib import crc32
 import numpy as np
 import pyarrow as pa
 
-from drift_tasks.engine.decoding import Categories, positions_in
+from drift_tasks.engine import privacy
+from drift_tasks.engine.decoding import Categories, commonest_first, positions_in
 from drift_tasks.engine.rows import Rows
 from drift_tasks.errors import DataError
 
@@ -19,25 +20,41 @@ _COMMON_SHARE, _COMMON_ROWS = 0.005, 20
 # Pooled by a hash of the label. Pooling by rank would set apart the levels that were merely lucky in the reference,
 # and their return to normal would look like drift.
 _POOLS = 64
+_FEW_NEW_LEVELS = 10
 _BLOCK = 262_144  # numpy widens codes to 8 bytes, so a whole chunk would take several times its size
 
 
 @dataclass(frozen=True)
 class CategoricalProfile:
-    levels: pa.Array
-    """Commonest first; equally common ones in the order of their labels."""
+    keys: np.ndarray
+    """Of the levels, commonest first."""
     counts: np.ndarray
     n_rows: int
     """Missing values included."""
+    names: list[str | None]
+    """Of the levels that have a cell of their own, or None for one that is not to be shown."""
+    pools: np.ndarray
+    """Of the other levels. Their cells come next; without any, one cell for unseen levels does."""
 
     @classmethod
-    def of(cls, column: Categories, name: str) -> "CategoricalProfile":
-        counts = np.bincount(column.codes, minlength=len(column.levels) + 1)[:-1]
-        if (distinct := np.count_nonzero(counts)) > MAX_LEVELS:
-            raise DataError(f"column {name!r} has {distinct:,} categories; the limit is {MAX_LEVELS:,}. Ignore it")
-        table = pa.table({"level": column.levels, "count": counts})
-        table = table.sort_by([("count", "descending"), ("level", "ascending")]).slice(0, distinct)
-        return cls(table["level"].combine_chunks(), table["count"].to_numpy(), len(column.codes))
+    def of(cls, column: Categories, name: str, is_personal: bool) -> "CategoricalProfile":
+        order, counts = commonest_first(column)
+        if len(order) > MAX_LEVELS:
+            raise DataError(f"column {name!r} has {len(order):,} categories; the limit is {MAX_LEVELS:,}. Ignore it")
+        return cls.of_levels(column.levels.take(order), column.keys[order], counts, len(column.codes), is_personal)
+
+    @classmethod
+    def of_levels(
+        cls, levels: pa.Array, keys: np.ndarray, counts: np.ndarray, n_rows: int, is_personal: bool
+    ) -> "CategoricalProfile":
+        apart = len(levels)
+        if apart > EXACT_LEVELS:
+            apart = int(np.count_nonzero(counts >= max(_COMMON_SHARE * counts.sum(), _COMMON_ROWS)))
+        names = [
+            privacy.name_of(level, key) if privacy.is_shared(count, len(levels)) and not is_personal else None
+            for level, key, count in zip(levels[:apart].to_pylist(), keys[:apart].tolist(), counts, strict=False)
+        ]
+        return cls(keys, counts, n_rows, names, _pools_of(levels[apart:]))
 
     @cached_property
     def n(self) -> int:
@@ -45,28 +62,24 @@ class CategoricalProfile:
 
     @property
     def is_pooled(self) -> bool:
-        return len(self.levels) > EXACT_LEVELS
-
-    @cached_property
-    def named(self) -> list[str]:
-        """The levels that have a cell of their own. After them come the pools, or else one cell for unseen levels."""
-        common = np.count_nonzero(self.counts >= max(_COMMON_SHARE * self.n, _COMMON_ROWS))
-        return (self.levels[:common] if self.is_pooled else self.levels).to_pylist()
+        return len(self.keys) > EXACT_LEVELS
 
     @cached_property
     def cell_of_level(self) -> np.ndarray:
-        own = np.arange(len(self.named))
-        return np.append(own, self.cells_of_rare(self.levels[len(own) :]))
+        return np.append(np.arange(len(self.names)), len(self.names) + self.pools.astype(np.int64))
 
-    def cells_of_rare(self, levels: pa.Array) -> np.ndarray:
-        if not self.is_pooled:
-            return np.full(len(levels), len(self.named))
-        hashes = np.fromiter(map(crc32, levels.cast(pa.binary()).to_pylist()), np.int64, len(levels))
-        return len(self.named) + hashes % _POOLS
+    def cells_of_unseen(self, levels: pa.Array) -> np.ndarray:
+        pools = _pools_of(levels).astype(np.int64) if self.is_pooled else np.zeros(len(levels), np.int64)
+        return len(self.names) + pools
 
     @cached_property
     def cells(self) -> np.ndarray:
-        return np.bincount(self.cell_of_level, self.counts, len(self.named) + (_POOLS if self.is_pooled else 1))
+        return np.bincount(self.cell_of_level, self.counts, len(self.names) + (_POOLS if self.is_pooled else 1))
+
+
+def _pools_of(levels: pa.Array) -> np.ndarray:
+    hashes = np.fromiter(map(crc32, levels.cast(pa.binary()).to_pylist()), np.int64, len(levels))
+    return (hashes % _POOLS).astype(np.uint8)
 
 
 class Unseen(NamedTuple):
@@ -75,21 +88,23 @@ class Unseen(NamedTuple):
     rows: np.ndarray
     levels: np.ndarray
     commonest: dict[int, str]
+    """Its name, where that may be shown."""
     commonest_rows: np.ndarray
 
 
 class CategoricalChunks:
     def __init__(self, column: Categories, rows: Rows, reference: CategoricalProfile | None, name: str) -> None:
-        self._column = Categories(column.codes[rows.positions], column.levels)
+        self._column = column._replace(codes=column.codes[rows.positions])
         self._rows = rows
         self.is_reference = rows.is_reference
-        self.reference = reference = reference or CategoricalProfile.of(self._column, name)
-        places = positions_in(column.levels, reference.levels)
-        self._is_unseen = places == len(reference.levels)
+        self._is_personal = name in rows.roles.personal
+        self.reference = reference = reference or CategoricalProfile.of(self._column, name, self._is_personal)
+        places = positions_in(column.keys, reference.keys)
+        self._is_unseen = places == len(reference.keys)
 
         width = len(reference.cells) + 1  # the last is for missing values
         cell_of_code = np.append(reference.cell_of_level, 0)[places]
-        cell_of_code[self._is_unseen] = reference.cells_of_rare(column.levels.filter(pa.array(self._is_unseen)))
+        cell_of_code[self._is_unseen] = reference.cells_of_unseen(column.levels.filter(pa.array(self._is_unseen)))
         cell_of_code = np.append(cell_of_code, width - 1)
         counts = np.zeros((rows.n_chunks, width), np.int64)
         for chunk, span in enumerate(rows.spans):
@@ -111,9 +126,17 @@ class CategoricalChunks:
                 codes, counts = np.unique(codes[is_unseen[codes]], return_counts=True)
                 if len(codes):
                     unseen.rows[chunk], unseen.levels[chunk] = counts.sum(), len(codes)
-                    unseen.commonest[chunk] = self._column.levels[codes[counts.argmax()]].as_py()
                     unseen.commonest_rows[chunk] = counts.max()
+                    if name := self._name_of_unseen(codes[counts.argmax()], counts, self.sizes[chunk]):
+                        unseen.commonest[chunk] = name
         return unseen
+
+    def _name_of_unseen(self, code: int, counts: np.ndarray, n_rows: int) -> str | None:
+        """One of a few new levels is a category. One of very many may be a person's value, unless it is common."""
+        are_few = len(counts) <= _FEW_NEW_LEVELS and not self.reference.is_pooled
+        if self._is_personal or not (are_few or counts.max() >= max(_COMMON_SHARE * n_rows, _COMMON_ROWS)):
+            return None
+        return privacy.name_of(self._column.levels[code].as_py(), int(self._column.keys[code]))
 
     def rows_of_own_levels(self) -> np.ndarray:
         """For each chunk, the rows whose level no other chunk has."""

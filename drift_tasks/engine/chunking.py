@@ -10,9 +10,10 @@ import pyarrow as pa
 
 from drift_tasks.buffers import as_mask, as_numpy
 from drift_tasks.config import Monitor, Window
+from drift_tasks.config.monitor import SCHEDULE_PERIODS
 from drift_tasks.config.parts import Chunking
 from drift_tasks.config.periods import USUAL_LENGTH, Period, microseconds, period_end, period_start
-from drift_tasks.config.schedule import next_edge, scored_span, windows_in
+from drift_tasks.config.schedule import in_repeated_hour, next_edge, scored_span, windows_in
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.decoding import end_to_end
 from drift_tasks.engine.parallel import by_blocks
@@ -23,6 +24,7 @@ from drift_tasks.timestamps import parse_timestamps
 MAX_CHUNKS = 50_000
 _EPOCH = datetime.fromtimestamp(0, timezone.utc)
 _MICROSECOND = timedelta(microseconds=1)
+_HOUR = timedelta(hours=1) // _MICROSECOND
 _NO_TIME = np.iinfo(np.int64).min
 
 
@@ -40,6 +42,20 @@ class Cut:
         assert self.starts is not None
         return np.array([_moment(start).astimezone(monitor.zone).weekday() for start in self.starts])
 
+    def in_repeated_hour(self, monitor: Monitor) -> np.ndarray:
+        """Which chunks lie in the first showing of an hour that the clock repeats, and which in the second."""
+        found = np.zeros((2, len(self.offsets) - 1), bool)
+        if self.starts is not None and self.ends is not None:
+            for chunk in np.flatnonzero(self.ends - self.starts <= _HOUR):
+                found[:, chunk] = in_repeated_hour(_moment(self.starts[chunk]), _moment(self.ends[chunk]), monitor.zone)
+        return found
+
+
+def cut_batch(n_rows: int, moment: datetime) -> Cut:
+    """All rows as one chunk."""
+    at = _microseconds([moment])
+    return Cut(slice(0, n_rows), np.array([0, n_rows]), at, at)
+
 
 def cut_window(monitor: Monitor, columns: Columns, window: Window | None) -> Cut:
     """New data. A period with no rows, or a window with none, is still a chunk."""
@@ -49,7 +65,7 @@ def cut_window(monitor: Monitor, columns: Columns, window: Window | None) -> Cut
     span = scored_span(monitor, window) if window else _span_of(times)
     if span is None:
         return Cut(slice(0, 0), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), untimed)
-    return replace(_cut(monitor, times, span), untimed=untimed)
+    return replace(_cut(monitor, times, span) if window else _cut_frame(monitor, times, span), untimed=untimed)
 
 
 def cut_reference(monitor: Monitor, columns: Columns) -> Cut:
@@ -60,28 +76,23 @@ def cut_reference(monitor: Monitor, columns: Columns) -> Cut:
     span = _span_of(times)
     if span is None:
         raise DataError(f"no row of the reference has a time in column {monitor.timestamp!r}")
-    if monitor.chunking.count and monitor.source:
-        # Each run cuts its own window by count, so chunks like those come from doing the same to the reference.
-        windows = windows_in(monitor, Window(span.start, next_edge(monitor, span.end - _MICROSECOND)))
-        cut = _by_rows(monitor.chunking, times, _microseconds([windows[0].start, *(each.end for each in windows)]))
-    else:
-        cut = _cut(monitor, times, span)
+    cut = _cut_frame(monitor, times, span)
     assert cut.starts is not None and cut.ends is not None
     filled = np.diff(cut.offsets) > 0
     return Cut(cut.positions, np.unique(cut.offsets), cut.starts[filled], cut.ends[filled], untimed)
 
 
-def chunks_per_run(monitor: Monitor, reference: Cut) -> float:
-    """How many chunks share one run's false-alarm budget."""
+def chunks_per_run(monitor: Monitor, starts: np.ndarray | None) -> float:
+    """How many chunks share one run's false-alarm budget, by the starts of the reference's."""
     if monitor.chunking.count:
         return monitor.chunking.count
-    if reference.starts is None:
+    if starts is None:
         return 1
     windows, window_end = 0, _EPOCH.replace(year=1)
-    for start in map(_moment, reference.starts):
+    for start in map(_moment, starts):
         if start >= window_end:
             windows, window_end = windows + 1, next_edge(monitor, start)
-    return len(reference.starts) / windows
+    return len(starts) / windows
 
 
 def _times(monitor: Monitor, columns: Columns) -> tuple[np.ndarray, int]:
@@ -103,6 +114,15 @@ def _span_of(times: np.ndarray) -> Window | None:
     if not len(times) or (last := times.max()) == _NO_TIME:
         return None
     return Window(_moment(times.min(where=times != _NO_TIME, initial=last)), _moment(last + 1))
+
+
+def _cut_frame(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
+    """Rows of any number of windows. A scheduled monitor's `count` is of each window, as in its runs."""
+    is_scheduled = monitor.reference is not None or monitor.schedule not in SCHEDULE_PERIODS
+    if not (monitor.chunking.count and is_scheduled):
+        return _cut(monitor, times, span)
+    windows = windows_in(monitor, Window(span.start, next_edge(monitor, span.end - _MICROSECOND)))
+    return _by_rows(monitor.chunking, times, _microseconds([windows[0].start, *(each.end for each in windows)]))
 
 
 def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
@@ -132,16 +152,16 @@ def _period_edges(monitor: Monitor, period: Period, span: Window) -> list[dateti
 
 
 def _by_rows(chunking: Chunking, times: np.ndarray, edges: np.ndarray) -> Cut:
-    """Chunks by size or count, cut afresh between each two edges."""
+    """Chunks by size or count, cut afresh between each two edges. Where no rows are between two, a chunk is empty."""
     positions, bounds = _order(times, edges)
     cuts = [first + _offsets(chunking, last - first) for first, last in pairwise(bounds.tolist())]
-    offsets = np.unique(np.concatenate(cuts))
-    if len(offsets) == 1:
-        return Cut(slice(0, 0), np.zeros(2, np.int64), edges[:1], edges[-1:])
+    offsets = np.concatenate([[0], *(cut[1:] for cut in cuts)])
     kept = int(offsets[-1])
     positions = slice(positions.start, positions.start + kept) if isinstance(positions, slice) else positions[:kept]
-    times = times[positions]
-    return Cut(positions, offsets, times[offsets[:-1]], times[offsets[1:] - 1])
+    times, filled = times[positions], np.diff(offsets) > 0
+    starts, ends = (np.repeat(side, [len(cut) - 1 for cut in cuts]) for side in (edges[:-1], edges[1:]))
+    starts[filled], ends[filled] = times[offsets[:-1][filled]], times[offsets[1:][filled] - 1]
+    return Cut(positions, offsets, starts, ends)
 
 
 def _untimed(chunking: Chunking, n_rows: int) -> Cut:

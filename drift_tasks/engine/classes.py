@@ -87,7 +87,7 @@ def _label_columns(monitor: Monitor, columns: Columns) -> list[str]:
 
 def _labels(monitor: Monitor, columns: Columns) -> set[str]:
     labels = set()
-    for codes, levels in map(columns.categories, _label_columns(monitor, columns)):
+    for codes, levels, _ in map(columns.categories, _label_columns(monitor, columns)):
         used = np.bincount(codes, minlength=len(levels) + 1)[:-1] > 0
         labels.update(levels.filter(pa.array(used)).to_pylist())
     return labels

@@ -28,6 +28,8 @@ class Columns:
         self.n_rows = data.num_rows
         self.refused: dict[str, str] = {}
         """Why a column that is there must not be read."""
+        self.numbered: set[str] = set()
+        """Categories that the reference has as numbers, and this data as text."""
         self._data = data
         self._positions: np.ndarray | None = None
         self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
@@ -67,7 +69,7 @@ class Columns:
         return self._decode(numbers_of, name)
 
     def categories(self, name: str) -> Categories:
-        return self._decode(categories_of, name)
+        return self._decode(categories_of, name, name in self.numbered)
 
     def pieces(self, names: Sequence[str]) -> Iterator["Columns"]:
         """Consecutive runs of rows, each small enough to decode all these columns at once."""
@@ -78,9 +80,14 @@ class Columns:
             self._require(name)
         if isinstance(self._data, pa.Table):
             step = max(1, _VALUES_IN_A_PIECE // len(names))
-            yield from (Columns(self._data.select(names).slice(at, step)) for at in range(0, self.n_rows, step))
+            tables: Iterator[pa.Table] = (
+                self._data.select(names).slice(at, step) for at in range(0, self.n_rows, step)
+            )
         else:
-            yield from map(Columns, self._data.parts(names))
+            tables = self._data.parts(names)
+        for piece in map(Columns, tables):
+            piece.numbered = self.numbered
+            yield piece
 
     def _require(self, name: str) -> None:
         if name not in self.types:
@@ -88,11 +95,11 @@ class Columns:
         if name in self.refused:
             raise DataError(self.refused[name])
 
-    def _decode(self, decode: Callable[[Iterator[pa.ChunkedArray], int, str], Any], name: str) -> Any:
+    def _decode(self, decode: Callable[..., Any], name: str, *options: Any) -> Any:
         self._require(name)
         if (decode, name) in self._decoded:
             return self._decoded[decode, name]
-        decoded = decode(self.parts(name), self.n_rows, name)
+        decoded = decode(self.parts(name), self.n_rows, name, *options)
         if self._keeps:
             self._decoded[decode, name] = decoded
         elif decode is categories_of:  # Arrow would hold on to what decoding took, and numpy cannot use that

@@ -1,5 +1,6 @@
 """Values of any Arrow type, in the two forms that metrics use: numbers and coded categories."""
 
+import hashlib
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -17,6 +18,8 @@ class Categories(NamedTuple):
     codes: np.ndarray
     """Positions in `levels`. A missing value has the code len(levels)."""
     levels: pa.Array
+    keys: np.ndarray
+    """A hash of each level. Baselines know levels by these, and so need not hold their names."""
 
 
 def family(kind: pa.DataType) -> str:
@@ -63,20 +66,42 @@ def _floats(column: pa.ChunkedArray, name: str) -> np.ndarray:
         raise DataError(f"column {name!r} should hold numbers, but its type is {column.type}") from None
 
 
-def categories_of(parts: Iterable[pa.ChunkedArray], n_rows: int, name: str) -> Categories:
-    """Levels are text, spelled so that 1, 1.0 and "1" are one category."""
+def categories_of(parts: Iterable[pa.ChunkedArray], n_rows: int, name: str, as_numbers: bool = False) -> Categories:
+    """Levels are text, and 1, 1.0 and "1" are one category. With `as_numbers`, so are "2.50" and 2.5."""
     runs = [_coded(run, name) for run in _joined(parts)]
     if sum(run.null_count for run in runs) == n_rows:
-        return Categories(np.zeros(n_rows, np.int32), pa.array([], pa.string()))
+        return Categories(np.zeros(n_rows, np.int32), pa.array([], pa.string()), np.zeros(0, np.uint64))
     coded = runs[0] if len(runs) == 1 else pa.concat_arrays(runs)
     del runs
-    spelled = _spell(coded.dictionary).dictionary_encode()
+    labels = _spell(coded.dictionary)
+    if as_numbers:
+        labels = pc.replace_substring_regex(labels, r"^(-?\d+\.\d+?)0+$", r"\1")
+    plain = _plainly(labels)
+    if plain is not labels and pc.count_distinct(plain) != pc.count_distinct(labels):
+        labels = plain
+    spelled = labels.dictionary_encode()
     levels = spelled.dictionary
     codes = coded.indices.cast(pa.int32())
     codes = (codes.fill_null(len(spelled)) if codes.null_count else codes).to_numpy()
     if len(levels) < len(spelled):  # NaN among the values, or two that are spelled alike
         codes = np.append(spelled.indices.fill_null(len(levels)).to_numpy(), np.int32(len(levels)))[codes]
-    return Categories(codes, levels)
+    return Categories(codes, levels, keys_of(levels, name))
+
+
+def keys_of(levels: pa.Array, name: str) -> np.ndarray:
+    """SipHash of each level, keyed by its column's name. The keys are part of the stored format."""
+    from pandas.util import hash_array
+
+    key = hashlib.sha256(name.encode()).hexdigest()[:16]
+    return hash_array(_plainly(levels).to_numpy(zero_copy_only=False), hash_key=key, categorize=False)
+
+
+def _plainly(labels: pa.Array) -> pa.Array:
+    """Text as its number or boolean would be spelled. One word makes text of a whole column of those in a CSV file."""
+    differs = pc.match_substring_regex(labels, r"^(-?\d+\.0|True|TRUE|False|FALSE)$")
+    if not differs.true_count:
+        return labels
+    return pc.if_else(differs, pc.utf8_lower(pc.replace_substring(labels, ".0", "")), labels)
 
 
 def _joined(parts: Iterable[pa.ChunkedArray]) -> Iterator[pa.ChunkedArray]:
@@ -111,6 +136,15 @@ def _spell(values: pa.Array) -> pa.Array:
     return values.cast(pa.string())
 
 
-def positions_in(levels: pa.Array, known: pa.Array) -> np.ndarray:
-    """Where each level is among the known ones; len(known) for one that is not."""
-    return pc.index_in(levels, value_set=known).fill_null(len(known)).to_numpy()
+def positions_in(keys: np.ndarray, known: np.ndarray) -> np.ndarray:
+    """Where each key is among the known ones; len(known) for one that is not."""
+    return pc.index_in(keys, value_set=pa.array(known)).fill_null(len(known)).to_numpy()
+
+
+def commonest_first(column: Categories) -> tuple[np.ndarray, np.ndarray]:
+    """The codes that occur and their counts. Equally common ones go in the order of their labels."""
+    counts = np.bincount(column.codes, minlength=len(column.levels) + 1)[:-1]
+    table = pa.table({"level": column.levels, "count": counts})
+    order = pc.sort_indices(table, [("count", "descending"), ("level", "ascending")]).to_numpy()
+    order = order[: np.count_nonzero(counts)].astype(np.intp)
+    return order, counts[order]

@@ -14,7 +14,7 @@ from drift_tasks.engine.rows import Rows
 
 Outcome = TypeVar("Outcome")
 Encoding = dict[str, dict[str, Any]]
-"""For each column `{"centre": x}`, which is subtracted, or `{"levels": …, "numbers": …}`.
+"""For each column `{"centre": x}`, which is subtracted, or `{"keys": …, "numbers": …}`.
 
 `numbers` has one for each level, then one for an unseen level, then one for a missing value.
 """
@@ -71,8 +71,8 @@ def _filler(columns: Columns, encoding: Encoding, name: str) -> Callable[[slice 
     if "centre" in how:
         values = columns.numbers(name)
         return lambda where, out: np.subtract(values[where], how["centre"], out=out)
-    codes, levels = columns.categories(name)
-    numbers = how["numbers"][np.append(positions_in(levels, how["levels"]), -1)]
+    codes, _, keys = columns.categories(name)
+    numbers = how["numbers"][np.append(positions_in(keys, how["keys"]), -1)]
     return lambda where, out: numbers.take(codes[where], out=out, mode="clip")
 
 

@@ -55,8 +55,7 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     if monitor.by_weekday:
         found.summaries += _summaries_of_all_weekdays(plan, segments)
 
-    budgeted = sum(check.rule == "calibrated" for check in plan.checks) * len(segments) * chunks_per_run(monitor, cut)
-    alpha = monitor.false_alarm_rate / max(budgeted, 1)
+    alpha = plan.alpha(monitor, roles, len(segments), chunks_per_run(monitor, cut.starts))
     _learn_habits(found.measured, alpha)
     min_rows: dict[str, int] = {}
     for group, check, scores in found.measured:
@@ -68,7 +67,19 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
         log.warning(note)
     learned = {(group.segment, group.weekday): group.learned for group in groups}
     table = judge(monitor, alpha, cut, found.measured)
-    fitted = Fit(roles, defaults, learned, small, alpha, len(rows), min_rows, notes, table, found.summaries)
+    fitted = Fit(
+        monitor.fit_settings(),
+        roles,
+        defaults,
+        learned,
+        small,
+        alpha,
+        len(rows),
+        min_rows,
+        notes,
+        table,
+        found.summaries,
+    )
     return Baseline(monitor, fitted, sample=_sample(data, rows))
 
 

@@ -1,12 +1,16 @@
 """Groups of rows that have a reference of their own: the whole data and each segment, by weekday if asked."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from drift_tasks.config import Monitor
+from drift_tasks.engine import privacy
 from drift_tasks.engine.chunking import Cut
+from drift_tasks.engine.decoding import Categories, keys_of
 from drift_tasks.engine.metrics.base import Unscored
 from drift_tasks.engine.numeric import EXACT_VALUES
 from drift_tasks.engine.rows import Rows, narrowed
@@ -44,11 +48,11 @@ class Group:
     """How many distinct values of a continuous column a fit keeps."""
 
 
-def segments_of(monitor: Monitor, rows: Rows) -> dict[str, Rows]:
+def segments_of(monitor: Monitor, rows: Rows, known: Collection[str] = ()) -> dict[str, Rows]:
     """The whole data under "", and the rows of each value of each segment column, in the same chunks."""
     segments = {"": rows}
-    for name in (name for name in monitor.segments if name in rows.columns.types):
-        codes, levels = rows.categories(name)
+    for name in (name for name in monitor.segments if name in rows.columns.types and len(rows)):
+        codes, levels, keys = rows.categories(name)
         sizes = np.bincount(codes, minlength=len(levels) + 1)
         present = np.flatnonzero(sizes)
         if len(segments) - 1 + len(present) > MAX_SEGMENTS:
@@ -56,9 +60,21 @@ def segments_of(monitor: Monitor, rows: Rows) -> dict[str, Rows]:
                 f"segments: column {name!r} has {len(present):,} values; a monitor may have {MAX_SEGMENTS:,} segments"
             )
         order = narrowed(np.argsort(codes.astype(np.min_scalar_type(len(levels))), kind="stable"), len(codes))
-        for code, places in zip(present, np.split(order, np.cumsum(sizes[present])[:-1]), strict=True):
-            segments[f"{name}={levels[code].as_py() if code < len(levels) else '(missing)'}"] = rows.take(places)
+        valued = present[present < len(levels)]
+        names = _segment_names(name, Categories(codes, levels.take(valued), keys[valued]), rows, known)
+        for segment, places in zip(
+            [*names, f"{name}=(missing)"], np.split(order, np.cumsum(sizes[present])[:-1]), strict=False
+        ):
+            segments[segment] = rows.take(places)
     return segments
+
+
+def _segment_names(name: str, column: Categories, rows: Rows, known: Collection[str]) -> list[str]:
+    """A level that the reference spells another way, as true for True, keeps the reference's spelling."""
+    spellings = [segment.removeprefix(f"{name}=") for segment in known if segment.startswith(f"{name}=")]
+    usual = dict(zip(keys_of(pa.array(spellings, pa.string()), name).tolist(), spellings, strict=True))
+    shown = privacy.shown_levels(column, name in rows.roles.personal)
+    return [f"{name}={usual.get(key, level)}" for key, level in zip(column.keys.tolist(), shown, strict=True)]
 
 
 def weekdays_of(monitor: Monitor, cut: Cut, segments: dict[str, Rows]) -> dict[tuple[str, str], Rows]:
@@ -89,7 +105,8 @@ def groups_to_score(
     """Every segment that the reference or the new data has, the whole data first."""
     if not rows.n_chunks:
         return []
-    segments, known = segments_of(monitor, rows), {segment for segment, _ in learned}
+    known = {segment for segment, _ in learned}
+    segments = segments_of(monitor, rows, [*known, *small])
     gone = [name for name in monitor.segments if name not in rows.columns.types]
     reasons = {}
     for segment in sorted(known - set(segments)):

@@ -17,6 +17,7 @@ _OK, _ALERT, _NO_DATA, _ERROR = range(4)
 _NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "severity")
 _MOST_SEVERE = 1_000
 _ROUNDING = 1e-12
+_GUARD_BUDGET = 0.01  # of a check's part, since guards are not counted when the budget is divided
 
 
 @np.errstate(all="ignore")
@@ -30,23 +31,31 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     numbers = np.full((len(_NUMBERS), starts[-1]), np.nan)
     status, n_rows = np.zeros((2, starts[-1]), np.int64)
     notes = np.full(starts[-1], "", object)
+    shown_first, shown_again = cut.in_repeated_hour(monitor)
     for each, start, end in zip(measured, starts, starts[1:], strict=False):
         span, scores, sizes = slice(start, end), each.scores, each.group.rows.sizes
         if isinstance(scores, Unscored):
             status[span], notes[span] = _STATUSES.index(scores.status), scores.note
             n_rows[span] = 0 if each.check.needs_target else sizes
         else:
-            status[span] = _judge_one(monitor, alpha, each, scores, numbers[:, span], notes[span])
+            # Times without an offset put the rows of both showings of an hour in the first.
+            doubled = shown_first[each.group.rows.index] & each.check.metric.counts_rows
+            status[span] = _judge_one(monitor, alpha, each, scores, doubled, numbers[:, span], notes[span])
             n_rows[span] = scores.n if each.check.needs_target else sizes
 
     owner = np.repeat(np.arange(len(measured)), lengths)
     empty = np.concatenate([each.group.rows.sizes for each in measured]) == 0
     status[empty], notes[empty], numbers[:, empty] = _NO_DATA, "no rows", np.nan
-    numbers[0, empty & np.array([each.check.metric.name == "row_count" for each in measured])[owner]] = 0
+    numbers[0, empty & np.array([each.check.metric.counts_rows for each in measured])[owner]] = 0
 
     chunk = np.concatenate([each.group.rows.index for each in measured])
+    notes[empty & shown_again[chunk]] = (
+        "no rows: the clock repeats this hour, and times without an offset count in the first"
+    )
     segment = np.unique([each.group.segment for each in measured], return_inverse=True)[1][owner]
     order = np.argsort(segment * len(cut.offsets) + chunk, kind="stable")
+    is_guard = np.array([each.check.is_guard for each in measured])[owner]
+    order = order[(~is_guard | (status == _ALERT) | (status == _ERROR))[order]]
     owner, chunk, numbers = owner[order], chunk[order], numbers[:, order]
     of_check = {
         "monitor": [monitor.name or ""] * len(measured),
@@ -66,13 +75,20 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
 
 
 def _judge_one(
-    monitor: Monitor, alpha: float, each: Measured, scores: Scores, numbers: np.ndarray, notes: np.ndarray
+    monitor: Monitor,
+    alpha: float,
+    each: Measured,
+    scores: Scores,
+    doubled: np.ndarray,
+    numbers: np.ndarray,
+    notes: np.ndarray,
 ) -> np.ndarray:
     """Fills in one check's numbers and notes, and returns its statuses."""
     metric, rule = each.check.metric, each.check.rule
+    alpha *= _GUARD_BUDGET if each.check.is_guard else 1
     limits = band(metric, rule, scores, each.group.learned.habits[each.check.key], alpha, monitor.min_effect)
     value, lower, upper, error, p_value, severity = (np.asarray(row) for row in numbers)
-    value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper
+    value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper * (1 + doubled)
     if rule == "calibrated" and isinstance(scores.noise, Level) and scores.noise.reading is not None:
         value[:] = np.where(np.isnan(value), np.nan, scores.noise.reading)  # reference chunks, as new data would read
     error[:], p_value[:] = scores.sampling_error, scores.p_value

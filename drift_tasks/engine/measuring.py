@@ -12,6 +12,7 @@ from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.decoding import Categories, family, positions_in
 from drift_tasks.engine.groups import Group, Learned
 from drift_tasks.engine.metrics.base import ColumnMetric, NothingToLearn, RowMetric, Scores, Unscored
+from drift_tasks.engine.noise import Level
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
 from drift_tasks.engine.plan import Check, Plan
@@ -70,7 +71,7 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
         if whole.rows.is_reference:
             raise
         values = Unscored("error", str(error))
-    for group in groups:
+    for group in (group for group in groups if not (group.segment and name in whole.rows.roles.segments)):
         if why := group.skipped or (values if isinstance(values, Unscored) else None):
             found.skip(group, checks, why)
             continue
@@ -88,7 +89,7 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
 def _decoded(columns: Columns, roles: Roles, name: str) -> np.ndarray | Categories | Unscored:
     if name == roles.target and name not in columns.types:
         return Unscored("no_data", _NO_LABELS)
-    return columns.numbers(name) if roles.kinds[name] == "continuous" else columns.categories(name)
+    return columns.numbers(name) if roles.watched[name] == "continuous" else columns.categories(name)
 
 
 def _refuse_retyped(columns: Columns, whole: Group) -> None:
@@ -98,13 +99,15 @@ def _refuse_retyped(columns: Columns, whole: Group) -> None:
         if was == now or "empty" in (was, now) or columns.raw(name).null_count == columns.n_rows:
             continue
         profile = whole.learned.profiles.get(name)
-        if roles.kinds[name] == "continuous":
+        if (was, now) == ("number", "text"):
+            columns.numbered.add(name)
+        if roles.watched[name] == "continuous":
             changed = now != "number"
         elif now == "other" or not profile or not profile.n or name not in roles.features:
             changed = now == "other"
         else:  # codes may come as numbers one day and as text the next; only if none is known is it another column
-            places = positions_in(columns.categories(name).levels, profile.levels)
-            changed = bool(len(places)) and (places == len(profile.levels)).all()
+            places = positions_in(columns.categories(name).keys, profile.keys)
+            changed = bool(len(places)) and (places == len(profile.keys)).all()
         if changed:
             columns.refused[name] = f"column {name!r} changed its type from {was} to {now}"
 
@@ -121,6 +124,8 @@ def _score_column(
         notes[chunk] = f"{counted(column.n_infinite[chunk], 'infinite value')}, counted as missing"
 
     sketch = sketch_of(column) if column.reference.n else None
+    # No share of null scores is too small to matter, if the model has always answered.
+    always_answers = name in rows.roles.model_outputs and column.reference.n == column.reference.n_rows
     for check in checks:
         metric = check.metric
         assert isinstance(metric, ColumnMetric)
@@ -129,6 +134,8 @@ def _score_column(
             continue
         scores = metric.score(column)
         explain = sketch.what_changed if sketch and metric.is_drift else scores.explain
+        if always_answers and not metric.needs_values and isinstance(scores.noise, Level):
+            scores = replace(scores, noise=replace(scores.noise, effect=0))
         scores = replace(scores, notes=notes, explain=explain, min_rows=UNIVARIATE_ROWS)
         found.measured.append(Measured(group, check, scores))
     if sketch:

@@ -21,6 +21,8 @@ class Check(NamedTuple):
     feature: str
     rule: Threshold
     needs_target: bool
+    is_guard: bool = False
+    """Nobody asked for it, so it leaves a row only when it finds something."""
 
     @property
     def key(self) -> tuple[str, str]:
@@ -30,6 +32,12 @@ class Check(NamedTuple):
 @dataclass(frozen=True)
 class Plan:
     checks: list[Check]
+
+    def alpha(self, monitor: Monitor, roles: Roles, n_segments: int, chunks_per_run: float) -> float:
+        """Each check's part of the false-alarm budget. `n_segments` counts the whole data."""
+        calibrated = [check for check in self.checks if check.rule == "calibrated" and not check.is_guard]
+        n_checks = sum(1 if check.feature in roles.segments else n_segments for check in calibrated)
+        return monitor.false_alarm_rate / max(n_checks * chunks_per_run, 1)
 
     def by_column(self) -> dict[str, list[Check]]:
         columns: dict[str, list[Check]] = {}
@@ -68,13 +76,16 @@ def make_plan(monitor: Monitor, roles: Roles, defaults: list[str]) -> Plan:
     problems += [f"metrics: {name} is listed twice for the same columns" for name in repeated]
     if problems or not checks:
         raise ConfigError(*problems or ["there is nothing to measure: no metric suits any of the columns"])
-    return Plan(checks)
+    # Whatever `metrics` lists, a model that stops answering must not pass for healthy.
+    nulls, taken = build(MetricChoice(metric="missing_rate")), {check.key for check in checks}
+    guards = [Check(nulls, name, "calibrated", False, is_guard=True) for name in roles.model_outputs]
+    return Plan(checks + [guard for guard in guards if guard.key not in taken])
 
 
 def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
     metric = build(choice)
     for name in choice.columns or []:
-        if name not in roles.kinds:
+        if name not in (roles.kinds if isinstance(metric, RowMetric) else roles.watched):
             raise ConfigError(f"metrics: {metric.name}: {name!r} is not a feature.{suggestion(name, roles.kinds)}")
     if isinstance(metric, RowMetric):
         metric = metric.model_copy(update={"chosen": choice.columns})
@@ -85,8 +96,11 @@ def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
         return [Check(metric, feature, rule, metric.reads_target(roles)) for feature in metric.features(roles)]
 
     assert isinstance(metric, ColumnMetric)
-    kinds = roles.kinds
-    names = choice.columns or (kinds if metric.is_drift else roles.features)
+    kinds = roles.watched
+    arrivals = list(dict.fromkeys([*roles.features, *roles.model_outputs, *roles.segments]))
+    names = (
+        choice.columns or {"features": list(roles.features), "arrivals": arrivals, "all": list(kinds)}[metric.covers]
+    )
     suited = [name for name in names if kinds[name] in metric.kinds]
     if unsuited := [name for name in choice.columns or [] if name not in suited]:
         raise ConfigError(f"metrics: {metric.name} does not suit {unsuited[0]!r}, which is {kinds[unsuited[0]]}")

@@ -5,14 +5,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import stdtr
 
-from drift_tasks.config.parts import MAIN_PERFORMANCE
+from drift_tasks.config.parts import MAIN_PERFORMANCE, PERFORMANCE
 from drift_tasks.engine.metrics.base import REGISTRY, DriftMetric
 from drift_tasks.errors import DataError, suggestion
 
 
 def by_alerts(table: pa.Table) -> pa.Table:
     """Columns by the number of chunks in which any of their metrics alerts."""
-    rows = _whole(table).filter((pc.field("feature") != "") & ~pc.match_substring(pc.field("metric"), "_matrix"))
+    rows = _whole(table).filter((pc.field("feature") != "") & ~pc.field("metric").isin(PERFORMANCE))
     rows = rows.append_column("alert", pc.equal(rows["status"], "alert"))
     chunks = rows.group_by(["feature", "chunk"]).aggregate([("alert", "any")])
     ranked = chunks.group_by("feature").aggregate([("alert_any", "sum"), ([], "count_all")])
@@ -21,21 +21,19 @@ def by_alerts(table: pa.Table) -> pa.Table:
 
 
 @np.errstate(all="ignore")
-def by_performance(table: pa.Table, metric: str | None = None, reference: pa.Table | None = None) -> pa.Table:
+def by_performance(table: pa.Table, metric: str | None, reference: pa.Table) -> pa.Table:
     """Columns by the correlation of their drift with how far a performance metric is from its usual value.
 
-    The usual value is the mean over the `reference` chunks or, without them, the middle of the metric's thresholds.
+    The usual value is the mean over the `reference` chunks or, without any, the median of these.
     """
     rows = _whole(table).filter(pc.field("value").is_valid())
     metric = _performance_metric(rows, metric)
     performance = rows.filter(pc.field("metric") == metric)
-    if reference is not None:
-        usual = pc.mean(_whole(reference).filter(pc.field("metric") == metric)["value"]).as_py()
-    else:
-        usual = pc.mean(pc.divide(pc.add(performance["lower_threshold"], performance["upper_threshold"]), 2)).as_py()
     values = performance["value"].to_numpy()
-    changes = pa.table({"chunk": performance["chunk"], "change": abs(values - (usual or np.median(values)))})
-
+    usual = pc.mean(_whole(reference).filter(pc.field("metric") == metric)["value"]).as_py()
+    changes = pa.table(
+        {"chunk": performance["chunk"], "change": abs(values - (np.median(values) if usual is None else usual))}
+    )
     drift_metrics = [name for name, kind in REGISTRY.items() if issubclass(kind, DriftMetric)]
     pairs = rows.filter(pc.field("metric").isin(drift_metrics)).join(changes, "chunk", join_type="inner")
     series = pairs.group_by(["feature", "metric"], use_threads=False).aggregate([("value", "list"), ("change", "list")])
@@ -63,7 +61,7 @@ def _whole(table: pa.Table) -> pa.Table:
 
 def _performance_metric(rows: pa.Table, wanted: str | None) -> str:
     single = rows.filter(pc.field("feature") == "")["metric"].unique().to_pylist()
-    present = sorted(name for name in single if name.startswith(("realized_", "estimated_")))
+    present = sorted(name for name in single if name in PERFORMANCE)
     if wanted:
         if wanted not in present:
             raise DataError(f"the results have no values of {wanted!r}.{suggestion(wanted, present)}")

@@ -31,6 +31,12 @@ MEASUREMENT = pa.schema(
 )
 
 
+ORDER = [(name, "ascending") for name in ("segment", "chunk_index", "metric", "feature")]
+
+SEGMENT_ROWS = "segment_rows"
+"""The metric of the row which says that a segment has appeared or stopped."""
+
+
 @dataclass(frozen=True)
 class Summary:
     """What a column looked like in one chunk, small enough to store with the results.

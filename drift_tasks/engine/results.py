@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from drift_tasks.engine import ranking
 from drift_tasks.engine.chunking import Cut
-from drift_tasks.engine.records import Summary
+from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.storage import pack, unpack
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
     from drift_tasks.engine.baseline import Baseline
 
-_ORDER = [(name, "ascending") for name in ("segment", "chunk_index", "metric", "feature")]
+
 _SHOWN_ALERTS = 8
 
 
@@ -73,7 +73,7 @@ class Results:
     def combine(cls, baseline: "Baseline", shares: Sequence["Results | bytes"]) -> "Results":
         """The shares of one piece of work, put together as one call would have returned them."""
         parts = [share if isinstance(share, Results) else _from_bytes(baseline, share) for share in shares]
-        table = pa.concat_tables(part.table for part in parts).sort_by(_ORDER)
+        table = pa.concat_tables(part.table for part in parts).sort_by(ORDER)
         return cls(baseline, table, [summary for part in parts for summary in part.summaries], parts[0].notes)
 
     def __repr__(self) -> str:

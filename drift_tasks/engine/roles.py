@@ -10,12 +10,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
+from drift_tasks.engine import privacy
 from drift_tasks.engine.classes import Classes, Problem, infer_classes, infer_problem
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.dataset import as_rows
-from drift_tasks.engine.decoding import family
+from drift_tasks.engine.decoding import commonest_first, family, numbers_of
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.errors import DataError, suggestion
+from drift_tasks.personal import quoted
 
 Kind = Literal["continuous", "categorical"]
 
@@ -44,10 +46,22 @@ class Roles:
     target: str | None = None
     weighted: bool = False
     """Whether estimates recalibrate for each chunk."""
+    segments: list[str] = field(default_factory=list)
+    """The segment columns that have no other role. They are watched in the whole data."""
+    personal: list[str] = field(default_factory=list)
+    """The columns whose values are counted, and never stored or shown."""
 
     @property
     def kinds(self) -> dict[str, Kind]:
         return self.features | self.outputs
+
+    @property
+    def watched(self) -> dict[str, Kind]:
+        return self.kinds | dict.fromkeys(self.segments, "categorical")
+
+    @property
+    def model_outputs(self) -> list[str]:
+        return [name for name in self.outputs if name != self.target]
 
 
 def wanted_columns(monitor: Monitor) -> list[str] | None:
@@ -76,9 +90,23 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
     outputs: dict[str, Kind] = dict.fromkeys(monitor.score_columns, "continuous")
     for name in filter(None, (monitor.prediction, monitor.target)):
         outputs[name] = "categorical" if classes else "continuous"
-    families = {name: family(columns.types[name]) for name in features | outputs if name in columns.types}
+    segments = [name for name in monitor.segments if name not in features | outputs]
+    families = {name: family(columns.types[name]) for name in [*features, *outputs, *segments] if name in columns.types}
+    categories = [name for name in dict.fromkeys([*features, *monitor.segments]) if features.get(name) != "continuous"]
+    verdicts = thread_map(lambda name: _is_personal(monitor, columns, name), categories, columns.n_rows)
+    personal = [name for name, verdict in zip(categories, verdicts, strict=True) if verdict]
+    if personal:
+        notes.append(f"The values of {', '.join(map(repr, personal))} look personal; they are counted, and not shown.")
     model = problem, classes, monitor.prediction, scores, monitor.target, monitor.estimator == "weighted"
-    return Roles(features, outputs, families, *model), notes
+    return Roles(features, outputs, families, *model, segments, personal), notes
+
+
+def _is_personal(monitor: Monitor, columns: Columns, name: str) -> bool:
+    if name in monitor.personal:
+        return monitor.personal[name]
+    column = _inspected(columns, name).categories(name)
+    order, counts = commonest_first(column)
+    return privacy.has_personal_levels(name, column.levels.take(order), counts)
 
 
 def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list[str]]:
@@ -86,8 +114,16 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
     taken = {*monitor.ignore, *(monitor.role_columns if monitor.features is None else [])}
     names = [name for name in (columns.types if monitor.features is None else monitor.features) if name not in taken]
     declared = dict.fromkeys(monitor.continuous, "continuous") | dict.fromkeys(monitor.categorical, "categorical")
+    declared |= {name: "categorical" for name, is_personal in monitor.personal.items() if is_personal}
     listed = monitor.features is not None
-    verdicts = thread_map(lambda name: declared.get(name) or _kind(columns, name, listed), names, columns.n_rows)
+
+    def kind_of(name: str) -> str:
+        kind = declared.get(name) or _kind(columns, name, listed)
+        # A continuous column's values are stored, and a categorical one's need not be.
+        is_guessed = kind == "continuous" and name not in monitor.personal
+        return "categorical" if is_guessed and _holds_personal_numbers(columns, name) else kind
+
+    verdicts = thread_map(kind_of, names, columns.n_rows)
     features: dict[str, Any] = {}
     left_out = []
     for name, verdict in zip(names, verdicts, strict=True):
@@ -106,6 +142,7 @@ def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
         "features": monitor.features or [],
         "categorical": monitor.categorical,
         "continuous": monitor.continuous,
+        "personal": list(monitor.personal),
         "prediction": [monitor.prediction],
         "score": monitor.score_columns,
         "target": [None if monitor.labels else monitor.target],
@@ -135,7 +172,7 @@ def _kind(columns: Columns, name: str, listed: bool) -> str:
         return _integer_kind(_inspected(columns, name), name, listed)
     if family(kind) != "text" or listed:
         return "categorical"
-    codes, levels = _inspected(columns, name).categories(name)
+    codes, levels, _ = _inspected(columns, name).categories(name)
     sizes = np.bincount(codes, minlength=len(levels) + 1)[:-1]
     if len(levels) and pc.all(pc.match_substring_regex(levels[:100], _DATE)).as_py():
         return "holds dates or times"
@@ -146,7 +183,7 @@ def _kind(columns: Columns, name: str, listed: bool) -> str:
         return "looks like an identifier"
     strays = levels.filter(pc.invert(pc.match_substring_regex(levels, _NUMBER)))
     if len(strays):
-        return f"holds numbers, but also text such as {strays[0].as_py()!r}"
+        return f"holds numbers, but also text such as {quoted(strays[0].as_py())}"
     return "holds numbers as text; list it under continuous to use them"
 
 
@@ -162,6 +199,17 @@ def _integer_kind(columns: Columns, name: str, listed: bool) -> str:
         np.array_equal(values, ordered) or int(ordered[-1]) - int(ordered[0]) < 2 * len(values)
     )
     return "looks like an identifier" if counts_up or _IDENTIFIER_NAME.search(name) else "continuous"
+
+
+def _holds_personal_numbers(columns: Columns, name: str) -> bool:
+    first = next(columns.parts(name))[:_INSPECTED_ROWS]
+    if family(first.type) != "number":
+        return False
+    values = numbers_of([first], len(first), name)
+    if 2 * np.count_nonzero(values[:1000] < 1e5) > np.count_nonzero(np.isfinite(values[:1000])):  # as nearly always
+        return False
+    values = values[np.isfinite(values)]
+    return privacy.has_personal_numbers(name, np.unique(values), len(values))
 
 
 def _inspected(columns: Columns, name: str) -> Columns:

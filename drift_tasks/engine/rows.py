@@ -60,8 +60,8 @@ class Rows:
         return self.columns.numbers(name)[self.positions]
 
     def categories(self, name: str) -> Categories:
-        codes, levels = self.columns.categories(name)
-        return Categories(codes[self.positions], levels)
+        column = self.columns.categories(name)
+        return column._replace(codes=column.codes[self.positions])
 
     def count(self, chosen: np.ndarray) -> np.ndarray:
         """How many rows of each chunk are chosen."""

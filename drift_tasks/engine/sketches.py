@@ -41,9 +41,11 @@ class NumericSketch:
 class CategoricalSketch:
     def __init__(self, column: CategoricalChunks) -> None:
         reference = column.reference
-        self._levels = reference.named
-        self._before = reference.counts[: len(self._levels)] / reference.n
-        self._chunks = column.cells[:, : len(self._levels)] / column.n[:, None]
+        shown = [place for place, name in enumerate(reference.names) if name is not None]
+        self._levels = [name for name in reference.names if name is not None]
+        self._before = reference.counts[shown] / reference.n
+        self._chunks = column.cells[:, shown] / column.n[:, None]
+        self._unseen_share = column.unseen.rows / column.n
         self._new = column.unseen.commonest
         self._new_share = column.unseen.commonest_rows / column.n
 
@@ -56,7 +58,7 @@ class CategoricalSketch:
         shares = dict(zip(self._levels, row[:_SHOWN_LEVELS].tolist(), strict=False))
         for place in np.flatnonzero(row[_SHOWN_LEVELS:] >= 0.05) + _SHOWN_LEVELS:
             shares[self._levels[place]] = float(row[place])
-        if self._new_share[chunk] >= 0.01:
+        if chunk in self._new and self._new_share[chunk] >= 0.01:
             shares[self._new[chunk]] = float(self._new_share[chunk])
         return {"shares": shares}
 
@@ -69,9 +71,11 @@ class CategoricalSketch:
         if chunk in self._new:
             share = self._new_share[chunk]
             moves.append((2 * share, f"new category {label(self._new[chunk])}, {percent(share)} of rows"))
+        elif share := self._unseen_share[chunk]:
+            moves.append((share, f"new values in {percent(share)} of rows"))
         moves.sort(reverse=True)
         told = [text for size, text in moves[:2] if size >= moves[0][0] / 4]
-        return ", ".join(told) or "the mix of rare categories changed"
+        return ", ".join(told) or "the mix of its values changed"
 
     def _change(self, place: int, after: np.ndarray) -> str:
         return change(self._before[place], after[place], as_percent=True)

@@ -9,7 +9,7 @@ from scipy.special import gammainccinv, ndtri
 from drift_tasks.config.parts import Limits, Threshold
 from drift_tasks.engine.metrics.base import Metric, Scores
 from drift_tasks.engine.noise import Distance, Level, Numbers
-from drift_tasks.engine.variation import MIN_CHUNKS, Observed, margins
+from drift_tasks.engine.variation import MIN_CHUNKS, Observed, Variation, variations
 
 _TINY = 0.1
 """A chunk with less than this share of the usual rows says nothing about what is normal."""
@@ -30,6 +30,13 @@ class Habit:
     """The variance of a Level's readings."""
     margin: float = 0.0
     """The squared allowance for day-to-day variation."""
+    variation: Variation | None = None
+
+    def for_budget(self, alpha: float, fitted_alpha: float) -> "Habit":
+        """With the margin for another part of the budget. If only the margin is known, τ is taken as certain."""
+        if self.variation:
+            return replace(self, margin=self.variation.margin(alpha))
+        return replace(self, margin=self.margin * (ndtri(alpha / 2) / ndtri(fitted_alpha / 2)) ** 2)
 
 
 class Band(NamedTuple):
@@ -46,8 +53,8 @@ def learn_habits(checks: list[tuple[Scores, np.ndarray]], alpha: float) -> list[
     habits = [habit for habit, _ in described]
     observed = {place: seen for place, (_, seen) in enumerate(described) if seen}
     if observed:
-        for place, margin in zip(observed, margins(list(observed.values()), alpha), strict=True):
-            habits[place] = replace(habits[place], margin=float(margin))
+        for place, variation in zip(observed, variations(list(observed.values())), strict=True):
+            habits[place] = replace(habits[place], margin=variation.margin(alpha), variation=variation)
     return habits
 
 

@@ -26,17 +26,30 @@ class Observed(NamedTuple):
     variance: np.ndarray
 
 
-def margins(checks: list[Observed], alpha: float) -> np.ndarray:
-    """For each check, the τ·z² that a new chunk exceeds with the chance alpha, given what is unknown about τ."""
-    units = np.array([check.mean.mean() for check in checks])
+class Variation(NamedTuple):
+    """What the reference says about one check's τ."""
+
+    unit: float
+    """The mean of its sampling noise."""
+    chances: np.ndarray
+    """Of each ratio of τ to that."""
+
+    def margin(self, alpha: float) -> float:
+        """The τ·z² that a new chunk exceeds with the chance alpha, given what is unknown about τ."""
+        exceeds = self.chances.astype(float) @ _tables()[1] > alpha
+        return float(self.unit * _MARGINS.take(np.count_nonzero(exceeds), mode="clip"))
+
+
+def variations(checks: list[Observed]) -> list[Variation]:
+    units = [float(check.mean.mean()) for check in checks]
     log_likelihood = np.array([_log_likelihood(check, unit) for check, unit in zip(checks, units, strict=True)])
     likelihood = _relative(log_likelihood)
-    priors, chance_beyond = _tables()
+    priors, _ = _tables()
     fit = likelihood @ priors.T
     total = np.log(fit).sum(axis=0)
     posterior = likelihood * ((_relative(total) / fit) @ priors)
-    exceeds = posterior @ chance_beyond > alpha * posterior.sum(axis=1, keepdims=True)
-    return units * _MARGINS.take(exceeds.sum(axis=1), mode="clip")
+    posterior /= posterior.sum(axis=1, keepdims=True)
+    return list(map(Variation, units, np.where(posterior > 1e-20, posterior, 0).astype(np.float32)))
 
 
 def _relative(logs: np.ndarray) -> np.ndarray:

@@ -1,11 +1,13 @@
 """Stored baselines. The functions that write expect the monitor's lock to be held."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
+from drift_tasks.config.monitor import measuring_settings
+from drift_tasks.config.source import Place
 from drift_tasks.errors import ConfigError
 from drift_tasks.history import bulk
 from drift_tasks.history.tables import baselines, fits, now, reference_results, reference_summaries
@@ -17,14 +19,65 @@ if TYPE_CHECKING:
 _IN_USE = timedelta(days=2)
 
 
-def find(connection: sa.Connection, monitor: Monitor, rolling: Window | None) -> str | None:
-    found = connection.scalar(sa.select(fits.c.baseline_id).filter_by(**_fit(monitor, rolling)))
-    if found and rolling:
-        connection.execute(baselines.update().filter_by(monitor=monitor.name, id=found).values(used_at=now()))
-    return found
+def reads_same_sources(description: dict[str, Any], monitor: Monitor, place: Place | None = None) -> bool:
+    """Whether a baseline was fitted for the monitor's files or tables, wherever those have moved since."""
+    same_name = place is None or place.name in description.get("place_names", [place.name])
+    return same_name and monitor.hash_with_sources(description["settings"]) == description["settings_hash"]
 
 
-def save(connection: sa.Connection, monitor: Monitor, baseline: "Baseline", rolling: Window | None) -> None:
+def serves(description: dict[str, Any], monitor: Monitor) -> bool:
+    """Whether it has all that the monitor measures. How that is judged makes no difference."""
+    measures_same = measuring_settings(description["settings"]) == measuring_settings(monitor.fit_settings())
+    return measures_same and reads_same_sources(description, monitor)
+
+
+def find(connection: sa.Connection, monitor: Monitor, rolling: Window | None, place: Place | None) -> str | None:
+    in_force = baselines.c.id.in_(sa.select(fits.c.baseline_id).filter_by(monitor=monitor.name))
+    for found, description in connection.execute(_of_reference(monitor, rolling).where(in_force)).all():
+        if serves(description, monitor):
+            if place and "places" not in description:  # format 1 did not note any
+                add_place(connection, monitor, found, place)
+            elif place and place.address not in description["places"]:
+                return None
+            if rolling:
+                connection.execute(baselines.update().filter_by(monitor=monitor.name, id=found).values(used_at=now()))
+            return found
+    return None
+
+
+def rows_before(connection: sa.Connection, monitor: Monitor, rolling: Window | None, place: Place) -> int:
+    """How many rows this reference had when it was last fitted, under any settings."""
+    described = (description for _, description in connection.execute(_of_reference(monitor, rolling)).all())
+    return next((one["n_rows"] for one in described if reads_same_sources(one, monitor, place)), 0)
+
+
+def add_place(connection: sa.Connection, monitor: Monitor, baseline_id: str, place: Place) -> None:
+    """Note that the baseline's data is found there too."""
+    own = {"monitor": monitor.name, "id": baseline_id}
+    description = connection.execute(sa.select(baselines.c.description).filter_by(**own)).scalar_one()
+    for key, known in (("places", place.address), ("place_names", place.name)):
+        description[key] = sorted({*description.get(key, []), known})
+    connection.execute(baselines.update().filter_by(**own).values(description=description))
+
+
+def retire_rolling(connection: sa.Connection, name: str, changed: Window) -> None:
+    """The rolling baselines that were fitted on these rows are no longer in force."""
+    ids = sa.select(baselines.c.id).filter_by(monitor=name, rolling=True)
+    ids = ids.where(baselines.c.reference_start < changed.end, baselines.c.reference_end > changed.start)
+    connection.execute(fits.delete().filter_by(monitor=name).where(fits.c.baseline_id.in_(ids)))
+
+
+def _of_reference(monitor: Monitor, rolling: Window | None) -> sa.Select:
+    """The baselines of the same span, newest first."""
+    span = rolling or monitor.reference_window
+    query = sa.select(*baselines.c["id", "description"]).filter_by(monitor=monitor.name, rolling=rolling is not None)
+    query = query.filter_by(reference_start=span and span.start, reference_end=span and span.end)
+    return query.order_by(baselines.c.fitted_at.desc())
+
+
+def save(
+    connection: sa.Connection, monitor: Monitor, baseline: "Baseline", rolling: Window | None, place: Place | None
+) -> None:
     from drift_tasks.engine.baseline import FORMAT_VERSION
 
     name = str(monitor.name)
@@ -46,6 +99,8 @@ def save(connection: sa.Connection, monitor: Monitor, baseline: "Baseline", roll
             state=baseline.to_bytes(),
         )
     )
+    if place:
+        add_place(connection, monitor, baseline.id, place)
     connection.execute(fits.delete().filter_by(**_fit(monitor, rolling)))
     connection.execute(fits.insert().values(baseline_id=baseline.id, **_fit(monitor, rolling)))
 
@@ -72,7 +127,7 @@ def load(connection: sa.Connection, monitor: Monitor, baseline_id: str) -> "Base
             f"baseline {baseline_id} of {monitor.name} was fitted by a newer release (format {stored.format_version}; "
             f"this one knows {FORMAT_VERSION}). Upgrade airflow-provider-drift, or refit."
         )
-    return Baseline.from_bytes(stored.state, monitor)
+    return Baseline.from_bytes(stored.state, monitor, stored_id=baseline_id)
 
 
 def delete(connection: sa.Connection, name: str, baseline_ids: list[str]) -> None:

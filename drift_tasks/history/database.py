@@ -3,7 +3,7 @@
 import re
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ import sqlalchemy as sa
 from drift_tasks.errors import ConfigError
 from drift_tasks.sql_urls import parse_url
 
-SCHEMA_VERSION = "0001"
+SCHEMA_VERSION = "0002"
 VERSION_TABLE = "drift_schema_version"
 _LOCK_SPACE = 0x64726674  # keeps our advisory locks apart from those of other programs
 _SQLITE_WAIT_SECONDS = 600
@@ -54,6 +54,9 @@ def make_engine(address: str | sa.URL, create: bool) -> sa.Engine:
     if not create and not file.exists():
         raise NoHistoryError(f"there is no history at {file}; run a monitor first")
     file.parent.mkdir(parents=True, exist_ok=True)
+    if not file.exists():
+        with suppress(OSError):  # connecting says it better
+            file.touch(mode=0o600)
     return sa.create_engine(
         url.set(database=str(file)),
         hide_parameters=True,
@@ -84,6 +87,20 @@ def writing(engine: sa.Engine, lock: str) -> Iterator[sa.Connection]:
         yield connection
 
 
+@contextmanager
+def holding(engine: sa.Engine, lock: str) -> Iterator[None]:
+    """A lock that holds up nobody else, however long it is held. A killed process frees it."""
+    if engine.name == "sqlite":  # whose only lock is that of a whole file
+        file = f"{engine.url.database}-locks/{zlib.crc32(lock.encode()):08x}"
+        engine = make_engine(sa.URL.create("sqlite", database=file), create=True)
+    try:
+        with writing(engine, lock):
+            yield
+    finally:
+        if engine.name == "sqlite":
+            engine.dispose()
+
+
 def ensure_schema(engine: sa.Engine, create: bool) -> None:
     """Migrate if need be. A current schema costs two small queries, no lock and no import of Alembic."""
     try:
@@ -93,6 +110,8 @@ def ensure_schema(engine: sa.Engine, create: bool) -> None:
             raise NoHistoryError(f"there is no history in the database {engine.url.database}; run a monitor first")
         if version != SCHEMA_VERSION:
             _migrate(engine)
+        if version == "0001" and engine.name == "sqlite":
+            _make_private(engine)
     except sa.exc.DBAPIError as error:
         reason = str(error.orig).partition("\n")[0]
         if not _LASTING_FAULT.search(reason):
@@ -120,3 +139,11 @@ def _migrate(engine: sa.Engine) -> None:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "drift_tasks.history:migrations")
         command.upgrade(config, "head")
+
+
+def _make_private(engine: sa.Engine) -> None:
+    """Files of the first format were readable by all, and their free pages hold what the migration took out."""
+    with engine.connect() as connection:
+        connection.exec_driver_sql("vacuum")
+    with suppress(PermissionError):  # another user's file
+        Path(str(engine.url.database)).chmod(0o600)

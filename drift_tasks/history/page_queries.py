@@ -23,14 +23,14 @@ def recent_windows(history: History, names: Collection[str], count: int) -> dict
     query = (
         sa.select(
             chunks.c.window_start,
-            sa.func.max(chunks.c.window_end).label("window_end"),
+            chunks.c.window_end,
             sa.func.min(chunks.c.chunk_start).label("chunk_start"),
             sa.func.max(chunks.c.chunk_end).label("chunk_end"),
             *(sa.func.sum(chunks.c[name]).label(name) for name in ("n_rows", "n_alerts", "n_errors")),
         )
         .where(chunks.c.monitor == sa.bindparam("name"))
-        .group_by(chunks.c.window_start)
-        .order_by(chunks.c.window_start.desc())
+        .group_by(chunks.c.window_start, chunks.c.window_end)
+        .order_by(chunks.c.window_end.desc(), chunks.c.window_start)
         .limit(count)
     )
     with history.reading() as connection:

@@ -22,7 +22,7 @@ STORED_MEASUREMENT = pa.schema(
 )
 _WITH_IDS = pa.schema([*STORED_MEASUREMENT, ("id", pa.int64()), ("chunk_id", pa.int64())])
 _CHUNK_ORDER = tables.chunks.c["chunk_start", "chunk_index"]
-_CHUNK_FIELDS = [column for column in tables.chunks.c if column.name not in ("troubles", "unscored")]
+_CHUNK_FIELDS = [column for column in tables.chunks.c if column.name not in ("troubles", "unscored", "fingerprint")]
 
 
 def monitors(history: History) -> Rows:
@@ -90,6 +90,15 @@ def baselines(history: History, name: str) -> Rows:
     """A monitor's baselines without their state, in the order of fitting."""
     described = [column for column in tables.baselines.c if column.name != "state"]
     return all_rows(history, sa.select(*described).filter_by(monitor=name).order_by(tables.baselines.c.fitted_at))
+
+
+def reference_measurements(history: History, name: str, baseline_id: str, metrics: Collection[str]) -> pa.Table:
+    """These metrics in the chunks of a baseline's reference."""
+    stored = tables.reference_results
+    query = sa.select(*stored.c["segment", "chunk_index", "chunk_start", "metric", "value"])
+    query = query.filter_by(monitor=name, baseline_id=baseline_id).where(stored.c.metric.in_(metrics))
+    with history.reading() as connection:
+        return bulk.fetch(connection, query, MEASUREMENT)
 
 
 def reference_summaries(history: History, name: str, baseline_id: str, feature: str, segment: str = "") -> Rows:

@@ -53,6 +53,12 @@ monitors = Table(
     _required("timezone", Text),
     Column("failure", Text),  # why the monitor is broken; null while it works
     Column("failed_at", Moment),
+    Column("failed_window_end", Moment),  # only a window that ends then or later shows that it works again
+    Column("live_since", Moment),  # live runs answer for every window from here on
+    Column("told_until", Moment),  # the end of the latest window of a live run that could tell people
+    Column("delay_seconds", Integer),
+    Column("ends_at", Moment),  # of its last window, if its DAG has an end date
+    Column("origin", JSON),  # see origins.py
 )
 
 baselines = Table(
@@ -121,6 +127,9 @@ chunks = Table(
     _required("n_errors", Integer),
     _required("troubles", JSON),  # {subject: severity}; see rollup.py
     _required("unscored", JSON),  # the subjects about which this chunk says nothing
+    Column("chunking", Text),  # how it was cut, such as size=500
+    Column("fingerprint", JSON),  # of its window's rows; see fingerprints.py
+    Column("is_stale", Boolean),  # its window has to be scored again
     Index("drift_chunks_by_end", "monitor", "chunk_end"),
     Index("drift_chunks_by_window", "monitor", "window_start"),
 )

@@ -1,4 +1,4 @@
-"""Pruning and exporting."""
+"""Pruning, deleting and exporting."""
 
 from datetime import datetime
 from pathlib import Path
@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import sqlalchemy as sa
 
-from drift_tasks.history import baselines, database, queries, tables
+from drift_tasks.history import baselines, database, listing, queries, tables
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import chunks, deliveries, digests, fits, incidents, notices
 from drift_tasks.history.windows import delete_chunks
@@ -23,9 +23,26 @@ def prune(history: History, name: str, before: datetime) -> int:
     with database.writing(history.engine, name) as connection:
         deleted = delete_chunks(connection, name, chunks.c.window_end <= before)
         connection.execute(incidents.delete().filter_by(monitor=name).where(incidents.c.resolved_at <= before))
+        if (listed := listing.get(connection, name)) and listed.live_since:  # or the next run would fill the gap
+            first_kept = connection.scalar(sa.select(sa.func.min(chunks.c.window_start)).filter_by(monitor=name))
+            listing.update(connection, name, live_since=first_kept and max(listed.live_since, min(before, first_kept)))
         _prune_notices(connection, name)
         _prune_baselines(connection, name, before)
         _prune_digests(connection, name, before)
+    return deleted
+
+
+def delete(history: History, name: str) -> int:
+    """Delete all that history has of a monitor. Returns how many chunks that was."""
+    queries.monitor(history, name)
+    with database.writing(history.engine, name) as connection:
+        deleted = delete_chunks(connection, name)
+        own_digests = sa.select(digests.c.id).filter_by(monitor=name)
+        connection.execute(deliveries.delete().where(deliveries.c.digest_id.in_(own_digests)))
+        for table in tables.metadata.tables.values():
+            if "monitor" in table.c:
+                connection.execute(table.delete().filter_by(monitor=name))
+        connection.execute(tables.monitors.delete().filter_by(name=name))
     return deleted
 
 

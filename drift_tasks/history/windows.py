@@ -2,8 +2,10 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import astuple
+from dataclasses import astuple, dataclass
 from datetime import datetime
+from itertools import groupby
+from operator import attrgetter
 from typing import Any
 
 import pyarrow as pa
@@ -11,10 +13,55 @@ import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
+from drift_tasks.config.schedule import in_repeated_hour
 from drift_tasks.engine.records import Summary
 from drift_tasks.history import bulk, tables
-from drift_tasks.history.rollup import ROLLUP_COLUMNS, roll_up
+from drift_tasks.history.fingerprints import Fingerprint
+from drift_tasks.history.rollup import MISSING_DATA, MULTIVARIATE, ROLLUP_COLUMNS, due_to_muted, roll_up, subject_of
 from drift_tasks.history.tables import chunks, now, outbox, results
+
+
+@dataclass(frozen=True)
+class StoredWindow:
+    window: Window
+    chunking: str
+    rows: Window
+    """The span that its chunks cover. A chunk may be longer than the window in which it ends."""
+    baseline_id: str
+    fingerprint: Fingerprint
+    is_stale: bool
+
+
+def stored(connection: sa.Connection, name: str, span: Window | None, run_id: str | None) -> list[StoredWindow]:
+    order = ("window_start", "window_end", "chunking")
+    query = sa.select(*chunks.c[(*order, "chunk_start", "baseline_id", "n_rows", "fingerprint", "is_stale")])
+    query = query.filter_by(monitor=name, **({"run_id": run_id} if run_id else {}))
+    if span:
+        query = query.where(chunks.c.window_start < span.end, chunks.c.window_end > span.start)
+    found = []
+    for (start, end, chunking), group in groupby(
+        connection.execute(query.order_by(*order, "chunk_start")), attrgetter(*order)
+    ):
+        first, *rest = group
+        fingerprint = Fingerprint(**first.fingerprint or {"n_rows": sum(chunk.n_rows for chunk in [first, *rest])})
+        rows = Window(min(start, first.chunk_start), end)
+        found.append(
+            StoredWindow(Window(start, end), chunking, rows, first.baseline_id, fingerprint, bool(first.is_stale))
+        )
+    return found
+
+
+def update(connection: sa.Connection, monitor: Monitor, window: Window, **values: Any) -> None:
+    connection.execute(chunks.update().filter_by(**_own(monitor, window)).values(values))
+
+
+def _own(monitor: Monitor, window: Window) -> dict[str, Any]:
+    return {
+        "monitor": monitor.name,
+        "window_start": window.start,
+        "window_end": window.end,
+        "chunking": str(monitor.chunking),
+    }
 
 
 def overlapping(start: datetime | None, end: datetime | None) -> list[sa.ColumnElement[bool]]:
@@ -40,21 +87,33 @@ def replace(
     window: Window,
     table: pa.Table,
     summaries: Sequence[Summary],
-    baseline_id: str,
-    run_id: str,
+    marks: dict[str, Any],
     notify: bool,
+    all_overlapping: bool,
 ) -> None:
-    name = str(monitor.name)
-    shared = {"monitor": name, "window_start": window.start, "window_end": window.end}
-    shared |= {"baseline_id": baseline_id, "run_id": run_id, "stored_at": now()}
-    rows_of = defaultdict(list)
+    name, own = str(monitor.name), _own(monitor, window)
+    rows_of, summaries_of = defaultdict(list), defaultdict(list)
     for row in table.select(["chunk_index", *ROLLUP_COLUMNS]).to_pylist():
         rows_of[row["chunk_index"]].append(row)
-    new = [{**shared, **bounds, **roll_up(rows_of[bounds["chunk_index"]])} for bounds in _bounds(table, window)]
+    for summary in summaries:
+        summaries_of[summary.chunk_index].append(summary)
+    new = []
+    for bounds in _bounds(table, window):
+        rows = rows_of[bounds["chunk_index"]]
+        excused = due_to_muted(rows, summaries_of[bounds["chunk_index"]], monitor.alerts.mute)
+        if in_repeated_hour(bounds["chunk_start"], bounds["chunk_end"], monitor.zone)[1]:
+            excused.add(MISSING_DATA)  # times without an offset put its rows in the hour before
+        new.append({**own, **marks, "stored_at": now(), **bounds, **roll_up(rows, excused)})
 
+    doomed = sa.and_(*(chunks.c[key] == value for key, value in own.items()))
     # Periods need not line up with windows: a month that ends in this week leaves the next month alone.
     start, end = (new[0]["chunk_start"], new[-1]["chunk_end"]) if new and monitor.chunking.period else astuple(window)
-    delete_chunks(connection, name, *overlapping(start, end))
+    if all_overlapping:
+        doomed |= sa.and_(*overlapping(start, end))
+    elif monitor.chunking.period:  # the very same chunk, which another schedule put in another window
+        is_same = chunks.c.chunk_start.in_([chunk["chunk_start"] for chunk in new])
+        doomed |= (chunks.c.chunking == own["chunking"]) & is_same
+    delete_chunks(connection, name, chunks.c.chunk_end >= min(start, window.start), doomed)
     if not new:
         return
     ids: dict[int, int] = dict(
@@ -66,10 +125,14 @@ def replace(
 
 
 def replace_targets(
-    connection: sa.Connection, name: str, window: Window, table: pa.Table, summaries: Sequence[Summary], notify: bool
+    connection: sa.Connection,
+    monitor: Monitor,
+    window: Window,
+    table: pa.Table,
+    summaries: Sequence[Summary],
+    notify: bool,
 ) -> None:
-    query = sa.select(chunks).filter_by(monitor=name, window_start=window.start, window_end=window.end)
-    stored = connection.execute(query).all()
+    stored = connection.execute(sa.select(chunks).filter_by(**_own(monitor, window))).all()
     ids = {chunk.chunk_index: chunk.id for chunk in stored}
     table = table.filter(table["needs_target"])
     features = set(table["feature"].to_pylist()) - {""}
@@ -84,12 +147,13 @@ def replace_targets(
     news = []
     for chunk in stored:
         rows = connection.execute(sa.select(*results.c[tuple(ROLLUP_COLUMNS)]).filter_by(chunk_id=chunk.id)).mappings()
-        rollup = roll_up(rows)
+        excusable = {MISSING_DATA, *(subject_of(metric, "", "alert") for metric in MULTIVARIATE)}
+        rollup = roll_up(rows, excusable - set(chunk.troubles))  # labels have no bearing on those
         connection.execute(chunks.update().filter_by(id=chunk.id).values(rollup))
         # Only what the labels changed is news: the rest may come from a silent backfill.
         news.append((chunk.chunk_start, [subject for subject in rollup["troubles"] if subject not in chunk.troubles]))
     if notify:
-        _post(connection, name, news)
+        _post(connection, str(monitor.name), news)
 
 
 def _bounds(table: pa.Table, window: Window) -> list[dict[str, Any]]:

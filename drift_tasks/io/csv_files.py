@@ -2,16 +2,18 @@
 
 import csv
 import io
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
+from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.csv
 
 from drift_tasks.config.source import Source
-from drift_tasks.errors import DataError
+from drift_tasks.errors import DataError, UnfinishedFileError
 
 _HEAD_BYTES = 2**20
 _HEAD_ROWS = 100
@@ -23,8 +25,10 @@ class CsvFile:
         self._path, self._name, self._encoding = path, name, source.encoding
         lines = self._head()
         layouts = {mark: _split(lines, mark) for mark in source.delimiter or "\t;|,"}
+        if not source.delimiter and lines and re.fullmatch(r'"[^"]+"( "[^"]+")+\s*', lines[0]):  # as R writes it
+            layouts = {" ": _split(lines, " ")}
         # Decimal commas split every row evenly too, but not the header.
-        headers = {mark: _find_header(rows, expected) for mark, rows in layouts.items()}
+        headers = {mark: _find_header(_with_row_names(rows), expected) for mark, rows in layouts.items()}
         self.delimiter = max(
             layouts, key=lambda mark: (_known(headers[mark][1], expected), _usual_width(layouts[mark]))
         )
@@ -58,10 +62,12 @@ class CsvFile:
         except (pa.ArrowInvalid, UnicodeError) as error:
             if misfits:
                 row = misfits[0]
+                if row.actual_columns < row.expected_columns and ends_with(self._path, row.text, self._encoding):
+                    raise UnfinishedFileError(self._name) from None
                 raise DataError(
                     f"row {row.number} of {self._name} has {row.actual_columns} cells, and the header has "
-                    f"{row.expected_columns}: {row.text[:80]!r}. Mend the row, or set the source's delimiter if "
-                    f"it is not {self.delimiter!r}."
+                    f"{row.expected_columns}. Mend the row, or set the source's delimiter if it is not "
+                    f"{self.delimiter!r}."
                 ) from None
             if isinstance(error, UnicodeError) or "invalid UTF8" in str(error):
                 raise self._wrong_encoding() from None
@@ -83,6 +89,13 @@ class CsvFile:
             f"{self._name} is not text in {self._encoding}. Save it as CSV in UTF-8, or set the source's encoding, "
             "for instance to cp1252 or utf-16."
         )
+
+
+def ends_with(path: str, text: str, encoding: str = "utf-8") -> bool:
+    with Path(path).open("rb") as file:
+        tail = text[-100:].encode(encoding)
+        file.seek(max(file.seek(0, io.SEEK_END) - len(tail), 0))
+        return file.read() == tail
 
 
 Rows = list[tuple[int, list[str]]]
@@ -109,6 +122,18 @@ def _known(cells: list[str], expected: Sequence[str]) -> int:
     return len({cell.strip().casefold() for cell in cells}.intersection(map(str.casefold, expected)))
 
 
+def _with_row_names(rows: Rows) -> Rows:
+    """R's write.table starts each row with its name, for which the header has no cell."""
+    if len(rows) < 2:
+        return rows
+    (line, header), *body = rows
+    one_short = all(len(cells) == len(header) + 1 for _, cells in body[:-1] or body)  # the last may be cut off
+    names = [cells[0] for _, cells in body]
+    if one_short and len(header) > 1 and len(set(names)) == len(names) and all(map(str.isdecimal, names)):
+        return [(line, ["", *header]), *body]
+    return rows
+
+
 def _find_header(rows: Rows, expected: Sequence[str]) -> tuple[int, list[str]]:
     """The row that names the most expected columns, or else the first that is as wide as the table and half full."""
     _, width = _usual_width(rows)
@@ -117,4 +142,11 @@ def _find_header(rows: Rows, expected: Sequence[str]) -> tuple[int, list[str]]:
         _, cells = row
         return _known(cells, expected), len(cells) >= width and 2 * sum(bool(cell.strip()) for cell in cells) > width
 
-    return max(rows, key=merit, default=(0, []))
+    best = max(rows, key=merit, default=(0, []))
+    if rows and not _known(best[1], expected) and len(rows[0][1]) == width - 1 > 1 and _has_numbers(best[1]):
+        return rows[0]  # a header that lacks a cell is still the header, and reading says so
+    return best
+
+
+def _has_numbers(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"-?\d[\d.,:T -]*", cell.strip()) for cell in cells)

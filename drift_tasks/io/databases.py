@@ -10,8 +10,10 @@ import sqlalchemy as sa
 from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError
 from drift_tasks.io.connections import Connections
+from drift_tasks.io.dialects import MySqlRelation, SqliteRelation
 from drift_tasks.io.relations import Relation
 from drift_tasks.io.selection import Selection
+from drift_tasks.personal import without_contacts
 from drift_tasks.sql_urls import parse_url
 
 # Drivers agree on no error class, and Postgres gives no code for a failed connection.
@@ -26,16 +28,17 @@ _LASTING_WORDS = re.compile(
 _LASTING_STATES = ("0A", "21", "22", "25006", "28", "3D", "3F", "42", "54")
 
 
-def read_database(
-    source: Source, connections: Connections, selection: Selection
-) -> Generator[pa.RecordBatch, None, None]:
-    url = _url(source, connections)
+def read_database(source: Source, url: sa.URL, selection: Selection) -> Generator[pa.RecordBatch, None, None]:
     kind = Relation
     errors: tuple[type[Exception], ...] = (sa.exc.DBAPIError,)
     if url.get_backend_name() == "postgresql":
         from drift_tasks.io import postgres
 
         kind, errors = postgres.PostgresRelation, errors + postgres.ERRORS
+    elif url.get_backend_name() in ("mysql", "mariadb"):
+        kind = MySqlRelation
+    elif url.get_backend_name() == "sqlite":
+        kind = SqliteRelation
     # With SQLite's positional parameters, SQLAlchemy would take a %(word)s in a query's text for one.
     style = {"paramstyle": "named"} if url.get_backend_name() == "sqlite" else {}
     try:
@@ -49,7 +52,7 @@ def read_database(
         raise _explained(getattr(error, "orig", error), url) from None
 
 
-def _url(source: Source, connections: Connections) -> sa.URL:
+def database_url(source: Source, connections: Connections) -> sa.URL:
     address = source.url.get_secret_value() if source.url else connections.sql_url(str(source.conn_id))
     url = parse_url(address, "the source's")
     if url.get_backend_name() == "sqlite" and "uri" not in url.query:
@@ -69,4 +72,6 @@ def _explained(error: BaseException, url: sa.URL) -> Exception:
         is_lasting = bool(_LASTING_WORDS.search(reason)) or type(error).__name__ in ("ProgrammingError", "DataError")
     for password in filter(None, [url.password, url.query.get("password")]):
         reason = reason.replace(str(password), "***")
-    return (ConfigError if is_lasting else ConnectionError)(f"the source's database cannot be read: {reason[:500]}")
+    return (ConfigError if is_lasting else ConnectionError)(
+        f"the source's database cannot be read: {without_contacts(reason[:500])}"
+    )

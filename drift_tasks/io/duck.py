@@ -1,10 +1,11 @@
 """DuckDB, kept within bounds."""
 
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import duckdb
+
+from drift_tasks.scratch import scratch_folder
 
 Database = duckdb.DuckDBPyConnection
 
@@ -12,7 +13,7 @@ Database = duckdb.DuckDBPyConnection
 @contextmanager
 def open_duckdb() -> Iterator[Database]:
     """A database in memory that spills to a temporary folder, and never fetches an extension."""
-    with tempfile.TemporaryDirectory(prefix="drift-") as folder:
+    with scratch_folder() as folder:
         config: dict = {
             "autoinstall_known_extensions": False,
             "autoload_known_extensions": False,

@@ -36,11 +36,9 @@ def match_labels(
         keys=keys,
         key_range=_key_range(keyed, keys[0]),
         timestamp=arrival,
-        timezone=monitor.timezone,
-        format=monitor.timestamp_format,
         keep_undated=True,
     )
-    reading = Reading(monitor.labels.source, connections, selection)
+    reading = Reading(monitor, monitor.labels.source, connections, selection)
     scratch = staging.below(uuid.uuid4().hex)
     try:
         n_labels = scratch.write(reading, {"labels": None})["labels"] if keyed else 0
@@ -116,7 +114,8 @@ def _match(monitor: Monitor, pieces: Mapping[str, Piece], labels: Piece) -> Iter
 
 def _numbered(monitor: Monitor, piece: Piece, number: int, columns: Mapping[str, str]) -> Iterator[pa.Table]:
     """The columns under their new names, after the piece's number and each row's position."""
-    start = 0
+    assert monitor.labels
+    source, start = monitor.labels.source, 0
     for part in piece.parts(list(dict.fromkeys(columns.values()))):
         table = {
             "piece": as_arrow(np.full(part.num_rows, number, np.int64)),
@@ -125,7 +124,9 @@ def _numbered(monitor: Monitor, piece: Piece, number: int, columns: Mapping[str,
         for new, old in columns.items():
             table[new] = part[old]
             if old == monitor.timestamp:  # as a key, it has been parsed on the source's side only
-                table[new] = parse_timestamps(part[old], old, monitor.timezone, monitor.timestamp_format)
+                table[new] = parse_timestamps(
+                    part[old], old, source.timezone or monitor.timezone, monitor.time_format(source)
+                )
         yield pa.Table.from_arrays(list(table.values()), list(table))
         start += part.num_rows
 

@@ -30,6 +30,8 @@ def read_parquet(
     coded = [column for column in _repetitive_text(metadata) if column in columns]
     parquet = open_parquet(file, metadata, coded, len(columns))
     timestamp = selection.timestamp_in(chosen)
+    # Spark and Hive write instants as INT96, which Arrow reads as times without a zone.
+    selection.holds_instants = timestamp in stored and _is_int96(parquet, timestamp)
     groups = list(range(metadata.num_row_groups))
     if (key := selection.ranged_key_in(chosen)) and key in stored:
         groups = [group for group in groups if not _lacks_keys(_statistics(parquet, group, key), selection)]
@@ -94,6 +96,11 @@ def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:
             codes = column.total_compressed_size - (column.data_page_offset - column.dictionary_page_offset)
             if codes < 3 * first.num_rows:
                 yield column.path_in_schema
+
+
+def _is_int96(parquet: pq.ParquetFile, name: str | None) -> bool:
+    is_time = pa.types.is_timestamp(parquet.schema_arrow.field(name).type)
+    return is_time and parquet.schema.column(parquet.reader.column_name_idx(name)).physical_type == "INT96"
 
 
 def _statistics(parquet: pq.ParquetFile, group: int, name: str) -> pq.Statistics | None:

@@ -1,8 +1,9 @@
 """Reads Postgres through ADBC, which turns a binary COPY into Arrow with no Python object in between."""
 
 from collections import Counter
-from collections.abc import Iterator
-from datetime import date, datetime
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from datetime import date, datetime, timedelta
 from typing import Any
 
 import adbc_driver_manager as adbc
@@ -19,6 +20,7 @@ from drift_tasks.io.selection import Selection
 
 ERRORS = (adbc.Error, OSError, pa.ArrowInvalid)  # once rows stream, errors come through Arrow
 _BATCH_BYTES = 16 * 2**20
+_LOCK_WAIT = timedelta(minutes=1)  # then the task frees its slot, and retries
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
 _KINDS: dict[str, Kind] = {"timestamptz": "aware", "timestamp": "naive", "date": "date"}
 _KINDS |= {"text": "text", "varchar": "text", "bpchar": "text"}
@@ -30,11 +32,16 @@ _STORED_ORDER = {"synchronize_seqscans": "off", "max_parallel_workers_per_gather
 
 class PostgresRelation(Relation):
     def __init__(self, connection: sa.Connection, source: Source, selection: Selection) -> None:
-        connection.execution_options(postgresql_readonly=True)
+        # One snapshot, which is older than that of the rows, so that the traces may be taken while those are read.
+        connection.execution_options(postgresql_readonly=True, isolation_level="REPEATABLE READ")
+        lock_timeout = f"{min(source.timeout, _LOCK_WAIT) // timedelta(milliseconds=1)}"
+        settings = {"lock_timeout": lock_timeout, "jit": "off"}  # compiling the survey takes longer than it saves
+        connection.execute(sa.select(*(sa.func.set_config(name, value, True) for name, value in settings.items())))
         super().__init__(connection, source, selection)
+        self._surveying = ThreadPoolExecutor(1)
         self._names: list[str] = []
         self._types: dict[str, str] = {}
-        self._settings = {"transaction_read_only": "on"}
+        self._settings = {"transaction_read_only": "on", "lock_timeout": lock_timeout}
 
     def describe(self) -> list[str]:
         with self.connection.execute(self.no_rows()) as result:
@@ -57,6 +64,18 @@ class PostgresRelation(Relation):
             return sa.case((sa.func.isfinite(column), column)).label(None)
         return column if kind in _AS_THEY_ARE else sa.cast(column, sa.Text).label(None)
 
+    def bucket(self, timestamp: str, kind: Kind) -> list[sa.ColumnElement]:
+        time: sa.ColumnElement = sa.column(timestamp)
+        if kind in ("aware", "naive"):  # every zone's hours begin on a quarter
+            origin = "timestamptz '2000-01-01Z'" if kind == "aware" else "timestamp '2000-01-01'"
+            return [sa.func.date_bin(sa.text("interval '15 minutes'"), time, sa.text(origin))]
+        return [sa.func.left(sa.cast(time, sa.Text), sa.text("8")) if kind == "number" else time]
+
+    def marks(self, names: list[str]) -> list[sa.ColumnElement]:
+        """A table's row names the transaction that last wrote it, which is cheaper than its values."""
+        row = [sa.literal_column("xmin")] if self.is_stored else [self.selected(name, "") for name in names]
+        return [sa.func.sum(sa.func.hash_record(sa.func.row(*row)))]
+
     def bound(self, value: Any) -> sa.ColumnElement:
         """COPY takes no parameters, so the value is bound to a setting, which the planner and indexes can use."""
         name = f"drift.bound{len(self._settings)}"
@@ -64,6 +83,19 @@ class PostgresRelation(Relation):
         kinds: dict[type, Any] = {int: sa.BigInteger(), str: sa.Text(), date: sa.Date()}
         kind = sa.DateTime(timezone=bool(value.tzinfo)) if isinstance(value, datetime) else kinds[type(value)]
         return sa.cast(sa.func.current_setting(name), kind)
+
+    def survey(self, statement: sa.Select | None) -> Callable[[], Sequence[Any]]:
+        """In a thread, which then gives up the connection and its locks. The rows come through another."""
+
+        def run() -> Sequence[Any]:
+            with self.connection:
+                return [] if statement is None else self.connection.execute(statement).all()
+
+        return self._surveying.submit(run).result
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        with self._surveying:
+            yield from super().read()
 
     def fetch(self, statement: sa.Select, names: list[str], timestamp: str | None) -> Iterator[pa.RecordBatch]:
         time: list[sa.ColumnElement] = [sa.column(timestamp)] if timestamp else []
@@ -79,7 +111,6 @@ class PostgresRelation(Relation):
         dialect = PGDialect(paramstyle="named")  # in which % is not doubled
         query = str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
         url = self.connection.engine.url
-        self.connection.close()
         _, options = self.connection.dialect.create_connect_args(url)
         address = make_conninfo(**{name: value for name, value in options.items() if name != "context"})
         with adbc_driver_postgresql.connect(address) as database, adbc.AdbcConnection(database) as connection:

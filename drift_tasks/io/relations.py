@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
 from functools import partial
@@ -11,17 +11,22 @@ from operator import itemgetter
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pyarrow as pa
 import sqlalchemy as sa
 
+from drift_tasks.buffers import as_numpy
+from drift_tasks.config import Window
 from drift_tasks.config.periods import microseconds
 from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.io.columns import respell, rows_at_a_time
-from drift_tasks.io.selection import Selection
+from drift_tasks.io.selection import Selection, Trace
 from drift_tasks.timestamps import EPOCH_GUESS, MICROSECONDS
 
 Kind = Literal["aware", "naive", "date", "number", "text", "other"]
+Bind = Callable[[Any], sa.ColumnElement]
+MARKED_COLUMNS = 200
 _NAME_PART = r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)'
 
 
@@ -31,30 +36,61 @@ class Relation:
         self.where = f"the table {source.table}" if source.table else "the query"
         self.primary_key: list[str] = []
         self.is_stored = False
+        self.picked = [sa.text(f"({_as_written(source.where)})")] if source.where else []
         self.rows: sa.FromClause
         if source.table:
             self.rows = self._find_table(source.table)
         else:
-            # The line break ends a comment. SQLAlchemy would take :word for a parameter.
-            query = re.sub(r";\s*(--[^\n']*\s*)*$", "", str(source.query)).replace(":", r"\:")
-            self.rows = sa.text(f"{query}\n").columns().subquery("source")
+            self.rows = sa.text(_as_written(str(source.query))).columns().subquery("source")
 
     def read(self) -> Iterator[pa.RecordBatch]:
         selection = self.selection
         chosen = selection.choose(self.describe(), self.where)
         if not chosen:
             return
-        statement = sa.select(*(self.selected(name, chosen[name]) for name in chosen)).select_from(self.rows)
-        timestamp = selection.timestamp_in(chosen)
+        statement = self.select(*(self.selected(name, chosen[name]) for name in chosen))
+        timestamp, buckets = selection.timestamp_in(chosen), None
         if timestamp and selection.window:
             time: sa.ColumnElement = sa.column(timestamp)
-            count = sa.select(sa.func.count()).select_from(self.rows).where(time.is_(None))
-            selection.undated += self.connection.scalar(count) or 0
-            statement = statement.where(self._near_window(time, self.kind_of(timestamp)))
+            kind = self.kind_of(timestamp)
+            selection.undated += self.connection.scalar(self.select(sa.func.count()).where(time.is_(None))) or 0
+            if selection.watched:
+                buckets = self._buckets(timestamp, kind, list(chosen), selection.watched)
+            statement = statement.where(self.near(selection.window, timestamp, kind, self.bound))
         if selection.key_range and (key := selection.ranged_key_in(chosen)) and self.kind_of(key) == "number":
-            statement = statement.where(self._between(sa.column(key), *selection.key_range))
+            statement = statement.where(_between(self.bound, sa.column(key), *selection.key_range))
+        surveyed = self.survey(buckets)
         for batch in self.fetch(statement, list(chosen), timestamp):
             yield selection.keep(batch.rename_columns(list(chosen.values())))
+        self._trace(surveyed())
+
+    def survey(self, statement: sa.Select | None) -> Callable[[], Sequence[Any]]:
+        """Must see no later state than the rows do, so that a row which comes in between shows next time."""
+        rows = [] if statement is None else self.connection.execute(statement).all()
+        return lambda: rows
+
+    def select(self, *columns: Any) -> sa.Select:
+        return sa.select(*columns).select_from(self.rows).where(*self.picked)
+
+    def bucket(self, timestamp: str, kind: Kind) -> list[sa.ColumnElement]:
+        """What rows of about one time have in common. Those of a bucket must be in order of time when sorted."""
+        return [sa.column(timestamp)]
+
+    def marks(self, names: list[str]) -> list[sa.ColumnElement]:
+        """Aggregates that change when values of these columns do."""
+        return [sa.func.count(sa.column(name)) for name in names[:MARKED_COLUMNS]]
+
+    def _buckets(self, timestamp: str, kind: Kind, names: list[str], span: Window) -> sa.Select:
+        """The first time, the last time and the marks of each bucket. The database sends few rows."""
+        time = self.selected(timestamp, str(self.selection.timestamp))
+        statement = self.select(sa.func.min(time), sa.func.max(time), sa.func.count(), *self.marks(names))
+        return statement.where(self.near(span, timestamp, kind, sa.literal)).group_by(*self.bucket(timestamp, kind))
+
+    def _trace(self, rows: Sequence[Any]) -> None:
+        if rows:
+            firsts, lasts = (self.selection.parse(_to_array([row[end] for row in rows])) for end in (0, 1))
+            ends = zip(as_numpy(firsts, np.int64).tolist(), as_numpy(lasts, np.int64).tolist(), rows, strict=True)
+            self.selection.traces += [Trace(first, last, str(tuple(row))) for first, last, row in ends]
 
     def describe(self) -> list[str]:
         with self.connection.execute(self.no_rows()) as result:
@@ -84,11 +120,12 @@ class Relation:
                 return "text"
         return "other"
 
+    def key(self) -> list[sa.ColumnElement]:
+        return [sa.column(name) for name in self.primary_key]
+
     def fetch(self, statement: sa.Select, names: list[str], timestamp: str | None) -> Iterator[pa.RecordBatch]:
         """By time, and rows of one time by their key. Those without one are ordered here, by their content."""
-        key: list[sa.ColumnElement] = [sa.column(name) for name in self.primary_key]
-        if self.is_stored and not key and self.connection.dialect.name == "sqlite":
-            key = [sa.literal_column("_rowid_")]
+        key = self.key()
         statement = statement.order_by(*([sa.column(timestamp)] if timestamp else []), *key)
         size = rows_at_a_time(8 * len(names))  # Python objects are large
         with self.connection.execution_options(yield_per=size).execute(statement) as result:
@@ -118,15 +155,11 @@ class Relation:
             self.primary_key = inspector.get_pk_constraint(table, schema)["constrained_columns"]
         return sa.table(table, schema=schema).alias("source")
 
-    def _between(self, column: sa.ColumnElement, low: Any, high: Any) -> sa.ColumnElement[bool]:
-        return (column >= self.bound(low)) & (column < self.bound(high))
-
-    def _near_window(self, time: sa.ColumnElement, kind: Kind) -> sa.ColumnElement[bool]:
-        """True of the window's rows, and of few others. The exact cut is made later, as it is for files."""
-        assert self.selection.window
-        start, end, format = self.selection.window.start, self.selection.window.end, self.selection.format
-
-        between = partial(self._between, time)
+    def near(self, span: Window, timestamp: str, kind: Kind, bound: Bind) -> sa.ColumnElement[bool]:
+        """True of the span's rows, and of few others. The exact cut is made later, as it is for files."""
+        time: sa.ColumnElement = sa.column(timestamp)
+        start, end, format = span.start, span.end, self.selection.format
+        between = partial(_between, bound, time)
         if kind == "aware":
             return between(start, end)
         if kind in ("naive", "date"):
@@ -138,13 +171,22 @@ class Relation:
             ranges = [between(int(first / factor), int(last / factor)) for factor in factors]
             if format is None:  # numbers that are no epoch, such as 20260109 and 20260109120000
                 limits = [int(limit / factor) for factor in factors for limit in EPOCH_GUESS]
-                ranges += [time < self.bound(limits[0]), time >= self.bound(limits[-1])]
+                ranges += [time < bound(limits[0]), time >= bound(limits[-1])]
                 ranges += [between(low, high) for low, high in zip(limits[1:-1:2], limits[2::2], strict=True)]
             return sa.or_(*ranges)
         if kind == "text" and (format is None or format.startswith(("%Y-%m-%d", "%F"))):
             days = (start - timedelta(days=1)).date().isoformat(), (end + timedelta(days=2)).date().isoformat()
-            return between(*days) | time.not_like(self.bound("____-__-__%"))
+            return between(*days) | time.not_like(bound("____-__-__%"))
         return time.is_not(None)
+
+
+def _as_written(sql: str) -> str:
+    """The line break ends a comment. SQLAlchemy would take :word for a parameter."""
+    return re.sub(r";\s*(--[^\n']*\s*)*$", "", sql).replace(":", r"\:") + "\n"
+
+
+def _between(bound: Bind, column: sa.ColumnElement, low: Any, high: Any) -> sa.ColumnElement[bool]:
+    return (column >= bound(low)) & (column < bound(high))
 
 
 def _local_span(start: datetime, end: datetime, zone: str) -> tuple[datetime, datetime]:

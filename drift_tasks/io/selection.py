@@ -1,8 +1,10 @@
 """The rows and columns that a read asks for."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +14,17 @@ from drift_tasks.config import Window
 from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import DataError, suggestion
 from drift_tasks.io.columns import MAX_COLUMNS, respell
+from drift_tasks.personal import identifies
 from drift_tasks.timestamps import has_day_and_month, parse_timestamps
+
+
+class Trace(NamedTuple):
+    """A cheap sign of some rows, such as those of one file. Its mark changes when they do."""
+
+    first: int
+    """The earliest of their times, in microseconds."""
+    last: int
+    mark: str
 
 
 @dataclass
@@ -25,17 +37,32 @@ class Selection:
     """How the monitor spells the columns."""
     keys: Sequence[str] = ()
     """Columns whose every digit counts, and which therefore never become floats."""
+    categories: Sequence[str] = ()
+    """Columns whose values are names, so that 1.10 is not 1.1."""
+    optional: Sequence[str] = ()
+    """Columns that are read if the source has them."""
     key_range: tuple[int, int] | None = None
     """Rows whose first key is a number outside this half-open range may be skipped."""
     window: Window | None = None
     timestamp: str | None = None
     timezone: str = "UTC"
+    """Of the stored times that have no offset."""
+    instants_timezone: str = "UTC"
+    """Of the stored times whose type makes them instants, though it carries no zone."""
     format: str | None = None
     day_first: Callable[[], bool | None] = lambda: None
     keep_undated: bool = False
     """Only without a window."""
     edges: list[int] | None = None
     """Where the rows will be parted, in microseconds. If given, a reader may leave rows between two in place."""
+    watched: Window | None = None
+    """A reader leaves traces of all the rows in this span, also of those outside the window."""
+
+    holds_instants: bool = False
+    """Whether the file or table being read has such a type."""
+    traces: list[Trace] = field(default_factory=list)
+    parsed: list[int] = field(default_factory=list)
+    """The earliest and the latest of each batch of times that was parsed."""
     undated: int = 0
     remarks: dict[str, str] = field(default_factory=dict)
     """A sentence for the log, by column."""
@@ -45,7 +72,7 @@ class Selection:
 
     @property
     def expected(self) -> list[str]:
-        return [*filter(None, [self.timestamp]), *self.named, *(self.columns or [])]
+        return [*filter(None, [self.timestamp]), *self.named, *(self.columns or []), *self.optional]
 
     def choose(self, available: Sequence[str], where: str) -> dict[str, str]:
         """The columns to read from a file or table, as {its name: the name to give it}."""
@@ -53,11 +80,12 @@ class Selection:
             raise DataError(f"{where} has {len(available):,} columns; the limit is {MAX_COLUMNS:,}")
         timestamp = [self.timestamp] if self.timestamp else []
         chosen = respell(available, [*timestamp, *(self.named if self.columns is None else self.columns)])
+        chosen = respell([name for name in available if name not in chosen], self.optional) | chosen
         if self.columns is None:
             chosen = {name: chosen.get(name, name.strip()) for name in available if name.strip()}
             self.named = list(dict.fromkeys([*self.named, *chosen.values()]))  # later files follow the first
         if self.timestamp and self.timestamp not in chosen.values():
-            hint = suggestion(self.timestamp, available) or f" Its columns are {str(list(available[:20]))[1:-1][:400]}."
+            hint = suggestion(self.timestamp, available) or about_header(available)
             raise DataError(f"{where} has no column {self.timestamp!r}, the timestamp.{hint}")
         counts = Counter(chosen[name] for name in available if name in chosen)
         if repeated := [name for name, count in counts.items() if count > 1]:
@@ -75,7 +103,18 @@ class Selection:
     def parse(self, column: pa.Array) -> pa.Array:
         assert self.timestamp
         day_first = self.day_first() if self.format is None and has_day_and_month(column) else None
-        return parse_timestamps(column, self.timestamp, self.timezone, self.format, day_first=day_first)
+        timezone = self.instants_timezone if self.holds_instants else self.timezone
+        times = parse_timestamps(column, self.timestamp, timezone, self.format, day_first=day_first)
+        if self.watched and times.null_count < len(times):
+            micros = as_numpy(times.drop_null(), np.int64)
+            self.parsed += [int(micros.min()), int(micros.max())]
+        return times
+
+    def trace(self, mark: str) -> None:
+        """Leave a trace of the rows whose times were parsed since the last one."""
+        if self.parsed:
+            self.traces.append(Trace(min(self.parsed), max(self.parsed), mark))
+            self.parsed.clear()
 
     def wants(self, times: pa.Array) -> np.ndarray:
         dated = as_mask(times.is_valid())
@@ -99,3 +138,10 @@ class Selection:
         self.undated += times.null_count
         wanted = self.wants(times)
         return batch if wanted.all() else batch.filter(as_arrow(wanted))
+
+
+def about_header(names: Sequence[str]) -> str:
+    """A sentence that lists the columns, unless the file lacks a header and these are someone's values."""
+    if any(identifies(name) or re.fullmatch(r"[-+]?\d[-\d.,:/T +Z]{2,}", name.strip()) for name in names):
+        return " Its first row looks like data; add a header."
+    return f" Its columns are {str(list(names[:20]))[1:-1][:400]}."

@@ -4,16 +4,23 @@ from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
 from functools import cache
+from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 
 from drift_tasks.config import Monitor, Window
-from drift_tasks.config.source import Source
+from drift_tasks.config.monitor import short_hash
+from drift_tasks.config.periods import microseconds
+from drift_tasks.config.source import Place, Source
 from drift_tasks.errors import suggestion
 from drift_tasks.io.columns import common_schema, conform
+from drift_tasks.io.conditions import meeting, words_in
 from drift_tasks.io.connections import Connections
+from drift_tasks.io.patience import impatiently
 from drift_tasks.io.row_groups import InPlace
 from drift_tasks.io.selection import Selection
+from drift_tasks.io.stores import shown
 from drift_tasks.timestamps import UTC, find_day_first
 
 Batches = Generator[pa.RecordBatch, None, None]
@@ -25,32 +32,42 @@ def read(
     connections: Connections,
     window: Window | None = None,
     columns: Sequence[str] | None = None,
+    **options: Any,
 ) -> "Reading":
-    """The window's rows, with the timestamp and these columns. None stands for all rows, or all columns."""
+    """The window's rows, with the timestamp and these columns. None stands for all rows, or all columns.
+
+    The options are fields of `Selection`.
+    """
     named = [*monitor.role_columns, *(monitor.features or []), *monitor.ignore, *monitor.categorical]
     named += [*monitor.continuous, *(name for choice in monitor.metrics or [] for name in choice.columns or [])]
     selection = Selection(
         columns=columns,
         named=named,
         keys=monitor.labels.key if monitor.labels else (),
+        categories=[*monitor.categorical, *monitor.segments],
         window=window,
         timestamp=monitor.timestamp,
-        timezone=monitor.timezone,
-        format=monitor.timestamp_format,
     )
-    return Reading(source, connections, selection)
+    return Reading(monitor, source, connections, replace(selection, **options))
 
 
 class Reading:
     """Batches in an order that is the same on every read. Their schemas differ where those of the files do.
 
-    `undated`, `absent` and `notes` are known once the batches have been read.
+    `undated`, `absent`, `notes` and versions are known once the batches have been read.
     """
 
-    def __init__(self, source: Source, connections: Connections, selection: Selection) -> None:
-        self._source = source
-        self._connections = connections
-        self._selection = replace(selection, day_first=cache(self._find_day_first))
+    def __init__(self, monitor: Monitor, source: Source, connections: Connections, selection: Selection) -> None:
+        self._source, self._connections, self._timezone = source, connections, monitor.timezone
+        self._condition = source.where if source.path else None  # a database applies its own
+        self._selection = replace(
+            selection,
+            optional=[*selection.optional, *words_in(self._condition or "")],
+            timezone=source.timezone or monitor.timezone,
+            instants_timezone=source.timezone or "UTC",
+            format=monitor.time_format(source),
+            day_first=cache(self._find_day_first),
+        )
         self.timestamp = selection.timestamp
 
     def __iter__(self) -> Batches:
@@ -58,9 +75,21 @@ class Reading:
 
     def rows(self, edges: list[int] | None = None) -> Generator[pa.RecordBatch | InPlace, None, None]:
         """Given the times at which the rows will be parted, a large row group between two is only pointed to."""
-        self._selection.undated, self._selection.edges = 0, edges
-        with closing(self._scan(self._selection)) as batches:
+        selection = self._selection
+        selection.undated, selection.traces, selection.edges = 0, [], None if self._condition else edges
+        batches = self._scan(selection)
+        if self._condition:
+            batches = meeting(self._condition, batches, self._timezone)
+        with closing(batches):
             yield from (batch for batch in batches if batch.num_rows)
+
+    def version_of(self, span: Window) -> str | None:
+        """Changes when the span's rows do, and at times when they do not. None for a span that was not watched."""
+        watched = self._selection.watched
+        if watched is None or span.start < watched.start or span.end > watched.end:
+            return None
+        start, end = microseconds(span.start), microseconds(span.end)
+        return short_hash(sorted(one.mark for one in self._selection.traces if one.first < end and one.last >= start))
 
     @property
     def undated(self) -> int:
@@ -102,13 +131,15 @@ class Reading:
         return pa.Table.from_batches([_conform(batch, schema) for batch in batches], schema).slice(0, limit)
 
     def _scan(self, selection: Selection) -> Batches:
-        if self._source.path is not None:
+        source = self._source
+        if source.path is not None:
             from drift_tasks.io.files import read_files
 
-            return read_files(self._source, self._connections, selection)
-        from drift_tasks.io.databases import read_database
+            options = self._connections.storage_options(source.conn_id) if source.conn_id else None
+            return impatiently(read_files(source, options, selection), source.timeout)
+        from drift_tasks.io.databases import database_url, read_database
 
-        return read_database(self._source, self._connections, selection)
+        return impatiently(read_database(source, database_url(source, self._connections), selection), source.timeout)
 
     def _find_day_first(self) -> bool | None:
         """Asks the whole source, so that 01/09/2026 means the same in every window."""
@@ -123,3 +154,13 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
     return pa.RecordBatch.from_arrays(
         [conform(columns.get(field.name), field.type, batch.num_rows) for field in schema], schema=schema
     )
+
+
+def place_of(source: Source, connections: Connections) -> Place:
+    if source.path is not None:
+        return Place(short_hash([source.conn_id, shown(source.location)]), short_hash(shown(source.path)))
+    from drift_tasks.io.databases import database_url
+
+    url = database_url(source, connections)
+    schema = [url.username, url.query.get("options")]  # either may choose the schema
+    return Place(short_hash([url.host, url.port, url.database, schema]), short_hash(Path(url.database or "").name))

@@ -8,7 +8,7 @@ import copy
 import json
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -22,7 +22,7 @@ from drift_tasks.config import Window
 from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import ConfigError
 from drift_tasks.io.columns import common_schema
-from drift_tasks.io.piece import Piece, checksum, read_sealed, seal
+from drift_tasks.io.piece import Piece, StagingError, checksum, read_sealed, seal
 from drift_tasks.io.row_groups import InPlace
 from drift_tasks.io.sources import Reading
 from drift_tasks.io.stores import open_store, shown
@@ -39,9 +39,22 @@ class Staging:
 
     def below(self, name: str) -> "Staging":
         """A folder within this one."""
-        inner = copy.copy(self)
-        inner._folder = self._path(name)
-        return inner
+        return self._at(self._path(name))
+
+    def siblings(self) -> list["Staging"]:
+        """The other folders beside this one."""
+        parent = self._folder.rpartition("/")[0]
+        try:
+            paths = sorted(
+                entry["name"] for entry in self._store.ls(parent, detail=True) if entry["type"] == "directory"
+            )
+        except (FileNotFoundError, NotADirectoryError):
+            return []
+        return [self._at(path.rstrip("/")) for path in paths if path.rstrip("/") != self._folder]
+
+    @property
+    def name(self) -> str:
+        return self._folder.rpartition("/")[2]
 
     def write(self, reading: Reading, windows: Mapping[str, Window | None], in_place: bool = False) -> dict[str, int]:
         """In one pass, stage a piece for each window (None is every row), and return their numbers of rows.
@@ -66,13 +79,12 @@ class Staging:
                 index = {"data": data_name, "schema": schema, "blocks": [block.describe() for block in blocks]}
                 self.put(name, json.dumps(index).encode())
                 written.append(self._path(name))
-        except BaseException as error:
+        except BaseException:
             for path in reversed(written):
                 with suppress(Exception):  # the first error is the one to report
                     self._store.rm_file(path)
-            if isinstance(error, PermissionError | NotADirectoryError) or "bucket does not exist" in str(error):
-                raise ConfigError(f"nothing can be staged in {shown(self._folder)}: {error}") from None
-            raise
+            with self._explaining():
+                raise
         pa.default_memory_pool().release_unused()  # what comes next is mostly numpy, which cannot use it
         return {name: sum(block.rows for block in blocks) for name, blocks in writer.blocks.items()}
 
@@ -94,30 +106,51 @@ class Staging:
 
     def put(self, name: str, content: bytes) -> None:
         """Store a few bytes, whole or not at all."""
-        if not self._is_local:
-            self._store.pipe_file(self._path(name), seal(content))
-            return
-        self._make_folder()
-        draft = Path(self._path(f"{uuid.uuid4().hex}.draft"))
-        try:
-            draft.write_bytes(seal(content))
-            draft.replace(self._path(name))
-        finally:
-            draft.unlink(missing_ok=True)
+        with self._explaining():
+            if not self._is_local:
+                self._store.pipe_file(self._path(name), seal(content))
+                return
+            self._make_folder()
+            draft = Path(self._path(f"{uuid.uuid4().hex}.draft"))
+            try:
+                draft.write_bytes(seal(content))
+                draft.replace(self._path(name))
+            finally:
+                draft.unlink(missing_ok=True)
 
     def get(self, name: str) -> bytes:
         return read_sealed(self._store, self._path(name))
 
+    def note(self, name: str) -> str | None:
+        """Text that was put there, unless it is missing or damaged."""
+        with suppress(StagingError, NotADirectoryError):
+            return self.get(name).decode()
+        return None
+
     def remove(self) -> None:
         with suppress(FileNotFoundError, NotADirectoryError):
             self._store.rm(self._folder, recursive=True)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            if isinstance(error, PermissionError | NotADirectoryError) or "bucket does not exist" in str(error):
+                raise ConfigError(f"nothing can be staged in {shown(self._folder)}: {error}") from None
+            raise
+
+    def _at(self, folder: str) -> "Staging":
+        other = copy.copy(self)
+        other._folder = folder
+        return other
 
     def _path(self, name: str) -> str:
         return f"{self._folder}/{quote(name, safe='')}"
 
     def _make_folder(self) -> None:
         if self._is_local:  # object stores have no folders, and would try to make the bucket
-            Path(self._folder).mkdir(mode=0o770, parents=True, exist_ok=True)
+            Path(self._folder).mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
 def _split(reading: Reading, windows: Mapping[str, Window | None], in_place: bool) -> Iterator[tuple[str, Part]]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import parse_qsl, quote, unquote
 
 import fsspec
 
@@ -21,3 +22,11 @@ def open_store(url: str, options: Mapping[str, Any] | None) -> tuple[fsspec.Abst
 def shown(url: str) -> str:
     """A URL without its password or signature."""
     return re.sub(r"(://[^?]*)\?[^?]*=.*", r"\1", re.sub(r"(://[^/:@]*:).*@", r"\1***@", url))
+
+
+def secrets_in(url: str) -> list[str]:
+    """The password and the signature of a URL, in each spelling that a library may quote."""
+    query = url.partition("?")[2] if "://" in url and "=" in url.partition("?")[2] else ""
+    found = [query, *re.findall(r"://[^/:@]*:(.+)@", url), *(value for _, value in parse_qsl(query) if len(value) > 11)]
+    spellings = {spelling for secret in found for spelling in (secret, unquote(secret), quote(secret, safe=""))}
+    return sorted(spellings - {""}, key=len, reverse=True)

@@ -1,6 +1,6 @@
 """Reads CSV and JSON Lines: first as text, then in the types that the whole file shows."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
 from typing import Protocol
 
@@ -13,6 +13,8 @@ from drift_tasks.io.columns import assemble
 from drift_tasks.io.csv_files import CsvFile
 from drift_tasks.io.selection import Selection
 from drift_tasks.io.text_types import Evidence, convert, tidy
+from drift_tasks.personal import quoted
+from drift_tasks.timestamps import parse_timestamps
 
 
 class TextFile(Protocol):
@@ -49,18 +51,24 @@ def read_text(
         if not batch.num_rows:
             continue
         if kinds is None:  # a file outside the window never gets here
-            evidence = _survey(file, typed, timestamp)
+            evidence = _survey(file, typed, timestamp, [one for one in typed if chosen[one] in selection.categories])
             mark = source.decimal or _decimal_mark(file, name, evidence, timestamp)
             kinds = {chosen[column]: found.kind(mark) for column, found in evidence.items()}
             for column, found in evidence.items():
                 if found.intruder:
                     remark = (
-                        f"The column {column!r} of {name} is read as text, because it holds {found.intruder[:40]!r}."
+                        f"The column {column!r} of {name} is read as text, because it holds {quoted(found.intruder)}."
                     )
                     selection.remarks.setdefault(column, remark)
         pairs = zip(batch.column_names, batch.columns, strict=True)
-        columns = [convert(values, kinds[column]) if column in kinds else values for column, values in pairs]
+        columns = [_typed(values, column, kinds.get(column, "text"), selection) for column, values in pairs]
         yield pa.RecordBatch.from_arrays(columns, batch.column_names)
+
+
+def _typed(text: pa.Array, name: str, kind: str, selection: Selection) -> pa.Array:
+    if kind == "time" and name.casefold() in map(str.casefold, selection.optional):  # a condition needs the exact time
+        return parse_timestamps(text, name, selection.timezone)
+    return convert(text, kind)
 
 
 def _rows(file: TextFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
@@ -71,9 +79,11 @@ def _rows(file: TextFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
         yield pa.RecordBatch.from_arrays(columns, list(names)).filter(filled)
 
 
-def _survey(file: TextFile, names: Sequence[str], timestamp: str | None) -> dict[str, Evidence]:
+def _survey(
+    file: TextFile, names: Sequence[str], timestamp: str | None, categories: Collection[str] = ()
+) -> dict[str, Evidence]:
     """Rows with no timestamp, such as one of units below the header, have no say."""
-    evidence = {name: Evidence() for name in names if name != timestamp}
+    evidence = {name: Evidence(name in categories) for name in names if name != timestamp}
     for batch in _rows(file, [*evidence, *filter(None, [timestamp])]) if evidence else []:
         if timestamp and batch[timestamp].null_count:
             batch = batch.filter(batch[timestamp].is_valid())

@@ -48,9 +48,11 @@ def _undressed(values: pa.Array) -> pa.Array:
 class Evidence:
     """The types that every value of a column fits, so far."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_category: bool = False) -> None:
+        self._is_category = is_category
         self._fits = list(_PATTERNS)
         self._is_empty = True
+        self._are_plain, self._has_fraction = True, False
         self.example = ""
         """A number with a point or a comma in it."""
         self.intruder = ""
@@ -64,6 +66,9 @@ class Evidence:
         if "integer" in self._fits and _all_match(values, "integer"):
             self._fits = [kind for kind in self._fits if kind in ("integer", ".", ",")]
             return
+        if self._is_category:
+            self._are_plain &= not pc.match_substring_regex(values, r"^-?\d+(\.\d+)?$").false_count
+            self._has_fraction |= bool(pc.match_substring_regex(values, r"\.\d*[1-9]").true_count)
         was_number = self._fits != list(_PATTERNS) and {".", ","} & set(self._fits)
         written, values = values, _undressed(values)
         self._fits = [kind for kind in self._fits if kind != "integer" and _all_match(values, kind)]
@@ -78,7 +83,12 @@ class Evidence:
     @property
     def is_ambiguous(self) -> bool:
         """As 1,234 is."""
-        return bool(self.example) and self._fits == [".", ","]
+        return bool(self.example) and self._fits == [".", ","] and not self._are_codes
+
+    @property
+    def _are_codes(self) -> bool:
+        """As versions are: 1.10 is not 1.1."""
+        return self._are_plain and self._has_fraction
 
     @property
     def decimal_mark(self) -> str | None:
@@ -87,6 +97,8 @@ class Evidence:
     def kind(self, decimal_mark: str | None) -> str:
         if self._is_empty:
             return "empty"
+        if self._are_codes:
+            return "code"
         return decimal_mark if self.is_ambiguous and decimal_mark else next(iter(self._fits), "text")
 
 
@@ -101,6 +113,8 @@ def convert(text: pa.Array, kind: str) -> pa.Array:
     if kind == "empty":
         return pa.nulls(len(text))
     values = _without(text, _NULL_NUMBER)
+    if kind == "code":
+        return values
     if kind == "integer":
         return values.cast(pa.int64())
     if kind == "boolean":
@@ -115,8 +129,8 @@ def convert(text: pa.Array, kind: str) -> pa.Array:
     return values.cast(pa.float64())
 
 
-def partition_value(text: pa.Array) -> pa.Array:
-    evidence = Evidence()
+def partition_value(text: pa.Array, is_category: bool) -> pa.Array:
+    evidence = Evidence(is_category)
     evidence.add(text)
     kind = evidence.kind(".")
     return convert(text, "text" if kind in ("empty", ",") and not text.null_count else kind)

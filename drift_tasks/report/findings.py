@@ -18,6 +18,7 @@ _KINDS = {
     "unseen_rate": "new categories",
     "out_of_range_rate": "out of range",
     "error": "cannot be scored",
+    "segment": "segment appeared or stopped",
 }
 
 
@@ -48,7 +49,7 @@ def describe_incidents(selection: Selection, rows: Sequence[Any]) -> list[Incide
     """Rows of `queries.incidents`, each with what its last alerting chunk says."""
     evidence: dict[Any, Any] = {}
     for one in page_queries.troubles_at(selection.history, selection.monitor.name, {row.last_seen for row in rows}):
-        evidence.setdefault((one.chunk_start, subject_of(one.metric, one.feature, one.status)), one)
+        evidence.setdefault((one.chunk_start, subject_of(one.metric, one.feature, one.status, one.segment)), one)
     incidents = []
     for row in rows:
         found = evidence.get((row.last_seen, f"{row.kind}:{row.name}"))

@@ -15,9 +15,10 @@ from drift_tasks.history.store import History
 from drift_tasks.report import findings, timeline
 from drift_tasks.report.charts import distributions, relations, series
 from drift_tasks.report.charts.heat_map import heat_map
+from drift_tasks.report.fates import Fate
 from drift_tasks.report.markup import render
 from drift_tasks.report.selection import Selection
-from drift_tasks.report.state import STRIP_LENGTH, State, state_of
+from drift_tasks.report.state import State, states_of
 from drift_tasks.report.timeline import Tally, Track, is_performance
 from drift_tasks.report.view import MOST_CHUNKS, USUAL_CHUNKS, View
 
@@ -29,13 +30,16 @@ _MOST_BASELINES = 10
 _RELATIONS = ("reconstruction_error", "domain_classifier")
 
 
-def overview(history: History, monitors: Sequence[Any], now: datetime, home: str) -> Markup:
+def overview(
+    history: History, monitors: Sequence[Any], now: datetime, home: str, fates: Mapping[str, Fate | None] | None = None
+) -> Markup:
     """These rows of `queries.monitors`, most urgent first."""
-    states = _states(history, monitors, now)
+    states = states_of(history, monitors, now, fates)
     names: dict[str, dict[str, None]] = {monitor.name: {} for monitor in monitors}
     for row in sorted(queries.incidents(history, open_only=True), key=lambda row: -row.severity):
         names.get(row.monitor, {})[findings.incident_name(row)] = None
-    incidents = {monitor: listing(list(found)) for monitor, found in names.items() if found}
+    removed = {state.monitor.name for state in states if state.badges[0].kind == "removed"}
+    incidents = {monitor: listing(list(found)) for monitor, found in names.items() if found and monitor not in removed}
     return render(
         "overview.html", states=sorted(states, key=lambda state: state.urgency), incidents=incidents, home=home
     )
@@ -58,6 +62,7 @@ class MonitorPages:
     """The address of a view, or None if there is no such page."""
     home: str | None = None
     """The overview's address. Without one there is no server, and so no choice of dates or chunk and no paging."""
+    fates: Mapping[str, Fate | None] | None = None
 
     def render(self, view: View) -> Markup:
         tallies = [tally for tally in self.selection.tallies if tally.segment == view.segment]
@@ -81,7 +86,7 @@ class MonitorPages:
 
     @cached_property
     def _state(self) -> State:
-        return _states(self.selection.history, [self.selection.monitor], self.now)[0]
+        return states_of(self.selection.history, [self.selection.monitor], self.now, self.fates)[0]
 
     @cached_property
     def _incidents(self) -> queries.Rows:
@@ -184,8 +189,3 @@ class MonitorPages:
 def _metrics_of(feature: str, tallies: Sequence[Tally]) -> list[str]:
     own = (tally for tally in tallies if tally.feature == feature and not is_performance(tally.metric))
     return list(timeline.worst_first(own, "metric"))
-
-
-def _states(history: History, monitors: Sequence[Any], now: datetime) -> list[State]:
-    windows = page_queries.recent_windows(history, [monitor.name for monitor in monitors], STRIP_LENGTH)
-    return [state_of(monitor, windows[monitor.name], now) for monitor in monitors]

@@ -1,5 +1,6 @@
 """How a monitor is doing, at a glance."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -7,13 +8,16 @@ from zoneinfo import ZoneInfo
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.schedule import next_edge
+from drift_tasks.history import page_queries
 from drift_tasks.history.queries import Rows
+from drift_tasks.history.store import History
+from drift_tasks.report.fates import Fate, fate_of_file
 from drift_tasks.report.timeline import moment_text, span_text
 
 STRIP_LENGTH = 30
 _MOST_MISSED = 10
 _SHORTEST_GRACE, _LONGEST_GRACE = timedelta(hours=1), timedelta(days=1)
-_URGENCY = ("broken", "stopped", "alert", "error", "no_data", "waiting", "ok")
+_URGENCY = ("broken", "stopped", "alert", "error", "no_data", "waiting", "ok", "finished", "removed")
 
 
 class Sign(NamedTuple):
@@ -38,14 +42,33 @@ class State:
         return _URGENCY.index(self.badges[0].kind)
 
 
-def state_of(monitor: Any, windows: Rows, now: datetime) -> State:
+def states_of(
+    history: History, monitors: Sequence[Any], now: datetime, fates: Mapping[str, Fate | None] | None = None
+) -> list[State]:
+    """`fates` holds what Airflow knows of the monitors that have a DAG of their own."""
+    windows = page_queries.recent_windows(history, [monitor.name for monitor in monitors], STRIP_LENGTH)
+    known = fates or {}
+    return [
+        state_of(one, windows[one.name], now, known[one.name] if one.name in known else fate_of_file(one))
+        for one in monitors
+    ]
+
+
+def state_of(monitor: Any, windows: Rows, now: datetime, fate: Fate | None = None) -> State:
     """`windows` are those of `page_queries.recent_windows`."""
     zone = ZoneInfo(monitor.timezone)
     strip = _strip(windows, zone)
+    last_window = span_text(windows[-1].window_start, windows[-1].window_end, zone) if windows else ""
+    if fate and fate.kind == "removed":
+        advice = f"{fate.why} To delete its history, run: drift delete {monitor.name}"
+        return State(monitor, [Sign("removed", "Removed")], advice, last_window, strip[-STRIP_LENGTH:])
     badges, problem = [], ""
-    if monitor.failure:
-        badges, problem = [Sign("broken", "Broken")], monitor.failure
-    if windows and (missed := _missed(monitor, windows[-1], now)):
+    is_finished = monitor.ends_at is not None and monitor.ends_at + _LONGEST_GRACE < now
+    if fate or monitor.failure:
+        badges, problem = [Sign("broken", "Broken")], fate.why if fate else monitor.failure
+    elif is_finished:
+        badges = [Sign("finished", "Finished")]
+    if windows and not is_finished and (missed := _missed(monitor, windows[-1], now)):
         strip += [Sign("missed", f"Not scored: due {moment_text(due, zone)}") for due in missed]
         badges = badges or [Sign("stopped", "Stopped")]
         problem = problem or (
@@ -60,7 +83,6 @@ def state_of(monitor: Any, windows: Rows, now: datetime) -> State:
         kind = _outcome(windows[-1]).kind
         words = {"ok": "Healthy", "alert": "Alert, no incident", "error": "Errors", "no_data": "No data"}
         badges = [Sign(kind, words[kind])]
-    last_window = span_text(windows[-1].window_start, windows[-1].window_end, zone) if windows else ""
     return State(monitor, badges, problem, last_window, strip[-STRIP_LENGTH:])
 
 
@@ -73,11 +95,12 @@ def _missed(monitor: Any, last: Any, now: datetime) -> list[datetime]:
         idle = (last.chunk_end - last.chunk_start) * 1.11
     due = next_edge(schedule, last.window_end + idle)
     grace = min(max((last.window_end - last.window_start) / 2, _SHORTEST_GRACE), _LONGEST_GRACE)
-    if monitor.last_stored_at > due and now < next_edge(schedule, monitor.last_stored_at) + grace:
+    delay = timedelta(seconds=monitor.delay_seconds or 0)
+    if monitor.last_stored_at > due + delay and now < next_edge(schedule, monitor.last_stored_at) + delay + grace:
         return []
     missed: list[datetime] = []
-    while due + grace < now and len(missed) < _MOST_MISSED:
-        missed.append(due)
+    while due + delay + grace < now and len(missed) < _MOST_MISSED:
+        missed.append(due + delay)
         due = next_edge(schedule, due + idle)
     return missed
 

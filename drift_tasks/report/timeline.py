@@ -7,7 +7,7 @@ from datetime import datetime, time, timedelta
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
-from drift_tasks.config.parts import MAIN_PERFORMANCE
+from drift_tasks.config.parts import MAIN_PERFORMANCE, PERFORMANCE
 
 
 class Point(NamedTuple):
@@ -128,7 +128,7 @@ def span_text(start: datetime, end: datetime, zone: ZoneInfo) -> str:
 
 def is_performance(metric: str) -> bool:
     """Such a metric's `feature` is empty or a cell of the confusion matrix, never a column."""
-    return metric.startswith(("realized_", "estimated_"))
+    return metric in PERFORMANCE
 
 
 def worst_first(tallies: Iterable[Tally], field: str) -> dict[str, int]:

@@ -5,6 +5,7 @@ lost. A `DriftError` needs a person; any other error is worth a retry.
 """
 
 from drift_tasks.steps.alerting import alert, clean_up, report_failure
+from drift_tasks.steps.gating import batch_source, gate
 from drift_tasks.steps.preparing import chunk_and_validate, extract, fit_on_reference
 from drift_tasks.steps.run import Handover, Run
 from drift_tasks.steps.scoring import compute_drift, store_shares
@@ -13,11 +14,13 @@ __all__ = [
     "Handover",
     "Run",
     "alert",
+    "batch_source",
     "chunk_and_validate",
     "clean_up",
     "compute_drift",
     "extract",
     "fit_on_reference",
+    "gate",
     "report_failure",
     "store_shares",
 ]

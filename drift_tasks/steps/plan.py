@@ -34,9 +34,7 @@ def labels_as_of(monitor: Monitor, window: Window, horizon: datetime) -> datetim
     return min(horizon, window.end + monitor.labels.lookback) if monitor.labels else horizon
 
 
-def awaiting_labels(monitor: Monitor, stored: list[Window], own: list[Window]) -> list[Window]:
-    """The stored windows, up to the end of a run's own, that may have gained labels since the run before it."""
-    if not (monitor.labels and own):
-        return []
-    previous_run = max((window.end for window in stored if window.end <= own[0].start), default=own[0].start)
-    return [window for window in stored if previous_run - monitor.labels.lookback < window.end <= own[-1].end]
+def awaiting_labels(monitor: Monitor, stored: list[Window], unseen: Window) -> list[Window]:
+    """The stored windows that may have gained labels in the span since the run before."""
+    assert monitor.labels
+    return [window for window in stored if unseen.start - monitor.labels.lookback < window.end <= unseen.end]

@@ -1,9 +1,14 @@
 """The steps before scoring. They store no measurement, so data that they refuse stops a run before it has any."""
 
 import logging
+from collections.abc import Sequence
+from contextlib import nullcontext
 
 from drift_tasks.config import Window
 from drift_tasks.config.schedule import describe
+from drift_tasks.errors import DataError
+from drift_tasks.steps import catching_up
+from drift_tasks.steps.leftovers import remove_leftovers
 from drift_tasks.steps.messages import gathering, raise_problems, warn
 from drift_tasks.steps.plan import Job
 from drift_tasks.steps.run import Handover, Run
@@ -19,22 +24,44 @@ def extract(run: Run) -> Handover:
 
         check_choices(run.monitor)
     with working(run, {}) as work:
+        remove_leftovers(run, work.staged.staging)
+        recent = catching_up.recent(work)
+        versions = stage(work, work.pending(), watched=list(recent))
+        catching_up.recheck(work, recent, versions)
         jobs = work.pending()
-        span = describe(run.span, run.monitor.zone)
-        log.info("%s: %d windows to score in %s (%s).", work.name, len(jobs), span, run.monitor.timezone)
-        work.history.register(run.monitor, run.dag_id)
-        work.staged.prepare(jobs, references=_unfitted(work, jobs), late=work.awaiting_labels(but=jobs))
+        stage(work, jobs, with_late=True)
+        span, earlier = describe(run.span, run.monitor.zone), sum(job not in work.jobs for job in jobs)
+        counts = f"{len(jobs) - earlier} windows to score in {span} ({run.monitor.timezone})"
+        log.info("%s: %s%s.", work.name, counts, f", and {earlier} earlier ones" if earlier else "")
         return work.handover()
+
+
+def stage(work: Work, jobs: list[Job], watched: Sequence[Job] = (), with_late: bool = False) -> dict[Job, str | None]:
+    """Stage the jobs and their references, and return the watched jobs' versions. Only the run's own must be sound."""
+    late = work.awaiting_labels(but=jobs) if with_late else {}
+    try:
+        return work.staged.prepare(jobs, references=_unfitted(work, jobs), late=late, watched=watched)
+    except DataError:
+        own = [job for job in jobs if job in work.jobs]
+        if len(own) == len(jobs):
+            raise
+    versions = work.staged.prepare(own, references=_unfitted(work, own), late=late, watched=watched)
+    for job in (job for job in jobs if job not in own):
+        with work.sparing(job):
+            work.staged.prepare([job], references=_unfitted(work, [job]))
+    return versions
 
 
 def fit_on_reference(run: Run, handover: Handover) -> Handover:
     """Fit and store the baselines that history lacks. Of runs that race, the first to store its own wins."""
     with working(run, handover) as work:
-        references = _unfitted(work, work.pending())
+        jobs = work.pending()
+        references = _unfitted(work, jobs)
         work.staged.prepare(references=references)
         problems: list[str] = []
         for rolling in references:
-            with gathering(problems):
+            needy = next((job for job in jobs if rolling and job.rolling == rolling), None)
+            with gathering(problems), work.sparing(needy) if needy else nullcontext():
                 log.info("Fitted the baseline %s.", work.fit(rolling))
         raise_problems(problems)
         if work.baseline_id and not references:
@@ -51,9 +78,9 @@ def chunk_and_validate(run: Run, handover: Handover) -> Handover:
         of_baselines: list[str] = []
         of_windows: list[str] = []
         for job in jobs:
-            baseline = work.baseline(job)
-            of_baselines += baseline.notes
-            with gathering(problems):
+            with gathering(problems), work.sparing(job):
+                baseline = work.baseline(job)
+                of_baselines += baseline.notes
                 notes = work.examine(job, baseline, baseline.inspect)
                 of_windows += [f"{describe(job.rows, run.monitor.zone)}: {note}" for note in notes]
         warn(of_baselines)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +12,7 @@ from drift_tasks.config.schedule import windows_in
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+    from drift_tasks.history.origins import Origin
     from drift_tasks.io.connections import Connections
 
 Handover = dict[str, Any]
@@ -30,12 +32,22 @@ class Run:
     connections: "Connections"
     staging_conn_id: str | None = None
     dag_id: str | None = None
+    origin: "Origin | None" = None
+    ends_at: datetime | None = None
+    """The end of the monitor's last window, if its schedule has one."""
+    catch_up: bool = False
+    """True for a live run, which also scores the windows that were missed, and recent ones whose rows have changed."""
     notify: bool = True
     """False for a backfill, which records and does not page."""
     refit: bool = False
     """Fit a new baseline, once for this run id."""
     resume: bool = False
     """Also skip the windows that other runs stored with the same baseline."""
+    replace: bool = False
+    """Store the windows also in place of results that would be kept: of rows that are gone, or cut another way."""
+    owner: str = ""
+    """Noted with the staged rows, so that a later run can ask `has_ended` about it."""
+    has_ended: Callable[[str], bool] = lambda owner: False
     on_window: Callable[[Window], None] = lambda window: None
     """Called when a window is done, to show progress."""
 

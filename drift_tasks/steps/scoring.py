@@ -1,17 +1,20 @@
 """Scores windows and stores them, one transaction each."""
 
 import logging
-from collections import Counter
+from collections import deque
 from collections.abc import Callable
 from datetime import datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from drift_tasks.config.periods import hull
 from drift_tasks.config.schedule import describe
-from drift_tasks.history import queries
+from drift_tasks.errors import NoReferenceError
 from drift_tasks.io.piece import StagingError
-from drift_tasks.steps.messages import warn
+from drift_tasks.steps import catching_up
+from drift_tasks.steps.messages import raise_problems, warn
 from drift_tasks.steps.plan import Job
+from drift_tasks.steps.preparing import stage
 from drift_tasks.steps.run import Handover, Run
 from drift_tasks.steps.work import Work, working
 
@@ -34,11 +37,13 @@ def compute_drift(run: Run, handover: Handover, share: Share | None = None) -> H
     """
     with working(run, handover) as work:
         jobs = work.pending()
-        work.staged.prepare(jobs)
+        if len(jobs) < len(work.jobs):
+            log.info("%d of %d windows need no scoring.", len(work.jobs) - len(jobs), len(work.jobs))
+        stage(work, jobs)
         if share is None:
-            _store(work, jobs, partial(_score, work))
-        else:
-            for job in jobs:
+            return _store(work, partial(_score, work))
+        for job in jobs:
+            with work.sparing(job):
                 _stage_share(work, job, share, work.staged.version(job))
         return work.handover()
 
@@ -54,8 +59,7 @@ def store_shares(run: Run, handover: Handover, count: int) -> Handover:
         return Results.combine(work.baseline(job), shares) if is_current else _score(work, job)
 
     with working(run, handover) as work:
-        _store(work, work.pending(), combine)
-        return work.handover()
+        return _store(work, combine)
 
 
 def _score(work: Work, job: Job, **options: Any) -> "Results":
@@ -63,19 +67,53 @@ def _score(work: Work, job: Job, **options: Any) -> "Results":
     return work.examine(job, baseline, partial(baseline.score, **options))
 
 
-def _store(work: Work, jobs: list[Job], results_of: Callable[[Job], "Results"]) -> None:
-    run, pending = work.run, {job.window: job for job in jobs}
-    if len(jobs) < len(work.jobs):
-        log.info("%d of %d windows are stored already.", len(work.jobs) - len(jobs), len(work.jobs))
-    for window in run.windows:
-        if window in pending:
-            results = results_of(pending[window])
-            marks = {"baseline_id": results.baseline.id, "run_id": run.run_id}
-            work.history.replace_window(
-                run.monitor, window, results.table, results.summaries, notify=run.notify, **marks
-            )
-        run.on_window(window)
-    _catch_up_with_labels(work, jobs)
+def _store(work: Work, results_of: Callable[[Job], "Results"]) -> Handover:
+    unreported, tried, scored = deque(work.run.windows), set(), []
+    # Under a rolling reference, storing a window can make later ones stale.
+    while jobs := [job for job in work.pending() if job not in tried]:
+        tried.update(jobs)
+        for job in jobs:
+            with work.sparing(job):
+                scored += [job] if _store_window(work, job, results_of) else []
+            while unreported and unreported[0].end <= job.window.end:
+                work.run.on_window(unreported.popleft())
+    for window in unreported:
+        work.run.on_window(window)
+    _catch_up_with_labels(work, scored)
+
+    stored = work.stored(hull(job.window for job in work.jobs)) if work.jobs else {}
+    skipped = {job: why for job in work.jobs if (why := work.why_skipped(job))}
+    unscored = [why for job, why in skipped.items() if job.window not in stored]
+    if len(unscored) == len(work.jobs):
+        raise_problems(unscored)
+    return work.handover() | {"kept": len(skipped) - len(unscored), "unscored": len(unscored)}
+
+
+def _store_window(work: Work, job: Job, results_of: Callable[[Job], "Results"]) -> bool:
+    """False if the stored results are kept."""
+    run, baseline_id = work.run, work.baseline(job).id
+    old = work.stored(job.window).get(job.window)
+    new = work.fingerprint(job, baseline_id)
+    if old and not run.replace and work.is_dropped(job, old.fingerprint, new):
+        catching_up.settle(work, job.window, old.fingerprint._replace(version=new.version))
+        loss = f"the source has {new.n_rows:,} of the {old.fingerprint.n_rows:,} rows that were scored"
+        work.skip(job, f"{loss}, so the stored results are kept. To replace them, run it with replace.")
+        return False
+    if old and work.rolls and old.fingerprint.differs(new):
+        catching_up.outdate_successors(work, job)
+    results = results_of(job)
+    work.history.replace_window(
+        run.monitor,
+        job.window,
+        results.table,
+        results.summaries,
+        baseline_id=results.baseline.id,
+        run_id=run.run_id,
+        notify=run.notify,
+        fingerprint=new,
+        replace=run.replace,
+    )
+    return True
 
 
 def _catch_up_with_labels(work: Work, just_scored: list[Job]) -> None:
@@ -90,14 +128,15 @@ def _catch_up_with_labels(work: Work, just_scored: list[Job]) -> None:
 
 
 def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
-    scored_rows: Counter[datetime] = Counter()
-    for chunk in queries.chunks(work.history, work.name, min(job.rows.start for job in late)):
-        scored_rows[chunk.window_end] += chunk.n_rows
+    stored = work.stored(hull(job.window for job in late))
     gone = []
     for job, baseline_id in late.items():
-        baseline = work.baseline(job, None if job.rolling else baseline_id)
-        n_rows = work.examine(job, baseline, lambda rows, span: rows.num_rows, late_by=horizon)
-        if n_rows < _ROWS_STILL_THERE * scored_rows[job.window.end]:
+        try:
+            baseline = work.baseline(job, None if job.rolling else baseline_id)
+            n_rows = work.examine(job, baseline, lambda rows, span: rows.num_rows, late_by=horizon)
+        except NoReferenceError:
+            n_rows = -1
+        if job.window not in stored or n_rows < _ROWS_STILL_THERE * stored[job.window].fingerprint.n_rows:
             span = describe(job.window, work.monitor.zone)
             gone.append(f"{span}: not rescored for late labels, since the source no longer has its rows.")
             continue

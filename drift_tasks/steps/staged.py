@@ -9,15 +9,18 @@ from datetime import datetime, timezone
 from typing import TYPE_CHECKING, TypeVar
 
 from drift_tasks.config import Monitor, Source, Window
-from drift_tasks.config.schedule import describe, windows_in
+from drift_tasks.config.periods import hull
+from drift_tasks.config.schedule import describe, recheck_start, windows_in
 from drift_tasks.engine.dataset import Dataset
 from drift_tasks.engine.parallel import limit_arrow_threads
-from drift_tasks.errors import ConfigError, DataError
+from drift_tasks.errors import ConfigError, NoReferenceError
+from drift_tasks.history.fingerprints import Fingerprint
 from drift_tasks.io.connections import Connections
 from drift_tasks.io.labels import labels_of, stage_labels, with_labels
 from drift_tasks.io.piece import StagingError
-from drift_tasks.io.sources import read
+from drift_tasks.io.sources import Reading, read
 from drift_tasks.io.staging import Staging
+from drift_tasks.steps.changes import fingerprint_of
 from drift_tasks.steps.messages import gathering, naming, raise_problems, warn
 from drift_tasks.steps.plan import Job
 from drift_tasks.steps.run import Run
@@ -59,24 +62,40 @@ class Staged:
         references: Iterable[Window | None] = (),
         late: Iterable[Job] = (),
         new_labels: bool = False,
-    ) -> None:
+        watched: Sequence[Job] = (),
+    ) -> dict[Job, str | None]:
         """Extract what is missing of the rows of `jobs`, of references (None is the fixed one), and of `late` jobs.
 
-        Late jobs are only rescored against labels, and need fewer columns.
+        Late jobs are only rescored against labels, and need fewer columns. The rows of `watched` jobs stay in the
+        source; the same pass finds their versions, which are returned.
         """
         spans, references = [job.rows for job in jobs], list(references)
         spans += [span for rolling in references if rolling for span in windows_in(self.monitor, rolling)]
         pieces: Pieces = {self._name("rows", span): span for span in spans}
         if None in references:
-            self._extract_with_reference(pieces)
+            reading = self._extract_with_reference(pieces, watched)
             pieces |= {} if self._reference_has_own_target() else {self._name("reference"): None}
         else:
-            self._extract(pieces, self._scored())
+            reading = self._extract(pieces, self._scored(), watched=watched)
         narrow: Pieces = {self._late_name(job): job.rows for job in late}
         self._extract(narrow, self._scored() if _has_own_metrics(self.monitor) else self.monitor.role_columns)
         if self.monitor.labels:
             missing = [name for name in pieces | narrow if new_labels or not self.staging.has(labels_of(name))]
             warn(stage_labels(self.monitor, self.connections, self.staging, missing) if missing else [])
+        return {job: reading.version_of(job.rows) if reading else None for job in watched}
+
+    def prepare_unlabelled(self, jobs: Iterable[Job]) -> None:
+        self._extract({self._name("rows", job.rows): job.rows for job in jobs}, self._scored(), watched=())
+
+    def fingerprint(self, job: Job, columns: Sequence[str]) -> Fingerprint:
+        """Of the job's rows as they are staged, with a digest of these columns if any are given."""
+        name = self._name("rows", job.rows)
+
+        def attempt() -> Fingerprint:
+            found = fingerprint_of(self.staging.open(name, spelled=columns), str(self.monitor.timestamp), columns)
+            return found._replace(version=self.staging.note(f"{name}.version"), settings=self._settings)
+
+        return self._mending(attempt, lambda: self.prepare_unlabelled([job]))
 
     def use(self, job: Job, action: Callable[[Dataset], T], baseline: "Baseline", as_of: datetime, late: bool) -> T:
         """Call the action on the job's rows, with the labels known at `as_of`."""
@@ -100,7 +119,7 @@ class Staged:
                 rows = self._open([self._name("reference")], None)
             if not rows.num_rows:
                 with naming("the reference", rolling or self.monitor.reference_window, self.monitor):
-                    raise DataError("the source has no rows there")
+                    raise NoReferenceError("the source has no rows there")
             with naming("the reference", rolling, self.monitor) if rolling else nullcontext():
                 return self.monitor.fit(rows)
 
@@ -111,7 +130,7 @@ class Staged:
         name = self._name("rows", job.rows)
         return self._mending(lambda: self.staging.version(name), lambda: self.prepare([job]))
 
-    def _mending(self, attempt: Callable[[], T], extract: Callable[[], None]) -> T:
+    def _mending(self, attempt: Callable[[], T], extract: Callable[[], object]) -> T:
         """Damage shows only when it is read, one piece at a time. The same damage twice means staging is broken."""
         seen: set[str] = set()
         while True:
@@ -126,37 +145,50 @@ class Staged:
                 log.warning("Extracting again: %s.", error)
                 self._in_place = False  # a file that has changed may well change again
 
-    def _extract_with_reference(self, pieces: Pieces) -> None:
+    def _extract_with_reference(self, pieces: Pieces, watched: Sequence[Job]) -> Reading | None:
         fixed = self.monitor.reference_window
         if fixed and fixed.end > datetime.now(timezone.utc):  # a baseline is fitted once, so it would stay partial
             raise ConfigError(f"the reference {describe(fixed, self.monitor.zone)} has not ended yet")
         reference: Pieces = {self._name("reference"): fixed}
-        if fixed and not self._own_reference and _touches(fixed, _hull(pieces)):
-            self._extract(pieces | reference, self._wanted())
-            return
+        if fixed and not self._own_reference and _touches(fixed, hull(pieces.values())):
+            return self._extract(pieces | reference, self._wanted(), watched=watched)
         problems: list[str] = []
-        for group, own in ((reference, self._own_reference), (pieces, None)):
-            with gathering(problems):
-                self._extract(group, self._wanted(), own)
+        with gathering(problems):
+            self._extract(reference, self._wanted(), self._own_reference)
+        with gathering(problems):
+            reading = self._extract(pieces, self._wanted(), watched=watched)
         raise_problems(problems)
+        return reading
 
-    def _extract(self, pieces: Pieces, columns: list[str] | None, own: Source | None = None) -> None:
-        """One pass over the source, however many pieces are missing."""
+    def _extract(
+        self, pieces: Pieces, columns: list[str] | None, own: Source | None = None, watched: Sequence[Job] | None = None
+    ) -> Reading | None:
+        """One pass over the source, however many pieces are missing. With `watched`, it also finds versions."""
         missing = {name: span for name, span in pieces.items() if not self.staging.has(name)}
-        if not missing:
-            return
+        if not (missing or watched):
+            return None
         if columns and self.monitor.labels and not own:
             columns = [name for name in columns if name != self.monitor.target]
         source = own or self.monitor.source
         assert source
         for name in missing if self.monitor.labels else ():  # they would be those of the rows that were there before
             self.staging.discard(labels_of(name))
-        whole = _hull(missing)
-        reading = read(self.monitor, source, self.connections, whole, columns)
+        whole, traced = hull(missing.values()), hull(job.rows for job in watched or ())
+        if whole and watched is not None:
+            since = recheck_start(self.monitor, whole.end)
+            traced = hull([traced, *(span for span in missing.values() if span and span.end > since)])
+        if traced and not missing:
+            whole = Window(traced.end, traced.end)
+        reading = read(self.monitor, source, self.connections, whole, columns, watched=traced)
         counts = self.staging.write(reading, missing, self._in_place)
-        place = describe(whole, self.monitor.zone) if whole else "the reference"
-        log.info("Extracted %s rows of %s.", f"{sum(counts.values()):,}", place)
-        warn(reading.notes)
+        for name, span in missing.items():
+            if span and (version := reading.version_of(span)):
+                self.staging.put(f"{name}.version", version.encode())
+        if missing:
+            place = describe(whole, self.monitor.zone) if whole else "the reference"
+            log.info("Extracted %s rows of %s.", f"{sum(counts.values()):,}", place)
+            warn(reading.notes)
+        return reading
 
     def _open(self, names: list[str], as_of: datetime | None, spelled: Sequence[str] = ()) -> Dataset:
         if self.monitor.labels:
@@ -184,11 +216,6 @@ class Staged:
 
     def _scored(self) -> list[str] | None:
         return list(dict.fromkeys([*self.monitor.role_columns, *self.columns])) if self.columns else self._wanted()
-
-
-def _hull(pieces: Pieces) -> Window | None:
-    spans = [span for span in pieces.values() if span]
-    return Window(min(span.start for span in spans), max(span.end for span in spans)) if spans else None
 
 
 def _touches(span: Window, other: Window | None) -> bool:

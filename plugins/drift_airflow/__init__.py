@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from drift_airflow.factory import drift_dag, drift_task_group
+    from drift_airflow.factory import drift_dag, drift_gate, drift_task_group
     from drift_airflow.folder import drift_dags
     from drift_airflow.operators.alert import DriftAlertOperator
     from drift_airflow.operators.scoring import (
@@ -25,11 +25,13 @@ __all__ = [
     "DriftFitOperator",
     "drift_dag",
     "drift_dags",
+    "drift_gate",
     "drift_task_group",
 ]
 
 _HOMES = {
     "drift_dag": "factory",
+    "drift_gate": "factory",
     "drift_task_group": "factory",
     "drift_dags": "folder",
     "DriftAlertOperator": "operators.alert",

@@ -2,17 +2,20 @@
 
 import asyncio
 import copy
+import hashlib
 import inspect
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from email.utils import getaddresses
 from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import BaseNotifier
 
+from drift_airflow import senders
 from drift_airflow.connections import find_connection
-from drift_tasks.config.alerts import Alerts, Email, Slack, Webhook
+from drift_tasks.config.alerts import Alerts
 from drift_tasks.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -22,7 +25,8 @@ if TYPE_CHECKING:
 Callback = Callable[[Any], object]
 Callbacks = Callback | Sequence[Callback] | None
 
-_WEBHOOK_TIMEOUT_SECONDS = 30
+_PROVIDERS = {"email": "smtp", "slack": "slack", "webhook": "http"}
+_ADDRESS_FIELDS = ("to", "cc", "bcc")
 
 
 def as_list(callbacks: Callbacks, argument: str) -> list[Callback]:
@@ -39,18 +43,29 @@ def callback_channels(callbacks: Sequence[Callback], argument: str, context: Map
     for callback in callbacks:
         name = f"{argument} {getattr(callback, '__name__', type(callback).__name__)}"
         seen[name] += 1
-        channels[name if seen[name] == 1 else f"{name} {seen[name]}"] = partial(_call, callback, context)
+        name = name if seen[name] == 1 else f"{name} {seen[name]}"
+        if copies := _one_for_each_recipient(callback):
+            channels |= {_queue_name(name, to): partial(_call, one, context) for to, one in copies.items()}
+        else:
+            channels[name] = partial(_call, callback, context)
     return channels
 
 
 def configured_channels(alerts: Alerts) -> dict[str, "Channel"]:
-    return {key: partial(send, target) for key, (_, send) in _SENDERS.items() if (target := getattr(alerts, key))}
+    channels: dict[str, Channel] = {}
+    if email := alerts.email:
+        channels = {_queue_name("email", to): partial(senders.send_email, email, to) for to in _addresses(email.to)}
+    if alerts.slack:
+        channels["slack"] = partial(senders.send_slack, alerts.slack)
+    if alerts.webhook:
+        channels["webhook"] = partial(senders.send_webhook, alerts.webhook)
+    return channels
 
 
 def check_configured_channels(alerts: Alerts) -> None:
     """Find a missing provider or connection on a quiet day, not when there is something to say."""
     problems = []
-    for key, (provider, _) in _SENDERS.items():
+    for key, provider in _PROVIDERS.items():
         if target := getattr(alerts, key):
             try:
                 import_module(f"airflow.providers.{provider}")
@@ -66,43 +81,43 @@ def check_configured_channels(alerts: Alerts) -> None:
 def _call(callback: Callback, context: Mapping[str, Any], digest: "Digest") -> None:
     if isinstance(callback, BaseNotifier):
         callback = copy.copy(callback)  # calling a notifier replaces its templates with their output
-        _fill_in_mail(callback)
+        _fill_in_mail(callback, digest)
     # The digest is a value in the context and never part of a template, so Jinja does not evaluate users' data.
     result = callback({**context, "drift": digest})
     if inspect.iscoroutine(result):
         asyncio.run(result)
 
 
-def _fill_in_mail(notifier: BaseNotifier) -> None:
+def _fill_in_mail(notifier: BaseNotifier, digest: "Digest") -> None:
     """Left to itself, a mail notifier with no text would describe the task and not the drift."""
     for field, template in (("subject", "{{ drift.subject }}"), ("html_content", "{{ drift.html }}")):
         if field in notifier.template_fields and getattr(notifier, field) is None:
             setattr(notifier, field, template)
+    if hasattr(notifier, "custom_headers"):
+        notifier.custom_headers = {"Message-ID": senders.message_id(digest), **(notifier.custom_headers or {})}
 
 
-def _send_email(email: Email, digest: "Digest") -> None:
-    from airflow.providers.smtp.notifications.smtp import SmtpNotifier
-
-    notifier = SmtpNotifier(smtp_conn_id=email.conn_id, to=email.to, subject=digest.subject, html_content=digest.html)
-    notifier.notify({})  # unlike a call, this renders nothing
-
-
-def _send_slack(slack: Slack, digest: "Digest") -> None:
-    from airflow.providers.slack.hooks.slack_webhook import SlackWebhookHook
-
-    SlackWebhookHook(slack_webhook_conn_id=slack.conn_id).send_dict(digest.slack)
-
-
-def _send_webhook(webhook: Webhook, digest: "Digest") -> None:
-    from airflow.providers.http.hooks.http import HttpHook
-
-    timeout = find_connection(webhook.conn_id).extra_dejson.get("timeout", _WEBHOOK_TIMEOUT_SECONDS)
-    hook = HttpHook("POST", webhook.conn_id)
-    hook.run(webhook.endpoint, json=digest.to_dict(), extra_options={"timeout": float(timeout)})
+def _one_for_each_recipient(callback: Any) -> dict[str, Callback]:
+    """Copies of an SmtpNotifier, which would not notice that only some of its recipients were refused."""
+    if not all(hasattr(callback, field) for field in ("smtp_conn_id", *_ADDRESS_FIELDS)):
+        return {}
+    given = [value for field in _ADDRESS_FIELDS if (value := getattr(callback, field))]
+    written = [text for value in given for text in ([value] if isinstance(value, str) else value)]
+    if any("{" in text for text in written):  # a template may stand for any number of them
+        return {}
+    copies = {to: copy.copy(callback) for to in _addresses(written)}
+    for to, one in copies.items():
+        one.to, one.cc, one.bcc = to, None, None
+    return copies
 
 
-_SENDERS: dict[str, tuple[str, Callable[[Any, "Digest"], None]]] = {
-    "email": ("smtp", _send_email),
-    "slack": ("slack", _send_slack),
-    "webhook": ("http", _send_webhook),
-}
+def _addresses(written: Sequence[str]) -> list[str]:
+    return list(
+        dict.fromkeys(address for _, address in getaddresses([text.replace(";", ",") for text in written]) if address)
+    )
+
+
+def _queue_name(channel: str, address: str) -> str:
+    from drift_tasks.alerts.delivery import TO
+
+    return channel + TO + hashlib.sha256(address.lower().encode()).hexdigest()[:8]

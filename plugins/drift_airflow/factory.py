@@ -8,8 +8,10 @@ from airflow.sdk import DAG, CronDataIntervalTimetable, Param, TaskGroup, chain
 
 from drift_airflow.channels import Callbacks
 from drift_airflow.monitors import MonitorLike, check_schedulable, dag_file, load_monitor
+from drift_airflow.names import claim_name
 from drift_airflow.operators import scoring, teardown
 from drift_airflow.operators.alert import DriftAlertOperator
+from drift_airflow.operators.gate import DriftGateOperator
 from drift_airflow.operators.step import TAG, Flag
 from drift_airflow.ticket import Moment
 from drift_tasks.config import Monitor
@@ -29,6 +31,11 @@ _PARAMS: dict[str, dict[str, Any]] = {
     "end": {"default": None, "description": "Score up to this date or time, which is excluded.", **_MOMENT},
     "refit": {"default": False, "description": "Fit a new baseline, as after retraining.", "type": "boolean"},
     "resume": {"default": False, "description": "Skip the windows that are stored already.", "type": "boolean"},
+    "replace": {
+        "default": False,
+        "description": "Also replace results whose rows the source has dropped, or that were cut another way.",
+        "type": "boolean",
+    },
     "notify": {
         "default": None,
         "description": "Send alerts, gate and emit the asset event. null: yes, unless this is a backfill or a range.",
@@ -54,9 +61,16 @@ def drift_dag(
     """
     monitor = load_monitor(monitor)
     check_schedulable(monitor)
+    claim_name(monitor, dag_arguments.get("dag_id") or dag_id_of(monitor))
+    return monitor_dag(monitor, on_drift_callback, on_failure_callback, fan_out, dag_arguments)
+
+
+def monitor_dag(
+    monitor: Monitor, on_drift: Callbacks, on_failure: Callbacks, fan_out: int, dag_arguments: Mapping[str, Any]
+) -> DAG:
     templates = {name: f"{{{{ params.{name} }}}}" for name in _PARAMS}
     with empty_dag(monitor, **dag_arguments) as dag:
-        _add_tasks(monitor, on_drift_callback, on_failure_callback, fan_out, templates)
+        _add_tasks(monitor, on_drift, on_failure, fan_out, templates)
     # Added last: each task would copy them several times, which is half the cost of parsing.
     dag.params.update({name: Param(**schema) for name, schema in _PARAMS.items() if name not in dag.params})
     return dag
@@ -88,6 +102,20 @@ def drift_task_group(
     return group
 
 
+def drift_gate(
+    monitor: MonitorLike, *, path: Any = None, where: Any = None, task_id: str | None = None, **task_arguments: Any
+) -> DriftGateOperator:
+    """A task that judges one batch against the monitor's baseline, and fails if the batch should not be used.
+
+    :param path: the batch's file, folder or glob. A relative path starts at the DAG file
+    :param where: a SQL condition that picks the batch from the monitor's source
+    :param task_arguments: any other argument of an operator
+    """
+    monitor = load_monitor(monitor)
+    task_id = task_id or f"gate_{monitor.name}".replace(".", "_")
+    return DriftGateOperator(task_id=task_id, monitor=monitor, path=path, where=where, **task_arguments)
+
+
 def dag_id_of(monitor: Monitor) -> str:
     return f"drift_{monitor.name}"
 
@@ -103,6 +131,11 @@ def empty_dag(monitor: Monitor, *, tags: Iterable[str] = (), **dag_arguments: An
     for key in dag_arguments.keys() & {"start_date", "end_date"}:
         # Airflow would read a time without an offset as UTC, and so miss or add a local day.
         dag_arguments[key] = dag_arguments[key] and pendulum.instance(dag_arguments[key], tz=monitor.timezone)
+    if "schedule" not in dag_arguments and (monitor.delay or dag_arguments.get("end_date")):
+        from drift_airflow.timetable import MonitorTimetable
+
+        end_date = dag_arguments.pop("end_date", None)
+        defaults["schedule"] = MonitorTimetable(cron_line(monitor), monitor.timezone, monitor.delay, end_date)
     dag = DAG(**defaults | dag_arguments, tags={TAG, *tags})
     dag.fileloc = str(dag_file())
     return dag

@@ -13,16 +13,19 @@ from typing import Any
 from airflow.sdk import DAG, get_parsing_context
 
 from drift_airflow.channels import Callbacks
-from drift_airflow.factory import dag_id_of, drift_dag, empty_dag
+from drift_airflow.factory import dag_id_of, empty_dag, monitor_dag
 from drift_airflow.monitors import beside_dag_file, check_schedulable
+from drift_airflow.names import claim_name
 from drift_airflow.operators.base import DriftTask
 from drift_airflow.operators.teardown import DriftCleanUpOperator
 from drift_tasks.config import Monitor
 from drift_tasks.config.schedule import last_window
-from drift_tasks.config.yaml_file import read_yaml
+from drift_tasks.config.yaml_file import read_yaml, readable_parts
 from drift_tasks.errors import ConfigError
 
 log = logging.getLogger(__name__)
+
+INVALID_TAG = "invalid"
 
 
 class InvalidMonitorOperator(DriftTask):
@@ -54,24 +57,29 @@ def drift_dags(
     if "dag_id" in dag_arguments:
         raise ConfigError("drift_dags takes no dag_id: each DAG is named after its monitor")
     monitors, invalid = _read_folder(beside_dag_file(folder))
-    errors = {}
-    for file, error in invalid.items():
-        stand_in = _salvage(file, taken=monitors.keys())
-        monitors[str(stand_in.name)], errors[stand_in.name] = stand_in, error
+    taken = set(monitors)
+    for name, monitor in list(monitors.items()):
+        try:
+            claim_name(monitor, dag_id_of(monitor))
+        except ConfigError as error:
+            invalid[Path(str(monitors.pop(name).file))] = error
+    stand_ins = {}
+    for file, problem in invalid.items():
+        monitor, is_name_guessed = _salvage(file, taken)
+        taken.add(str(monitor.name))
+        monitors[str(monitor.name)], stand_ins[monitor.name] = monitor, (problem, is_name_guessed)
 
-    callbacks: dict[str, Any] = {"on_drift_callback": on_drift_callback, "on_failure_callback": on_failure_callback}
     dags = {}
     for monitor in monitors.values():
         dag_id = dag_id_of(monitor)
         if get_parsing_context().dag_id not in (None, dag_id):
             continue
-        if monitor.name in errors:
-            log.error("The DAG %s will fail. %s", dag_id, errors[monitor.name])
-            dags[dag_id] = _failing_dag(
-                monitor, errors[monitor.name], on_failure_callback or on_drift_callback, dag_arguments
-            )
+        if monitor.name in stand_ins:
+            log.error("The DAG %s will fail. %s", dag_id, stand_ins[monitor.name][0])
+            callbacks = on_failure_callback or on_drift_callback
+            dags[dag_id] = _failing_dag(monitor, *stand_ins[monitor.name], callbacks, dag_arguments)
         else:
-            dags[dag_id] = drift_dag(monitor, fan_out=fan_out, **callbacks, **dag_arguments)
+            dags[dag_id] = monitor_dag(monitor, on_drift_callback, on_failure_callback, fan_out, dag_arguments)
     return dags
 
 
@@ -106,13 +114,16 @@ def _read_folder(folder: Path) -> tuple[dict[str, Monitor], dict[Path, ConfigErr
     return {name: read[file] for name, file in owners.items()}, invalid
 
 
-def _salvage(file: Path, taken: Collection[str]) -> Monitor:
-    """What can still be read of a file, so that a monitor with a typo keeps its DAG, schedule and channels."""
+def _salvage(file: Path, taken: Collection[str]) -> tuple[Monitor, bool]:
+    """What can still be read of a file, so that a monitor with a typo keeps its DAG, schedule and channels.
+
+    Also whether its name had to be made up.
+    """
     kept: dict[str, Any] = {}
-    written: dict[str, Any] = {}
+    written = readable_parts(file)
     with suppress(Exception):
         written = read_yaml(file)
-    for key in written.keys() & {"name", "schedule", "timezone", "alerts"}:
+    for key in written.keys() & {"name", "schedule", "timezone", "delay", "alerts"}:
         with suppress(Exception):
             alone = Monitor(**{key: written[key]})
             last_window(alone, datetime.now(timezone.utc))  # a schedule that never fires would never report
@@ -121,17 +132,22 @@ def _salvage(file: Path, taken: Collection[str]) -> Monitor:
     if not name or name in taken:
         name = re.sub(r"[^A-Za-z0-9_]", "_", file.stem)[:80] if not name else f"{name[:80]}_invalid"
     candidates = (f"{name}_{number}" if number > 1 else name for number in range(1, len(taken) + 2))
-    return Monitor(**kept | {"name": next(one for one in candidates if one not in taken)})
+    name = next(one for one in candidates if one not in taken)
+    return Monitor(**kept | {"name": name}), name != kept.get("name")
 
 
-def _failing_dag(monitor: Monitor, error: ConfigError, callbacks: Callbacks, dag_arguments: dict[str, Any]) -> DAG:
+def _failing_dag(
+    monitor: Monitor, error: ConfigError, is_name_guessed: bool, callbacks: Callbacks, dag_arguments: dict[str, Any]
+) -> DAG:
     described = {
         "dag_display_name": f"{dag_id_of(monitor)} (invalid)",
         "description": f"Invalid monitor: {error.problems[0]}"[:500],
         "doc_md": f"This monitor's file is invalid.\n\n{textwrap.indent(str(error), '    ')}",
-        "tags": ["invalid", *dag_arguments.get("tags", ())],
+        "tags": [INVALID_TAG, *dag_arguments.get("tags", ())],
     }
     with empty_dag(monitor, **dag_arguments | described) as dag:
         fail = InvalidMonitorOperator(task_id="extract", monitor=monitor, problems=error.problems)
-        fail >> DriftCleanUpOperator(task_id="clean_up", monitor=monitor, on_broken_callback=callbacks)
+        clean_up = DriftCleanUpOperator(task_id="clean_up", monitor=monitor, on_broken_callback=callbacks)
+        clean_up.is_name_guessed = is_name_guessed
+        fail >> clean_up
     return dag

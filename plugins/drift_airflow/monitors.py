@@ -4,6 +4,7 @@ import inspect
 from datetime import datetime, timezone
 from os import PathLike
 from pathlib import Path
+from types import FrameType
 
 from airflow.sdk import Asset
 
@@ -35,9 +36,13 @@ def beside_dag_file(path: str | PathLike[str], file: str | None = None) -> Path:
 
 
 def dag_file() -> Path:
-    """The file whose code called into this package."""
+    return Path(dag_frame().f_code.co_filename).absolute()
+
+
+def dag_frame() -> FrameType:
+    """The code that called into this package."""
     frame = inspect.currentframe()
     assert frame
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in ("drift_airflow", "airflow"):
         frame = frame.f_back
-    return Path(frame.f_code.co_filename).absolute()
+    return frame

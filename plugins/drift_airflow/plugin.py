@@ -8,6 +8,7 @@ from urllib.parse import quote
 from airflow.sdk.plugins_manager import AirflowPlugin
 
 from drift_airflow.links import ROUTE, app_path
+from drift_airflow.timetable import MonitorTimetable
 
 _ICON = "data:image/svg+xml," + quote(
     '<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 24 24" fill="none" stroke-width="2" stroke-linecap="round">'
@@ -34,3 +35,4 @@ class DriftPlugin(AirflowPlugin):
     name = "drift"
     fastapi_apps = _APPS
     external_views = _VIEWS
+    timetables = [MonitorTimetable]

@@ -1,6 +1,7 @@
 """Where this Airflow installation keeps history and staged data: the `[drift]` options and one connection."""
 
 import os
+import uuid
 from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,7 +23,7 @@ def history_url() -> "URL":
     from sqlalchemy import URL
 
     # Airflow says "not found" also when its secrets backend is down. That must not start a second history.
-    mark = _folder() / "history-is-in-a-connection"
+    mark = folder() / "history-is-in-a-connection"
     try:
         Connection.get(HISTORY_CONN_ID)
     except AirflowNotFoundException:
@@ -31,7 +32,7 @@ def history_url() -> "URL":
                 f"Airflow does not find the connection {HISTORY_CONN_ID}, which has held the history. "
                 f"To start a new history in a SQLite file, delete {mark}."
             ) from None
-        return URL.create("sqlite", database=str(_folder() / "history.db"))
+        return URL.create("sqlite", database=str(folder() / "history.db"))
     with suppress(OSError):  # where nothing can be written, no SQLite file can either
         mark.parent.mkdir(parents=True, exist_ok=True)
         mark.touch()
@@ -39,7 +40,7 @@ def history_url() -> "URL":
 
 
 def staging_url() -> str:
-    return _option("staging_url") or str(_folder() / "staging")
+    return _option("staging_url") or str(folder() / "staging")
 
 
 def staging_conn_id() -> str | None:
@@ -66,6 +67,19 @@ def refuse_unshared_files(history: "URL", staging: str | None = None) -> None:
         raise ConfigError(*problems)
 
 
+def file_id(history: "URL") -> str | None:
+    """Tells this machine's SQLite history from another's. Several schedulers with LocalExecutor would each have one."""
+    if history.get_backend_name() != "sqlite" or conf.getboolean("drift", "shared_disk", fallback=False):
+        return None
+    mark = folder() / "id"
+    with suppress(OSError):
+        mark.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileExistsError):
+            mark.symlink_to(uuid.uuid4().hex)  # unlike a file, it cannot be seen half written
+        return str(mark.readlink())
+    return None
+
+
 def _remote_executor() -> str | None:
     # A Kubernetes task pod is told that its executor is the local one.
     if os.environ.get("AIRFLOW_IS_K8S_EXECUTOR_POD"):
@@ -74,7 +88,7 @@ def _remote_executor() -> str | None:
     return next((name.strip() for name in executors if not name.strip().endswith("LocalExecutor")), None)
 
 
-def _folder() -> Path:
+def folder() -> Path:
     default = Path(os.environ.get("AIRFLOW_HOME", "~/airflow")) / "drift"
     return Path(_option("folder") or default).expanduser().absolute()
 

@@ -6,7 +6,7 @@ import yaml
 
 pytestmark = pytest.mark.airflow
 
-PAGE = (Path(__file__).parents[2] / "docs/airflow.md").read_text()
+PAGE = "".join((Path(__file__).parents[2] / "docs" / page).read_text() for page in ("airflow.md", "gate.md"))
 
 
 def test_the_manuals_examples_become_dags(project):
@@ -16,4 +16,4 @@ def test_the_manuals_examples_become_dags(project):
 
     dags, errors = project.parse()
 
-    assert (set(dags), errors) == ({"drift_loans", "score_loans", "loans_by_hand"}, [])
+    assert (set(dags), errors) == ({"drift_loans", "load_loans", "score_loans", "loans_by_hand"}, [])

@@ -26,7 +26,7 @@ def test_operators_work_alone_and_chained_by_hand(project):
     assert (project.days(), project.staged, project.notes) == (["2024-02-05"], [], [])
 
     assert project.run(dag_id="chained").state == "success"
-    assert (project.days(), project.staged) == (["2024-02-05", "2024-02-10"], [])
+    assert (project.days()[-2:], project.staged) == (["2024-02-09", "2024-02-10"], [])
     [(_, subject)] = project.notes
     assert subject.startswith("[loans] Drift in amount")
 
@@ -60,6 +60,18 @@ def test_a_task_group_gates_the_tasks_after_it_and_still_emits_its_asset(project
     muted = run(12, notify=False)
     assert (muted.state, muted.states["publish"]) == ("success", "success")
     assert ([kind for kind, _ in project.notes], project.staged) == (["drift"], [])
+
+
+@pytest.mark.parametrize("spoil", [lambda frame: frame[:0], lambda frame: frame.drop(columns="age")])
+def test_fail_on_drift_also_stops_later_tasks_on_no_rows_or_a_missing_column(project, spoil):
+    project.monitor(alerts={"fail_on_drift": True})
+    project.dag("""
+        with DAG("scoring", default_args=AT_ONCE):
+            drift_task_group("loans.yaml", end="{{ dag_run.conf.end }}") >> task(lambda: None, task_id="publish")()
+    """)
+    assert project.run({"end": "2024-02-05"}, dag_id="scoring").states["publish"] == "success"
+    spoil(loans()).to_parquet(project.folder / "loans.parquet")
+    assert project.run({"end": "2024-02-06"}, dag_id="scoring").states["publish"] == "upstream_failed"
 
 
 def test_fan_out_gives_the_rows_of_one_task(project):
@@ -131,6 +143,22 @@ def test_workers_that_cannot_share_files_are_refused_and_people_are_told_without
 
     project.env["AIRFLOW__DRIFT__SHARED_DISK"] = "True"
     assert project.run(QUIET_DAY).state == "success"
+
+
+def test_a_run_whose_tasks_find_different_sqlite_files_is_refused(project):
+    project.monitor()
+    project.dag("""
+        import os
+
+        def move_to_another_machine(context):
+            if context["ti"].task_id == "compute_drift":
+                os.environ["AIRFLOW__DRIFT__FOLDER"] += "/elsewhere"
+
+        hook = {"pre_execute": move_to_another_machine}
+        drift_dag("loans.yaml", on_failure_callback=on_failure, default_args=AT_ONCE | hook)
+    """)
+    assert project.run(QUIET_DAY).state == "failed"
+    assert "different SQLite histories" in project.notes[0][1]
 
 
 def test_each_message_gets_a_fresh_notifier_and_names_in_the_data_stay_text(project):

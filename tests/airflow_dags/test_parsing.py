@@ -87,6 +87,27 @@ def test_bad_files_are_reported_and_take_no_other_dag_down(project):
     assert "good.yaml is not UTF-8" in reasons["drift_good_2"]
 
 
+def test_one_name_in_two_folders_is_refused_naming_both(project):
+    files = [project.monitor(f"{team}/loans.yaml") for team in "ab"]
+    project.dag('drift_dags("a"); drift_dags("b")')
+    dags, errors = project.parse()
+    assert (errors, dags["drift_loans"].tags) == ([], {"drift"})
+    assert all(str(file) in dags["drift_loans_invalid"].doc for file in files)
+
+
+def test_one_name_in_two_dags_is_refused_when_the_second_runs_and_breaks_nothing(project):
+    files = [project.monitor("a/loans.yaml", source={"path": "../loans.parquet"}), project.monitor(features=["age"])]
+    project.dag("""
+        for name, file in {"first": "a/loans.yaml", "second": "loans.yaml"}.items():
+            with DAG(name):
+                drift_task_group(file, start="2024-02-05", end="2024-02-06", on_failure_callback=on_failure)
+    """)
+    assert [project.run(dag_id=name).state for name in ("first", "second")] == ["success", "failed"]
+    [(_, message)] = project.notes
+    assert all(str(file) in message for file in files)
+    assert project.query("select dag_id, failure from drift_monitors") == [("first", None)]
+
+
 def test_the_dag_of_a_bad_file_fails_once_and_says_why(project):
     project.monitor(featurs=["{{ 7*7 }}"])
     project.dag('drift_dags(".", on_failure_callback=on_failure, default_args=AT_ONCE)')

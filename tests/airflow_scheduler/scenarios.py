@@ -43,7 +43,7 @@ def stall_and_then_fail(context):
 
 
 drift_dag(
-    "monitors/flights.yaml",
+    "examples/flights.yaml",
     on_drift_callback=SmtpNotifier(to="flights@example.com", smtp_conn_id="mail"),
     start_date=datetime(2013, 2, 8),
     end_date=datetime(2013, 2, 8),

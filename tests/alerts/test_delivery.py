@@ -105,13 +105,46 @@ def test_alert_steps_that_race_send_one_message(on_call):
     assert len(on_call.inbox) == 1
 
 
-def test_a_message_that_is_always_refused_does_not_block_its_channel_for_good(history):
+def test_a_message_that_is_always_refused_lets_others_pass_and_arrives_in_brief(history):
     on_call = OnCall(history)
-    on_call.channels = {"picky": lambda digest: (fail if digest.run_id == "day 1" else on_call.inbox.append)(digest)}
-    for number, letter in [(1, "x"), *[(2, "X")] * 8]:
+    on_call.channels = {"picky": lambda digest: (fail if "185" in digest.text else on_call.inbox.append)(digest)}
+    for number, letter in [(1, "x"), *[(2, "X")] * 9]:
         with pytest.raises(DeliveryError):
             on_call.run(number, letter)
-    assert on_call.live_through("xx", first=3) == [(2, "worse")]
+    assert on_call.live_through("xx", first=3) == [(2, "worse"), (1, "opened")]
+    assert "Drift in amount" in on_call.inbox[1].text
+
+
+def test_the_oldest_news_arrives_after_an_outage_and_one_more_failure(history):
+    on_call = OnCall(history)
+    on_call.channels = {"flaky": fail}
+    for number, letter in [(1, "x"), *[(2, "X")] * 11]:
+        with pytest.raises(DeliveryError):
+            on_call.run(number, letter)
+    answers = iter([fail])
+    on_call.channels = {"flaky": lambda digest: next(answers, on_call.inbox.append)(digest)}
+    with pytest.raises(DeliveryError):
+        on_call.alert(2)
+    on_call.alert(2)
+    assert on_call.heard == [(2, "worse"), (1, "opened")]
+    assert "median 120 → 185" in on_call.inbox[1].text
+
+
+def test_a_slow_channel_holds_up_no_other_monitor_on_sqlite(history):
+    slow, other = OnCall(history), OnCall(history, "other")
+    with ThreadPoolExecutor(1) as pool:
+        slow.channels = {"inbox": lambda digest: pool.submit(other.run, 1, "x").result(timeout=20)}
+        slow.run(1, "x")
+    assert other.heard == [(1, "opened")]
+
+
+def test_what_is_queued_for_a_mistyped_recipient_goes_to_the_corrected_one(history):
+    on_call, right, new = OnCall(history), [], []
+    on_call.channels = {"email to right": right.append, "email to typo": fail}
+    with pytest.raises(DeliveryError):
+        on_call.run(1, "x")
+    assert deliver(history, on_call.monitor, {"email to right": right.append, "email to new": new.append}) == 1
+    assert len(right) == len(new) == 1
 
 
 def test_a_long_outage_loses_nothing_even_after_pruning(history):

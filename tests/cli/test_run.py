@@ -5,10 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from drift_airflow.local.processes import free_port
-from tests.support.pipeline import before_call, loans
+from tests.support.pipeline import before_call, loans, on_days
 
 FOUR_DAYS = "run loans.yaml --start 2026-03-02 --end 2026-03-06"
 
@@ -58,7 +59,8 @@ def test_a_terminated_run_cleans_up_and_resumes(drift, monitor):
 
 def test_refit(drift, monitor):
     drift("run loans.yaml --end 2026-03-03")
-    loans(rows_a_day=300).to_parquet("loans.parquet")
+    frame = pd.read_parquet("loans.parquet")
+    frame[~on_days(frame, -14)].to_parquet("loans.parquet")
     message = drift("refit loans.yaml").stderr
     drift("run loans.yaml --end 2026-03-04")
     old, new = stored(drift, "baseline_id")

@@ -26,7 +26,7 @@ def examples():
         for number, block in enumerate(blocks, 1):
             if not block.startswith(NOT_A_MONITOR):
                 yield pytest.param(block, id=f"{page.name}-{number}")
-    for file in sorted(ROOT.glob("dags/monitors/*.yaml")):
+    for file in sorted(ROOT.glob("dags/examples/*.yaml")):
         yield pytest.param(file.read_text(), id=file.name)
 
 

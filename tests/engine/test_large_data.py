@@ -72,7 +72,7 @@ def test_parts_decode_as_the_whole_does(parts, at_once):
         np.testing.assert_array_equal(decoding.numbers_of(arrays, len(values), "x"), values)
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(decoding, "_CODED_AT_ONCE", at_once)
-            codes, levels = decoding.categories_of(arrays, len(values), "x")
+            codes, levels, _ = decoding.categories_of(arrays, len(values), "x")
         np.testing.assert_array_equal(np.array([*map(float, levels.to_pylist()), np.nan])[codes], values)
 
 

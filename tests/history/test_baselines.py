@@ -79,7 +79,8 @@ def test_only_settings_that_shape_a_baseline_call_for_a_new_one(history, fitted)
     history.save_baseline(MONITOR, fitted[0])
     settings = {"name": "loans", "timestamp": "at", "metrics": ["kolmogorov_smirnov"]}
     assert history.find_baseline(Monitor(**settings, alerts={"after": 2})) == fitted[0].id
-    assert history.find_baseline(Monitor(**settings, threshold="std")) is None
+    assert history.find_baseline(Monitor(**settings, threshold="std")) == fitted[0].id
+    assert history.find_baseline(Monitor(**settings, timezone="Europe/Berlin")) is None
 
 
 def test_a_rolling_baseline_that_has_served_gives_up_its_state(history, fitted, monkeypatch):

@@ -40,7 +40,8 @@ def test_its_baseline_is_found_and_scores_the_same_values(history, monitor):
     def values(table):
         return {(row["segment"], row["metric"], row["feature"]): row["value"] for row in table.to_pylist()}
 
-    assert values(scored) == pytest.approx(values(stored))
+    assert {key: values(scored)[key] for key in values(stored)} == pytest.approx(values(stored))
+    assert {key[1] for key in values(scored).keys() - values(stored).keys()} <= {"missing_rate", "unseen_rate"}
 
 
 def test_its_queued_message_is_sent_and_its_incident_is_not_told_again(history, monitor):

@@ -71,10 +71,11 @@ def test_a_window_replaces_itself_and_nothing_else(history):
     assert [one.window for one in history.windows("loans")] == [days(1), days(2), days(3)]
 
 
-def test_a_new_schedule_replaces_the_chunks_of_the_old_one(history):
-    store(history, days(1, 8), [row()])
-    store(history, days(1, 7), [row()], length=timedelta(days=7))
-    assert stored(history)["chunk_start"].to_pylist() == [day(1), day(8)]
+def test_a_new_schedule_replaces_only_the_very_same_chunks(history):
+    for number in (1, 2, 3):
+        store(history, days(number), [row()])
+    store(history, days(1, 2), [row(status="alert")])
+    assert stored(history)["status"].to_pylist() == ["alert", "alert", "ok"]
 
 
 def test_windows_that_do_not_line_up_with_periods_can_be_stored_backwards(history):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from drift_tasks.engine.dataset import Dataset
-from drift_tasks.errors import DataError, DriftError
+from drift_tasks.errors import DriftError, UnfinishedFileError
 from drift_tasks.io import columns, writer
 from drift_tasks.io.piece import StagingError
 from tests.support.reading import days, moment, reading
@@ -133,7 +133,7 @@ def test_a_write_that_runs_out_of_room_leaves_nothing(staging, source, tmp_path,
 
 def test_a_source_that_fails_midway_leaves_nothing(staging, source, tmp_path):
     (tmp_path / "torn.parquet").write_bytes(source.read_bytes()[:-20])
-    with pytest.raises(DataError, match=r"torn\.parquet cannot be read"):
+    with pytest.raises(UnfinishedFileError, match=r"torn\.parquet ends too early"):
         staging.write(reading(tmp_path / "*.parquet"), {"day": days(1)})
     assert list((tmp_path / "staging").iterdir()) == []
 

@@ -27,9 +27,9 @@ def reads(monkeypatch):
     """The span and the columns of each read of a source."""
     seen, read = [], staged.read
 
-    def noting(monitor, source, connections, window, columns):
+    def noting(monitor, source, connections, window, columns, **options):
         seen.append((window, columns))
-        return read(monitor, source, connections, window, columns)
+        return read(monitor, source, connections, window, columns, **options)
 
     monkeypatch.setattr(staged, "read", noting)
     return seen

@@ -91,7 +91,7 @@ def test_the_staging_disk_fills_up(make, clean, processes, postgres_url):
     """A limit on the size of files stands in for the disk: the kernel refuses a write partway through."""
     pipeline = make(db_url=postgres_url, **clean.settings)
     assert exit_codes(processes, run_with_little_disk, (pipeline, DAYS, "run", 50_000)) == [errno.EFBIG]
-    assert pipeline.staged_files() == []
+    assert [file.name for file in pipeline.staged_files()] == ["owner"]
     pipeline.run(*DAYS, run_id="run")
     assert_as_if_clean(pipeline, clean)
 

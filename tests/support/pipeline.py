@@ -1,5 +1,6 @@
 """A small monitor on generated loans, and a way to run its steps."""
 
+import json
 import os
 import pkgutil
 import resource
@@ -17,6 +18,7 @@ from drift_tasks.config import Window
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
 from drift_tasks.io.connections import EnvironmentConnections
+from drift_tasks.report.state import states_of
 
 ROWS_A_DAY = 200
 STEPS = ["extract", "fit_on_reference", "chunk_and_validate", "compute_drift", "alert"]
@@ -84,6 +86,13 @@ class Pipeline:
     def run(self, first, last=None, **options):
         return self.perform(self.plan(first, last, **options))
 
+    def live(self, number, **options):
+        """As the scheduler runs that day."""
+        return self.run(number, catch_up=True, **options)
+
+    def fail(self, first, last=None, **options):
+        steps.report_failure(self.plan(first, last, **options), "the source is down", {"inbox": self._receive})
+
     def perform(self, run, names=STEPS, handover=None):
         for name in names:
             arguments = {"extract": [], "alert": [handover, {"inbox": self._receive}]}.get(name, [handover])
@@ -104,14 +113,31 @@ class Pipeline:
     def staged_files(self):
         return sorted(path for path in (self.folder / "staging").rglob("*") if path.is_file())
 
-    def messages(self):
-        """The subjects that the channel has received, in any process."""
+    def days(self):
+        return sorted({(start - day(0)).days for start in self.frame().chunk_start})
+
+    def state(self, number):
+        """The overview's badges, just after that day's run."""
+        with History(self.db_url) as history:
+            [state] = states_of(history, queries.monitors(history), day(number + 1))
+        return [badge.text for badge in state.badges]
+
+    def digests(self):
+        """What the channel has received, in any process."""
         inbox = self.folder / "inbox.txt"
-        return inbox.read_text().splitlines() if inbox.exists() else []
+        return [json.loads(line) for line in inbox.read_text().splitlines()] if inbox.exists() else []
+
+    def messages(self):
+        return [digest["subject"] for digest in self.digests()]
 
     def _receive(self, digest):
         with (self.folder / "inbox.txt").open("a") as inbox:
-            print(digest.subject, file=inbox)
+            print(json.dumps(digest.to_dict()), file=inbox)
+
+
+def assert_same_results(one, other):
+    """Rows that came in another order add up to other last digits."""
+    pd.testing.assert_frame_equal(*(each.frame().drop(columns="baseline_id") for each in (one, other)), rtol=1e-6)
 
 
 def before_call(target, number, action):

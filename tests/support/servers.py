@@ -1,5 +1,6 @@
 """Mail and web servers on loopback that keep what they are sent."""
 
+import asyncio
 import json
 import threading
 from contextlib import contextmanager
@@ -10,12 +11,21 @@ from aiosmtpd.controller import Controller
 
 
 @contextmanager
-def mail_server(port):
+def mail_server(port, before_accepting=lambda recipient: None, before_answering=lambda: 0):
+    """The first function may return a refusal of a recipient, and the second the seconds to wait with a kept mail."""
     mails = []
 
     class Keeper:
+        async def handle_RCPT(self, server, session, envelope, address, options):
+            if refusal := before_accepting(address):
+                return refusal
+            envelope.rcpt_tos.append(address)
+            return "250 OK"
+
         async def handle_DATA(self, server, session, envelope):
             mails.append(message_from_bytes(envelope.content, policy=policy.default))
+            mails[-1].recipients = envelope.rcpt_tos
+            await asyncio.sleep(before_answering())
             return "250 OK"
 
     server = Controller(Keeper(), hostname="127.0.0.1", port=port)
@@ -36,8 +46,14 @@ def web_server():
             if server.status == 200:
                 server.bodies.append(body)
             self.send_response(server.status)
+            self.send_header("Location", "/login")
             self.end_headers()
             self.wfile.write(b"ok")
+
+        def do_GET(self):
+            self.send_response(200)
+            self.end_headers()
+            self.wfile.write(b"<html>Log in</html>")
 
     with HTTPServer(("127.0.0.1", 0), Keeper) as server:
         server.status, server.bodies = 200, []

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -52,6 +52,7 @@ class Metric(Settings):
 
     names: ClassVar[tuple[str, ...]] = ()
     upper_only: ClassVar[bool] = False
+    counts_rows: ClassVar[bool] = False
     std_limits: ClassVar[tuple[float, float] | None] = None
     """Fixed limits that stand in for mean ± 3 sd under `threshold: std`."""
     std_p_value: ClassVar[float | None] = None
@@ -75,8 +76,9 @@ class ColumnMetric(Metric):
     """A metric of one column. Its fitted state is the column's profile, `column.reference`, which all share."""
 
     kinds: ClassVar[tuple[Kind, ...]] = ("continuous", "categorical")
+    covers: ClassVar[Literal["features", "arrivals", "all"]] = "features"
+    """`arrivals` adds the prediction, the scores and the segment columns. `all` adds the target, which may be late."""
     is_drift: ClassVar[bool] = False
-    """Drift metrics also cover the prediction, the score and the target."""
     needs_values: ClassVar[bool] = True
     """Whether the reference must have a value that is not missing."""
 
@@ -88,6 +90,7 @@ class ColumnMetric(Metric):
 class DriftMetric(ColumnMetric):
     """A distance between a chunk's distribution and the reference's."""
 
+    covers = "all"
     is_drift = True
     upper_only = True
 

@@ -9,11 +9,13 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config.parts import MetricChoice
+from drift_tasks.engine import privacy
 from drift_tasks.engine.metrics.base import REGISTRY, RowMetric, Scores, State
 from drift_tasks.engine.noise import Level
 from drift_tasks.engine.roles import Roles
 from drift_tasks.engine.rows import Rows
 from drift_tasks.errors import ConfigError, DataError
+from drift_tasks.personal import without_contacts
 
 _KEPT_ROWS = 50_000
 _FITTED_ROWS = 1_000_000
@@ -34,6 +36,11 @@ def custom_metric(choice: MetricChoice) -> "Custom":
     if not (hasattr(built, "fit") and hasattr(built, "score")):
         raise ConfigError(f"metrics: the class {name} needs fit(reference) and score(state, chunk)")
     return Fitted(name=name, code=built)
+
+
+def state_key(name: str, features: list[str]) -> str:
+    """Apart from the keys of built-in metrics, and from that of the same code on other columns."""
+    return f"own {name} of {sorted(features)}"
 
 
 class Custom(RowMetric):
@@ -72,7 +79,7 @@ class Custom(RowMetric):
         values = np.full((len(features), rows.n_chunks), np.nan)
         for chunk in np.flatnonzero(rows.sizes).tolist():
             for place, feature in enumerate(features):
-                given = state[self.name], feature, _frame(table[rows.spans[chunk]], feature)
+                given = state[state_key(self.name, features)], feature, _frame(table[rows.spans[chunk]], feature)
                 value = self.guarded(self.value, *given, chunk if rows.is_reference else None)
                 values[place, chunk] = np.nan if value is None else self.guarded(float, value)
         return [Scores(value, rows.sizes, Level(None)) for value in values]
@@ -81,7 +88,7 @@ class Custom(RowMetric):
         try:
             return call(*arguments)
         except Exception as error:
-            raise DataError(f"{self.name} failed: {type(error).__name__}: {error}") from error
+            raise DataError(f"{self.name} failed: {type(error).__name__}: {without_contacts(str(error))}") from error
 
 
 class Function(Custom):
@@ -89,7 +96,14 @@ class Function(Custom):
 
     def fit(self, reference: Rows) -> State:
         sample = reference.sample(_KEPT_ROWS)
-        return {self.name: {"rows": self.table(sample), "chunk": sample.chunk}}
+        return {
+            state_key(self.name, self.features(reference.roles)): {"rows": self.table(sample), "chunk": sample.chunk}
+        }
+
+    def table(self, rows: Rows) -> pa.Table:
+        """Since the sample is stored, personal values are pseudonyms in it, and so in the chunks too."""
+        categories = [name for name, kind in rows.roles.features.items() if kind == "categorical"]
+        return privacy.masked(super().table(rows), categories, rows.roles.personal)
 
     def value(self, state: Any, feature: str, chunk: Any, left_out: int | None) -> Any:
         others = state["chunk"] != left_out
@@ -103,7 +117,8 @@ class Fitted(Custom):
     def fit(self, reference: Rows) -> State:
         table = self.table(reference.sample(_FITTED_ROWS))
         states = {name: self.guarded(self.code.fit, _frame(table, name)) for name in self.features(reference.roles)}
-        return {self.name: self.guarded(lambda: json.dumps(states, default=lambda array: array.tolist()))}
+        stored = self.guarded(lambda: json.dumps(states, default=lambda array: array.tolist()))
+        return {state_key(self.name, list(states)): stored}
 
     def value(self, state: Any, feature: str, chunk: Any, left_out: int | None) -> Any:
         return self.code.score(json.loads(state)[feature], chunk)

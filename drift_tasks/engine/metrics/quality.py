@@ -8,7 +8,7 @@ from drift_tasks.engine.noise import Level, Scale, share_level
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.roles import Roles
 from drift_tasks.engine.rows import Rows
-from drift_tasks.engine.wording import change, label, number, percent
+from drift_tasks.engine.wording import change, counted, label, number, percent
 
 
 class Rate(ColumnMetric):
@@ -23,6 +23,7 @@ class MissingRate(Rate):
     """Nulls, NaN and infinities: all that the other metrics have to leave out."""
 
     names = ("missing_rate",)
+    covers = "arrivals"
     needs_values = False
 
     def score(self, column: NumericChunks | CategoricalChunks) -> Scores:
@@ -40,6 +41,7 @@ class MissingRate(Rate):
 
 class UnseenRate(Rate):
     names = ("unseen_rate",)
+    covers = "arrivals"
     kinds = ("categorical",)
     upper_only = True
     std_limits = (0, 0)
@@ -49,7 +51,9 @@ class UnseenRate(Rate):
         rate = np.where(column.n > 0, unseen.rows / sizes, np.nan)
 
         def explain(chunk: int, before: float) -> str:
-            name, others = label(unseen.commonest.get(chunk, "")), unseen.levels[chunk] - 1
+            if chunk not in unseen.commonest:
+                return f"{counted(unseen.levels[chunk], 'new value')}, {percent(rate[chunk])} of rows"
+            name, others = label(unseen.commonest[chunk]), unseen.levels[chunk] - 1
             which = f"new categories {name} and {others:,} more" if others else f"new category {name}"
             return f"{which}, {percent(rate[chunk])} of rows"
 
@@ -93,6 +97,7 @@ def _beyond_the_others(column: NumericChunks) -> np.ndarray:
 
 class RowCount(RowMetric):
     names = ("row_count",)
+    counts_rows = True
 
     def fit(self, reference: Rows) -> State:
         return {"usual_rows": float(reference.sizes.mean())}

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from drift_tasks.engine.categorical import CategoricalProfile
+from drift_tasks.engine.decoding import commonest_first
 from drift_tasks.engine.encoding import Block, map_blocks
 from drift_tasks.engine.metrics.base import NothingToLearn, RowMetric, Scores, State
 from drift_tasks.engine.noise import Level, allowing_for_skew
@@ -121,13 +121,13 @@ def _coding(reference: Rows, name: str) -> dict[str, Any]:
         if not len(values):
             return {"centre": np.nan}  # makes every value missing
         return {"centre": float(np.clip(values.mean(), values.min(), values.max()))}
-    profile = CategoricalProfile.of(reference.categories(name), name)
-    if not profile.n:
-        return {"levels": profile.levels, "numbers": np.zeros(2), "counts": profile.counts}
-    counts = profile.counts.copy()
-    counts[0] += profile.n_rows - profile.n
-    numbers = (np.append(counts, [0, counts[0]]) - counts @ counts / profile.n_rows) / profile.n_rows
-    return {"levels": profile.levels, "numbers": numbers, "counts": counts}
+    column, n_rows = reference.categories(name), len(reference)
+    order, counts = commonest_first(column)
+    if not len(counts):
+        return {"keys": column.keys[order], "numbers": np.zeros(2), "counts": counts}
+    counts[0] += n_rows - counts.sum()
+    numbers = (np.append(counts, [0, counts[0]]) - counts @ counts / n_rows) / n_rows
+    return {"keys": column.keys[order], "numbers": numbers, "counts": counts}
 
 
 def _as_if_unseen(how: dict[str, Any], n_rows: int) -> dict[str, Any]:

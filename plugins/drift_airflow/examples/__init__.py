@@ -21,7 +21,7 @@ def install(folder: Path, names: tuple[str, ...] = tuple(SPANS)) -> None:
             unfinished.mkdir(parents=True, exist_ok=True)
             import_module(f"{__name__}.{name}").write_data(unfinished)
             unfinished.rename(data)
-    for file in [*_DAGS.glob("*.py"), *_DAGS.glob("monitors/*.yaml")]:
+    for file in [*_DAGS.glob("*.py"), *_DAGS.glob("examples/*.yaml")]:
         copy = folder / "dags" / file.relative_to(_DAGS)
         if not copy.exists():
             copy.parent.mkdir(parents=True, exist_ok=True)

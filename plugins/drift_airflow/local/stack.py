@@ -95,6 +95,7 @@ class LocalAirflow:
             free_port(self.port)
             self.migrate()
             self.spawn("api-server", "api-server")
+            self.wait_until(self._health, "the API server to listen")  # or a task that was queued before would fail
             # Log servers listen on every interface, and no setting confines them.
             self.spawn("scheduler", "scheduler", "--skip-serve-logs")
             self.spawn("dag-processor", "dag-processor")
@@ -197,12 +198,17 @@ class LocalAirflow:
             raise LocalAirflowError(f"{error['filename']} cannot be imported:\n{error['stack_trace']}")
         return False
 
-    def _is_healthy(self) -> bool:
+    def _health(self) -> dict[str, Any] | None:
         try:
-            health = _body(self._http.get(f"{self.url}/api/v2/monitor/health", timeout=60))
-        except requests.ConnectionError:
-            return False
-        return all(health[part]["status"] == "healthy" for part in ("scheduler", "dag_processor"))
+            return _body(self._http.get(f"{self.url}/api/v2/monitor/health", timeout=60))
+        except (requests.ConnectionError, requests.Timeout):
+            return None
+
+    def _is_healthy(self) -> bool:
+        health = self._health()
+        return health is not None and all(
+            health[part]["status"] == "healthy" for part in ("scheduler", "dag_processor")
+        )
 
 
 def _environment(home: Path, connections: Mapping[str, str | Mapping[str, Any]]) -> dict[str, str]:

@@ -44,6 +44,6 @@ class DriftAlertOperator(DriftStepOperator):
             if undelivered:
                 raise undelivered
         with self.blaming("request"):
-            if alerts.fail_on_drift and outcome["drift"]:
+            if alerts.fail_on_drift and outcome["blocks"]:
                 raise DataError(f"{outcome['summary']} The task fails because alerts.fail_on_drift is set.")
         return outcome

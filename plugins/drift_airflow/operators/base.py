@@ -1,7 +1,7 @@
 """What all of a monitor's tasks share: finding each other, and telling a final failure from one worth a retry."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import timedelta
 from typing import Any, Literal, TypedDict
 
@@ -51,7 +51,8 @@ class DriftTask(BaseOperator):
         raise NotImplementedError
 
     def execute(self, context: Any) -> Any:
-        _mask_passwords(self.monitor)
+        for source in filter(None, self.monitor.sources):
+            mask_secrets_in(source.url.get_secret_value() if source.url else source.path or "")
         try:
             return self.work(context)
         except DriftError as error:
@@ -97,13 +98,10 @@ def _monitor_name(task: Any) -> str | None:
     return monitor.name if isinstance(monitor, Monitor) else None
 
 
-def _mask_passwords(monitor: Monitor) -> None:
+def mask_secrets_in(url: str) -> None:
     """Airflow masks the passwords of its connections, but does not know those in a monitor's URLs."""
-    import sqlalchemy
+    if "://" in url:
+        from drift_tasks.io.stores import secrets_in
 
-    for part in (monitor, monitor.reference, monitor.labels):
-        if part and part.source:
-            url = part.source.url.get_secret_value() if part.source.url else part.source.path or ""
-            with suppress(sqlalchemy.exc.ArgumentError, ValueError):
-                if password := sqlalchemy.make_url(url).password:
-                    mask_secret([url, password])
+        for secret in secrets_in(url):
+            mask_secret(secret)

@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic import ValidationError
 
+from drift_airflow import settings
 from drift_airflow.operators.base import TICKET_KEY, DriftTask
-from drift_airflow.ticket import Moment, Ticket, issue_ticket
+from drift_airflow.ticket import Moment, Ticket, is_manual, issue_ticket, last_end
 from drift_tasks.config.base import problems_in
 from drift_tasks.config.schedule import describe
 from drift_tasks.errors import ConfigError, suggestion
@@ -28,10 +29,11 @@ class DriftStepOperator(DriftTask):
     :param end: the end of the span, which is excluded
     :param refit: fit a new baseline
     :param resume: skip the windows that other runs have stored with the same baseline
+    :param replace: also replace results whose rows the source has dropped, or that were cut another way
     :param notify: send alerts, gate and emit the asset event; default: yes, unless the run is a backfill
     """
 
-    template_fields: Sequence[str] = ("start", "end", "refit", "resume", "notify")
+    template_fields: Sequence[str] = ("start", "end", "refit", "resume", "replace", "notify")
 
     def __init__(
         self,
@@ -40,6 +42,7 @@ class DriftStepOperator(DriftTask):
         end: Moment = None,
         refit: Flag = None,
         resume: Flag = None,
+        replace: Flag = None,
         notify: Flag = None,
         **kwargs: Any,
     ) -> None:
@@ -49,16 +52,19 @@ class DriftStepOperator(DriftTask):
         self.end = end
         self.refit = refit
         self.resume = resume
+        self.replace = replace
         self.notify = notify
 
     def perform(self, run: "Run", handover: "Handover", context: Any) -> "Handover":
         raise NotImplementedError
 
     def work(self, context: Any) -> "Handover":
-        with self.blaming("request" if context["dag_run"].run_type == "manual" else "monitor"):
+        with self.blaming("request" if is_manual(context["dag_run"]) else "monitor"):
             ticket, previous_task = self._find_ticket(context)
+        if previous_task is None:
+            ticket = ticket.model_copy(update={"history_file": settings.file_id(settings.history_url())})
         context["ti"].xcom_push(TICKET_KEY, ticket.model_dump(mode="json"))
-        run = ticket.to_run(self.monitor, self.dag_id)
+        run = ticket.to_run(self.monitor, context)
         quiet = "" if run.notify else ". It notifies nobody"
         self.log.info("The run of %s covers %s%s.", self.monitor.name, describe(run.span, self.monitor.zone), quiet)
 
@@ -81,8 +87,12 @@ class DriftStepOperator(DriftTask):
         _refuse_misspelt_params(context)
         start, end = _given(self.start), _given(self.end)
         joined = None if start or end else self.pull_ticket(context, self.relatives(upstream=True))
-        ticket, task_id = joined or (issue_ticket(self.monitor, context["dag_run"], self.task_id, start, end), None)
-        flags = {name: _given(getattr(self, name)) for name in ("refit", "resume", "notify")}
+        ends_at = last_end(self.monitor, context["dag"])
+        ticket, task_id = joined or (
+            issue_ticket(self.monitor, context["dag_run"], self.task_id, start, end, ends_at),
+            None,
+        )
+        flags = {name: _given(getattr(self, name)) for name in ("refit", "resume", "replace", "notify")}
         try:
             return Ticket(**dict(ticket) | {name: flag for name, flag in flags.items() if flag is not None}), task_id
         except ValidationError as error:
@@ -92,7 +102,7 @@ class DriftStepOperator(DriftTask):
 def _refuse_misspelt_params(context: Any) -> None:
     """Airflow accepts any key in a run's conf, so `start_date` would quietly score yesterday."""
     dag, dag_run = context["dag"], context["dag_run"]
-    if dag_run.run_type == "manual" and TAG in dag.tags:
+    if is_manual(dag_run) and TAG in dag.tags:
         hints = {key: suggestion(key, dag.params) for key in dag_run.conf or {} if key not in dag.params}
         if problems := [f"the DAG has no param {key!r}.{hint}" for key, hint in hints.items() if hint]:
             raise ConfigError(*problems)

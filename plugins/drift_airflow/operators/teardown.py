@@ -1,6 +1,7 @@
 """Tasks that run after the steps, however those ended. As teardowns they cannot turn a failed run green."""
 
 import uuid
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from airflow.sdk import Asset
@@ -42,6 +43,9 @@ class DriftCleanUpOperator(_Teardown):
     :param on_broken_callback: like `on_drift_callback`, with the reason as `exception` in the context
     """
 
+    is_name_guessed = False
+    """Set for a file whose name for its monitor is unknown or taken. No monitor of that name is added to history."""
+
     def __init__(self, *, on_broken_callback: Callbacks = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         self.on_broken_callback = as_list(on_broken_callback, "on_failure_callback")
@@ -52,19 +56,26 @@ class DriftCleanUpOperator(_Teardown):
             return  # the alert step has cleaned up
         dag_run = context["dag_run"]
         found = self.pull_ticket(context, tasks)
-        ticket = found[0] if found else issue_ticket(self.monitor, dag_run, self.task_id, end=dag_run.run_after)
         try:
             if failed:
-                self._report(failed[0], ticket, context)
+                self._report(failed[0], found[0] if found else self._own_ticket(dag_run), context)
         finally:
             if found:
                 from drift_tasks import steps
 
-                steps.clean_up(ticket.to_run(self.monitor, self.dag_id))
+                with suppress(ConfigError):  # the set-up was refused, as the report says
+                    steps.clean_up(found[0].to_run(self.monitor, context))
+
+    def _own_ticket(self, dag_run: Any) -> Ticket:
+        try:
+            return issue_ticket(self.monitor, dag_run, self.task_id)
+        except ConfigError:  # its span may be what was wrong
+            return issue_ticket(self.monitor, dag_run, self.task_id, end=dag_run.run_after - self.monitor.delay)
 
     def _report(self, failed: dict[str, Any], ticket: Ticket, context: Any) -> None:
         from drift_tasks import steps
         from drift_tasks.alerts.delivery import DeliveryError
+        from drift_tasks.history.secrets import scrub
 
         task_id = failed["task_id"]
         failure = context["ti"].xcom_pull(task_id, key=FAILURE_KEY, map_indexes=failed["map_index"]) or _KILLED
@@ -76,12 +87,16 @@ class DriftCleanUpOperator(_Teardown):
         elif failure["cause"] == "monitor":
             channels = configured_channels(self.monitor.alerts) | (callbacks or self._drift_callbacks(context))
             try:
-                run = ticket.to_run(self.monitor, self.dag_id)
-                steps.report_failure(run, message, channels, page_url(str(self.monitor.name)))
+                run = ticket.to_run(self.monitor, context)
+                steps.report_failure(
+                    run, message, channels, page_url(str(self.monitor.name)), must_be_listed=self.is_name_guessed
+                )
             except DeliveryError:
                 raise
-            except Exception:  # history, and with it the outbox, may be the very thing that broke
-                self.log.exception("The failure could not be recorded in history.")
+            except Exception as error:  # history, and with it the outbox, may be the very thing that broke
+                self.log.warning(
+                    "The failure is not recorded in history: %s", scrub(f"{type(error).__name__}: {error}")
+                )
                 self._send_at_once("The monitor is broken", message, ticket, channels)
 
     def _drift_callbacks(self, context: Any) -> dict[str, "Channel"]:

@@ -10,8 +10,10 @@ from fastapi import Depends, HTTPException
 from sqlalchemy import URL
 
 from drift_airflow import settings
+from drift_airflow.ui.fates import fates_of
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
+from drift_tasks.report.fates import Fate, fate_of_file
 
 
 @dataclass(frozen=True)
@@ -19,6 +21,14 @@ class Visible:
     history: History
     monitors: list[Any]
     """Rows of `queries.monitors`."""
+
+    def fates(self, monitors: list[Any]) -> dict[str, Fate | None]:
+        """A file that can be read from here names the line that is wrong, which an import error may not."""
+        fates = fates_of({monitor.name: monitor.dag_id for monitor in monitors if monitor.dag_id})
+        for monitor in monitors:
+            if (fate := fates.get(monitor.name)) and fate.kind == "broken":
+                fates[monitor.name] = fate_of_file(monitor) or fate
+        return fates
 
     def monitor(self, name: str) -> Any:
         """One answer for a monitor that is missing and for one that is forbidden, so that neither gives itself away."""

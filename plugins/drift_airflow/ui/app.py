@@ -42,7 +42,9 @@ app = FastAPI(dependencies=[Depends(get_user)], openapi_url=None, redirect_slash
 
 @app.get("/")
 def overview(visible: VisibleDep) -> Response:
-    return _page("Monitors", pages.overview(visible.history, visible.monitors, _now(), _HOME))
+    return _page(
+        "Monitors", pages.overview(visible.history, visible.monitors, _now(), _HOME, visible.fates(visible.monitors))
+    )
 
 
 @app.get("/dags/{dag_id}")
@@ -53,7 +55,7 @@ def dag_tab(dag_id: str, visible: VisibleDep) -> Response:
         return _message("No drift results for this DAG", text, 200)
     if len(own) == 1:
         return RedirectResponse(f"{_HOME}monitors/{own[0].name}", headers=_HEADERS)
-    return _page(dag_id, pages.overview(visible.history, own, _now(), _HOME))
+    return _page(dag_id, pages.overview(visible.history, own, _now(), _HOME, visible.fates(own)))
 
 
 @app.get("/open/{name}")
@@ -68,7 +70,10 @@ def entrance(name: str, user: GetUserDep, visible: VisibleDep) -> Response:
 @app.get("/monitors/{name}")
 def monitor(name: str, request: Request, visible: VisibleDep) -> Response:
     view, selection = _select(visible, name, request)
-    return _page(name, pages.MonitorPages(selection, _now(), lambda other: f"?{other.query}", _HOME).render(view))
+    fates = visible.fates([selection.monitor])
+    return _page(
+        name, pages.MonitorPages(selection, _now(), lambda other: f"?{other.query}", _HOME, fates).render(view)
+    )
 
 
 @app.get("/monitors/{name}/measurements.csv")

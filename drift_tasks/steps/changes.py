@@ -1,0 +1,51 @@
+"""How a window's rows compare with those that were scored: the same, corrected, or dropped by the source."""
+
+from collections.abc import Callable, Sequence
+from math import log
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.buffers import as_numpy
+from drift_tasks.config import Window
+from drift_tasks.config.monitor import short_hash
+from drift_tasks.config.periods import microseconds
+from drift_tasks.engine.dataset import Dataset
+from drift_tasks.history.fingerprints import Fingerprint
+
+_MOST_DIGESTED_VALUES = 2_000_000  # beyond that, hashing would add much to every run
+_STILL_THERE = 0.9
+
+
+def fingerprint_of(rows: Dataset, timestamp: str, columns: Sequence[str]) -> Fingerprint:
+    if not rows.num_rows:
+        return Fingerprint(0)
+    first = min(int(as_numpy(times, np.int64).min()) for times in rows.arrays(timestamp) if len(times))
+    present = sorted(set(columns) & set(rows.schema.names))
+    if not 0 < rows.num_rows * len(present) <= _MOST_DIGESTED_VALUES:
+        return Fingerprint(rows.num_rows, first)
+    from pandas.util import hash_pandas_object
+
+    plain = [name for name in present if not pa.types.is_nested(rows.schema.field(name).type)]
+    frame = pa.concat_tables(rows.parts(plain)).to_pandas()
+    total = hash_pandas_object(frame, index=False).to_numpy().sum()  # a sum, since their order may differ
+    return Fingerprint(rows.num_rows, first, digest=short_hash([present, int(total)]))
+
+
+def is_dropped(old: Fingerprint, new: Fingerprint, span: Window, usual_rows: Callable[[], float]) -> bool:
+    """Whether rows are gone that belonged there, so that the stored results know more than the source.
+
+    A purge by age takes all rows or the earliest. Any other loss is a correction if it is small, or if it brings the
+    number of rows nearer to the usual one, as undoing a double load does.
+    """
+    if new.n_rows >= old.n_rows:
+        return False
+    if new.first is None:
+        return True
+    kept = new.n_rows / old.n_rows
+    if old.first is not None and new.first - old.first > (1 - kept) / 2 * (microseconds(span.end) - old.first):
+        return True
+    if kept >= _STILL_THERE:
+        return False
+    usual = usual_rows()
+    return abs(log(new.n_rows / usual)) > abs(log(old.n_rows / usual)) / 2

@@ -1,0 +1,56 @@
+"""Fits a baseline, and sees to it that a good one is not lost to a source that has moved or been purged."""
+
+import logging
+from typing import TYPE_CHECKING
+
+from drift_tasks.config import Window
+from drift_tasks.errors import NoReferenceError
+from drift_tasks.history import baselines
+from drift_tasks.steps.messages import naming
+
+if TYPE_CHECKING:
+    from drift_tasks.engine.baseline import Baseline
+    from drift_tasks.steps.work import Work
+
+log = logging.getLogger(__name__)
+
+_FAR_FEWER = 0.5
+
+
+def fit(work: "Work", rolling: Window | None) -> "Baseline":
+    """The baseline that is in force afterwards. That is another run's if that was first."""
+    from drift_tasks.engine.comparing import is_remainder
+
+    monitor, history, place = work.monitor, work.history, work.place
+    # One that would serve, but that it was fitted at another address.
+    elsewhere = None if work.run.refit else history.find_baseline(monitor, rolling)
+    try:
+        fitted = work.staged.fit(rolling)
+    except NoReferenceError:
+        if not (elsewhere and baselines.reads_same_sources(work.described(elsewhere), monitor, place)):
+            raise
+        log.warning("The source has moved, and lacks the reference's rows. The stored baseline stays in force.")
+        return _keep(work, history.load_baseline(monitor, elsewhere))
+    if elsewhere and is_remainder(fitted, stored := history.load_baseline(monitor, elsewhere)):
+        return _keep(work, stored)
+
+    with history.reading() as connection:
+        rows_before = baselines.rows_before(connection, monitor, rolling, place)
+    if fitted.n_rows < _FAR_FEWER * rows_before:
+        loss = f"the source has {fitted.n_rows:,} rows there, and had {rows_before:,} when it was last fitted"
+        if not work.run.refit:
+            with naming("the reference", rolling or monitor.reference_window, monitor):
+                raise NoReferenceError(
+                    f"{loss}. Undo the change of settings, move the reference, or ask for a refit to use these rows."
+                )
+        log.warning("Refitted on a reference that has shrunk: %s.", loss)
+    elif elsewhere and not rolling:
+        log.warning("The source has moved, and has other rows in the reference, so it gets a baseline of its own.")
+    saved = history.save_baseline(monitor, fitted, rolling, place, refit=work.run.refit)
+    return fitted if saved == fitted.id else history.load_baseline(monitor, saved)
+
+
+def _keep(work: "Work", baseline: "Baseline") -> "Baseline":
+    with work.history.writing(work.monitor) as connection:
+        baselines.add_place(connection, work.monitor, baseline.id, work.place)
+    return baseline
