@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import io
+import sys
 from collections.abc import Callable
 
 import typer
@@ -18,6 +20,8 @@ def main(
 ) -> None:
     """Data and model drift monitoring. Start with: drift init DATA"""
     show_log(verbose)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a name that the terminal cannot spell must not fail the command
+        sys.stdout.reconfigure(errors="backslashreplace")
     # By default Python spends a fifth of a small run on looking for garbage among the libraries.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

@@ -7,6 +7,7 @@ from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from drift_tasks.engine import privacy
 from drift_tasks.engine.decoding import Categories, commonest_first, positions_in
@@ -127,7 +128,9 @@ class CategoricalChunks:
                 if len(codes):
                     unseen.rows[chunk], unseen.levels[chunk] = counts.sum(), len(codes)
                     unseen.commonest_rows[chunk] = counts.max()
-                    if name := self._name_of_unseen(codes[counts.argmax()], counts, self.sizes[chunk]):
+                    tied = codes[counts == counts.max()]  # by their labels, since codes follow the order of the rows
+                    commonest = tied[pc.sort_indices(self._column.levels.take(tied))[0].as_py()]
+                    if name := self._name_of_unseen(commonest, counts, self.sizes[chunk]):
                         unseen.commonest[chunk] = name
         return unseen
 

@@ -69,9 +69,11 @@ class Cleaner:
         return without_contacts(note)
 
     def summary(self, column: str, data: Stored) -> Stored | None:
+        if column in self.personal:
+            return None
         if "shares" in data:
             return {"shares": {name: share for name, share in data["shares"].items() if not self.hides(column, name)}}
-        return None if column in self.numbers else data
+        return data
 
 
 def upgraded(stored: Stored) -> Stored:

@@ -138,7 +138,7 @@ def _score_column(
             scores = replace(scores, noise=replace(scores.noise, effect=0))
         scores = replace(scores, notes=notes, explain=explain, min_rows=UNIVARIATE_ROWS)
         found.measured.append(Measured(group, check, scores))
-    if sketch:
+    if sketch and sketch.can_be_drawn:
         shown: list[tuple[int | None, dict[str, Any]]]
         shown = [(int(rows.index[chunk]), sketch.of_chunk(chunk)) for chunk in np.flatnonzero(column.n).tolist()]
         if rows.is_reference and not group.weekday:

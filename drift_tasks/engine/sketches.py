@@ -17,6 +17,7 @@ class NumericSketch:
         self._before = column.reference.quantiles.tolist()
         self._chunks = column.quantiles.tolist()
         self._stuck = column.stuck
+        self.can_be_drawn = True
 
     def of_reference(self) -> dict[str, Any]:
         return {"quantiles": self._before}
@@ -46,6 +47,7 @@ class CategoricalSketch:
         self._before = reference.counts[shown] / reference.n
         self._chunks = column.cells[:, shown] / column.n[:, None]
         self._unseen_share = column.unseen.rows / column.n
+        self.can_be_drawn = bool(shown)
         self._new = column.unseen.commonest
         self._new_share = column.unseen.commonest_rows / column.n
 

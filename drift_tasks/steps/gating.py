@@ -101,7 +101,7 @@ def _judge(work: Work, source: Source) -> Verdict:
         return Verdict(n_rows, error.problems)
     warn([note for note in reading.notes if not note.startswith("The source has no column")])
     checked = results.table.filter(pc.field("status").isin(["ok", "alert"]))
-    reasons = _missing_columns(baseline, rows) or [*_nulls(baseline, rows), *_findings(monitor, results)]
+    reasons = _missing_columns(baseline, rows) or list((_findings(monitor, results) | _nulls(baseline, rows)).values())
     if not (reasons or len(checked)):
         reasons = [f"cannot tell, since no check could be made: {results.table['note'][0]}"]
     return Verdict(n_rows, reasons, len(checked), any(SMALL_CHUNK in note for note in checked["note"].to_pylist()))
@@ -123,16 +123,16 @@ def _missing_columns(baseline: "Baseline", rows: Dataset) -> list[str]:
     return [f"the batch lacks {listing(list(map(repr, missing)), 10)}"] if missing else []
 
 
-def _nulls(baseline: "Baseline", rows: Dataset) -> list[str]:
+def _nulls(baseline: "Baseline", rows: Dataset) -> dict[str, str]:
     """One row without a score is one too many, if the reference has none."""
     counts = {
         name: sum(values.is_null(nan_is_null=True).true_count for values in rows.arrays(name))
         for name in baseline.never_null
     }
-    return [f"{name}: null in {counted(count, 'row')}" for name, count in counts.items() if count]
+    return {name: f"{name}: null in {counted(count, 'row')}" for name, count in counts.items() if count}
 
 
-def _findings(monitor: Monitor, results: "Results") -> list[str]:
+def _findings(monitor: Monitor, results: "Results") -> dict[str, str]:
     """One line for each column or check, worst first and the whole data before its segments."""
     rows, mute = results.table.to_pylist(), monitor.alerts.mute
     excused = due_to_muted(rows, results.summaries, mute)
@@ -148,4 +148,4 @@ def _findings(monitor: Monitor, results: "Results") -> list[str]:
             note = row["note"].partition(f"; {SMALL_CHUNK}")[0]
             where = f" (in {row['segment']})" if row["segment"] and name != row["segment"] else ""
             lines.setdefault(name, f"{name}: {note}{where}")
-    return list(lines.values())
+    return lines
