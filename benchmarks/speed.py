@@ -1,4 +1,4 @@
-"""Fit plus score on pandas frames, beside NannyML and Evidently on the same cores.
+"""Fit plus score on pandas frames, beside NannyML, Evidently and scouter-ml on the same cores.
 
 python benchmarks/speed.py --peers /path/to/peers/bin/python [WORKLOAD ...]
 """
@@ -6,17 +6,19 @@ python benchmarks/speed.py --peers /path/to/peers/bin/python [WORKLOAD ...]
 import argparse
 import logging
 import time
+from functools import partial
 from statistics import median
 
 import numpy as np
 from peers import run_peer
-from workloads import GROWTH, MEASURES, UNIVARIATE, WORKLOADS
+from workloads import GROWTH, MEASURES, PSI, UNIVARIATE, WORKLOADS
 
 from drift_tasks import Monitor
 from drift_tasks.engine.parallel import thread_map
 
 METRICS = {
     "univariate": UNIVARIATE,
+    "psi": ["psi"],
     "reconstruction": ["reconstruction_error"],
     "estimated": [f"estimated_{measure}" for measure in MEASURES],
     "realized": [f"realized_{measure}" for measure in MEASURES],
@@ -84,6 +86,14 @@ def compare(name, peers):
     row("  text as Python objects", ours(workload, workload.families, reference, analysis), sum(theirs.values()))
 
 
+def psi(peers):
+    theirs = run_peer(peers, "psi_peers.py") if peers else {}
+    reference, analysis = PSI.frames()
+    baseline = monitor_for(PSI, PSI.families).fit(reference)
+    row("PSI, beside scouter-ml", ours(PSI, PSI.families, reference, analysis), sum(theirs.values()))
+    row("  scoring alone", timed(lambda: baseline.score(analysis).to_frame(), 5), theirs.get("score"))
+
+
 def growth():
     seconds = {name: ours(each, each.families, *each.frames()) for name, each in GROWTH.items()}
     for name, taken in seconds.items():
@@ -92,10 +102,11 @@ def growth():
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--peers", help="the Python that has NannyML and Evidently; without it, only we are timed")
-    parser.add_argument("workloads", nargs="*", help=f"any of: {'; '.join([*WORKLOADS, 'growth'])}")
+    parser.add_argument("--peers", help="the Python that has the peers; without it, only we are timed")
+    parser.add_argument("workloads", nargs="*", help=f"any of: {'; '.join([*WORKLOADS, 'psi', 'growth'])}")
     given = parser.parse_args()
     logging.disable(logging.WARNING)
     print(f"{'':38} {'ours':>10} {'peer':>11}")
-    for name in given.workloads or [*WORKLOADS, "growth"]:
-        growth() if name == "growth" else compare(name, given.peers)
+    for name in given.workloads or [*WORKLOADS, "psi", "growth"]:
+        special = {"growth": growth, "psi": partial(psi, given.peers)}
+        special.get(name, partial(compare, name, given.peers))()

@@ -89,6 +89,7 @@ WORKLOADS = {
     "domain classifier": replace(SMALLER, reference_rows=40_000, analysis_rows=40_000, families=("domain",)),
     "DLE": replace(MAIN, classes=0, families=("dle",)),
 }
+PSI = replace(MAIN, reference_rows=100_000, continuous=50, text=0, families=("psi",))
 # Ours alone, for how time grows.
 GROWTH = {
     "base": replace(SMALLER, reference_rows=60_000),

@@ -64,20 +64,20 @@ def history(
         return _list_monitors(db, format)
     wanted = {"metric": metric, "feature": feature, "segment": segment, "status": [one.value for one in status or []]}
     filters = {column: values for column, values in wanted.items() if values}
-    with stored_monitor(db, name) as stored:
-        rows = queries.measurements(stored.history, name, *stored.span(start, end), **filters)  # type: ignore[arg-type]
-    n_rows = len(rows)
     if limit is None:
         limit = _TABLE_ROWS if format is Format.table else 0
-    if 0 < limit < n_rows:
-        rows = rows.slice(n_rows - limit)
+    with stored_monitor(db, name) as stored:
+        latest = limit + 1 if limit else None  # one more shows whether there are earlier ones
+        rows = queries.measurements(stored.history, name, *stored.span(start, end), latest=latest, **filters)  # type: ignore[arg-type]
+    n_rows = len(rows)
+    rows = rows.slice(1) if n_rows == latest else rows
     if format is Format.table:
         rows = rows.select(list(_HEADERS)).rename_columns(list(_HEADERS.values()))
     print_rows(rows, format, stored.zone)
     if not n_rows:
         say("No measurements match." if filters or start or end else "There are no measurements yet.")
     elif len(rows) < n_rows:
-        say(f"The latest {len(rows):,} of {n_rows:,} rows. Narrow them down, or pass --limit 0 for all.")
+        say(f"Only the latest {counted(len(rows), 'row')}. Narrow them down, or pass --limit 0 for all.")
     return None
 
 
@@ -98,7 +98,8 @@ def rank(
     from drift_tasks.history import queries
 
     with stored_monitor(db, name) as stored:
-        rows = queries.measurements(stored.history, name, *stored.span(start, end))
+        ranked_by = ("segment", "chunk_start", "chunk_index", "metric", "feature", "status", "value", "baseline_id")
+        rows = queries.measurements(stored.history, name, *stored.span(start, end), columns=ranked_by, segment="")
         baseline_id = rows["baseline_id"][-1].as_py() if len(rows) else ""
         reference = queries.reference_measurements(stored.history, name, baseline_id, PERFORMANCE)
     by_performance = metric or by is Ranking.performance

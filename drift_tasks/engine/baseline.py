@@ -187,6 +187,22 @@ class Baseline:
             table = pa.concat_tables([table, changes]).sort_by(ORDER) if len(changes) else table
         return table, found.summaries
 
+    def for_labels(self) -> "Baseline":
+        """Only what `score(targets_only=True)` needs, which is a small part."""
+        fit, checks = self._fit, {check.key for check in self._plan.checks if check.needs_target}
+        unneeded = {check.metric.name for check in self._plan.checks} - {metric for metric, _ in checks}
+        learned = {
+            group: Learned(
+                {name: profile for name, profile in one.profiles.items() if name == self.monitor.target},
+                {key: state for key, state in one.state.items() if key not in unneeded},
+                one.unfitted,
+                {check: habit for check, habit in one.habits.items() if check in checks},
+            )
+            for group, one in fit.learned.items()
+        }
+        table = fit.table.filter(fit.table["needs_target"]).combine_chunks()
+        return Baseline(self.monitor, replace(fit, learned=learned, table=table, summaries=[]))
+
     def inspect(self, data: Any, window: Window | None = None) -> list[str]:
         """Cut the data without scoring it. Returns what a person should know, and raises what `score` would refuse."""
         cut, rows = self._cut(Columns(as_rows(data), [self.monitor.timestamp or "", *self.monitor.segments]), window)

@@ -1,8 +1,9 @@
 """The one loop that runs every metric on every group, for the reference and for new data."""
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +11,8 @@ import pyarrow as pa
 from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.decoding import Categories, family, positions_in
-from drift_tasks.engine.groups import Group, Learned
-from drift_tasks.engine.metrics.base import ColumnMetric, NothingToLearn, RowMetric, Scores, Unscored
+from drift_tasks.engine.groups import Group
+from drift_tasks.engine.metrics.base import ColumnMetric, NothingToLearn, RowMetric, Scores, SummedMetric, Unscored
 from drift_tasks.engine.noise import Level
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
@@ -22,6 +23,8 @@ from drift_tasks.engine.rows import Rows, gathered
 from drift_tasks.engine.sketches import sketch_of
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
+
+T = TypeVar("T")
 
 UNIVARIATE_ROWS = 500
 _NO_LABELS = "no labels yet"
@@ -41,6 +44,16 @@ class Findings:
     def skip(self, group: Group, checks: list[Check], why: Unscored) -> None:
         self.measured += [Measured(group, check, why) for check in checks]
 
+    def add(self, group: Group, checks: list[Check], outcome: list[Scores] | Unscored) -> None:
+        """What a metric of whole rows gave."""
+        if isinstance(outcome, Unscored):
+            self.skip(group, checks, outcome)
+            return
+        for check, scores in zip(checks, outcome, strict=True):
+            self.measured.append(Measured(group, check, scores))
+            shown = scores.summaries.items()
+            self.summaries += [Summary(group.segment, int(group.rows.index[chunk]), "", data) for chunk, data in shown]
+
 
 def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int, int] = (0, 1)) -> Findings:
     """Reference rows are fitted on the way, into each group's `learned`. Their faults raise; new data's make rows."""
@@ -54,7 +67,7 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
         found = thread_map(lambda job: _column(columns, groups, *job), jobs, columns.n_rows)
         if part == 0:
             pa.default_memory_pool().release_unused()
-            found += map(partial(_whole_rows, plan), groups, gathered([group.rows for group in groups]))
+            found.append(_whole_rows(plan, groups))
     return Findings(
         [measured for each in found for measured in each.measured],
         [summary for each in found for summary in each.summaries],
@@ -147,32 +160,52 @@ def _score_column(
 
 
 @np.errstate(all="ignore")
-def _whole_rows(plan: Plan, group: Group, rows: Rows) -> Findings:
-    found = Findings()
-    for metric, checks in plan.by_row_metric():
-        outcome = group.skipped or _score_rows(metric, group.learned, rows)
-        if isinstance(outcome, Unscored):
-            found.skip(group, checks, outcome)
-            continue
-        for check, scores in zip(checks, outcome, strict=True):
-            found.measured.append(Measured(group, check, scores))
-            shown = scores.summaries.items()
-            found.summaries += [Summary(group.segment, int(rows.index[chunk]), "", data) for chunk, data in shown]
-    rows.forget()
+def _whole_rows(plan: Plan, groups: list[Group]) -> Findings:
+    found, metrics, is_reference = Findings(), plan.by_row_metric(), groups[0].rows.is_reference
+    by_rows = [(metric, checks) for metric, checks in metrics if not isinstance(metric, SummedMetric)]
+    each: Iterable[Rows] = gathered([group.rows for group in groups]) if by_rows or is_reference else ()
+    for group, rows in zip(groups, each, strict=False):
+        for metric, _ in metrics if is_reference else ():
+            try:
+                group.learned.state.update(metric.fit(rows))
+            except NothingToLearn as reason:
+                group.learned.unfitted[metric.name] = str(reason)
+        for metric, checks in by_rows:
+            if why := _why_not(metric, group):
+                found.skip(group, checks, why)
+            else:
+                found.add(group, checks, _guarded(partial(metric.score, group.learned.state, rows), is_reference))
+
+        rows.forget()
+    for metric, checks in metrics:
+        if isinstance(metric, SummedMetric):
+            _from_sums(found, metric, checks, groups)
     return found
 
 
-def _score_rows(metric: RowMetric, learned: Learned, rows: Rows) -> list[Scores] | Unscored:
-    if rows.is_reference:
-        try:
-            learned.state.update(metric.fit(rows))
-        except NothingToLearn as reason:
-            learned.unfitted[metric.name] = str(reason)
-    if metric.name in learned.unfitted:
-        return Unscored("no_data", learned.unfitted[metric.name])
+def _from_sums(found: Findings, metric: SummedMetric, checks: list[Check], groups: list[Group]) -> None:
+    able = []
+    for group in groups:
+        if why := _why_not(metric, group):
+            found.skip(group, checks, why)
+        else:
+            able.append(group)
+    states, rows = [group.learned.state for group in able], [group.rows for group in able]
+    sums = _guarded(partial(metric.summarize, states, rows), rows[0].is_reference) if able else []
+    for place, group in enumerate(able):
+        outcome = sums if isinstance(sums, Unscored) else metric.from_sums(states[place], group.rows, sums[place])
+        found.add(group, checks, outcome)
+
+
+def _why_not(metric: RowMetric, group: Group) -> Unscored | None:
+    reason = group.learned.unfitted.get(metric.name)
+    return group.skipped or (Unscored("no_data", reason) if reason else None)
+
+
+def _guarded(work: Callable[[], T], is_reference: bool) -> T | Unscored:
     try:
-        return metric.score(learned.state, rows)
+        return work()
     except DataError as error:
-        if rows.is_reference:
+        if is_reference:
             raise
         return Unscored("error", str(error))

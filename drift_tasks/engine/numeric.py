@@ -2,19 +2,19 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from itertools import pairwise
 
 import numpy as np
 
 from drift_tasks.engine.rows import Rows
-from drift_tasks.engine.shortlist import Shortlist, shortlist
 
 EXACT_VALUES = 100_000
 """A reference with more distinct values is kept as a grid of ranks."""
 _GRID = 16_384
 _BINS = 20
 _STUCK_ROWS, _RARELY = 10, 0.01
-_LARGE_CHUNK = 200_000
+_LARGEST = np.finfo(float).max
+_MANY_CHUNKS = 32
+
 STEPS = np.linspace(0, 1, 21)
 
 
@@ -29,8 +29,7 @@ class NumericProfile:
     """Whether it is usual for a chunk to hold one value only."""
 
     @classmethod
-    def of(cls, finite: np.ndarray, n_rows: int, kept_values: int) -> "NumericProfile":
-        ordered = np.sort(finite)
+    def of(cls, ordered: np.ndarray, n_rows: int, kept_values: int) -> "NumericProfile":
         is_new = np.ones(len(ordered), bool)
         np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
         if np.count_nonzero(is_new) <= kept_values:
@@ -103,14 +102,20 @@ def _rank_grid(ordered: np.ndarray, is_new: np.ndarray, runs: int) -> tuple[np.n
     return np.clip(means, ordered[edges[:-1]], ordered[edges[1:] - 1]), counts
 
 
-def _finite(values: np.ndarray, rows: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The finite values, and how many values of each chunk are finite and infinite."""
-    is_finite = np.isfinite(values)
-    if is_finite.all():
-        return values, rows.sizes, np.zeros_like(rows.sizes)
-    is_infinite = np.isinf(values)
-    n_infinite = rows.count(is_infinite) if is_infinite.any() else np.zeros_like(rows.sizes)
-    return values[is_finite], rows.count(is_finite), n_infinite
+def _merged(chunks: list[np.ndarray]) -> np.ndarray:
+    values = np.concatenate(chunks)
+    values.sort()
+    return values
+
+
+def _sorted_by_chunk(column: np.ndarray, rows: Rows) -> np.ndarray:
+    values = column[rows.positions].copy() if isinstance(rows.positions, slice) else column.take(rows.positions)
+    if len(values) and not np.ptp(rows.sizes):
+        values.reshape(rows.n_chunks, -1).sort()
+    else:
+        for span in rows.spans:
+            values[span].sort()
+    return values
 
 
 class NumericChunks:
@@ -118,56 +123,32 @@ class NumericChunks:
 
     def __init__(self, column: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int) -> None:
         """Without a `reference`, the chunks are one, of which so many values are kept."""
-        self.is_reference = rows.is_reference
-        self.sizes = rows.sizes
-        values, self.n, self.n_infinite = _finite(column[rows.positions], rows)
-        self.offsets = np.append(0, np.cumsum(self.n))
-        self._spans = [slice(start, end) for start, end in pairwise(self.offsets.tolist())]
-        self._values, self._is_borrowed = values, np.may_share_memory(values, column)
-        self.reference = reference or NumericProfile.of(values, len(rows), kept_values)
+        self.is_reference, self.sizes = rows.is_reference, rows.sizes
+        self.values = _sorted_by_chunk(column, rows)
+        """Each chunk in rising order, end to end. That leaves −∞ at its start, and ∞ and then NaN at its end."""
+        self.starts, self.n, self.n_infinite = rows.offsets[:-1].copy(), rows.sizes.copy(), np.zeros_like(rows.sizes)
+        filled = np.flatnonzero(rows.sizes)
+        ends = self.values[[rows.offsets[filled], rows.offsets[filled + 1] - 1]]
+        for chunk in filled[~np.isfinite(ends).all(axis=0)]:
+            first, last, numbers = self.values[rows.spans[chunk]].searchsorted([-_LARGEST, np.inf, np.nan])
+            self.starts[chunk] += first
+            self.n[chunk], self.n_infinite[chunk] = last - first, first + numbers - last
+        self.each = [
+            self.values[start : start + n] for start, n in zip(self.starts.tolist(), self.n.tolist(), strict=True)
+        ]
+        self.reference = reference or NumericProfile.of(_merged(self.each), len(rows), kept_values)
         if reference is None and self.stuck.mean() > _RARELY:
             self.reference = replace(self.reference, gets_stuck=True)
-
-    @cached_property
-    def values(self) -> np.ndarray:
-        """Each chunk in rising order, end to end."""
-        values = self._values.copy() if self._is_borrowed else self._values
-        for span in self._spans:
-            values[span].sort()
-        return values
-
-    @cached_property
-    def each(self) -> list[np.ndarray]:
-        return [self.values[span] for span in self._spans]
-
-    @cached_property
-    def shortlists(self) -> list[Shortlist] | None:
-        """One for each chunk that has values, if chunks are so large that sorting them is worth avoiding."""
-        reference, filled = self.reference, np.flatnonzero(self.n)
-        if not reference.n or self.offsets[-1] < _LARGE_CHUNK * max(len(filled), 1):
-            return None
-        wanted = np.hstack([np.floor(self._quantile_ranks), np.ceil(self._quantile_ranks)])
-        return [
-            shortlist(self._values[self._spans[chunk]], reference.values, reference.cdf, ranks)
-            for chunk, ranks in zip(filled, wanted, strict=True)
-        ]
-
-    @cached_property
-    def _quantile_ranks(self) -> np.ndarray:
-        return (self.n[self.n > 0, None] - 1) * np.arange(len(STEPS)) / (len(STEPS) - 1)
 
     @cached_property
     def quantiles(self) -> np.ndarray:
         """A row of 21 for each chunk, from its minimum to its maximum; NaN for an empty chunk."""
         quantiles, filled = np.full((len(self.n), len(STEPS)), np.nan), self.n > 0
-
-        def at(ranks: np.ndarray) -> np.ndarray:
-            if self.shortlists:
-                return np.array([kept.at(row) for kept, row in zip(self.shortlists, ranks, strict=True)])
-            return self.values[self.offsets[:-1][filled, None] + ranks.astype(int)]
-
-        below, above = at(np.floor(self._quantile_ranks)), at(np.ceil(self._quantile_ranks))
-        quantiles[filled] = below + (above - below) * (self._quantile_ranks % 1)
+        ranks = (self.n[filled, None] - 1) * np.arange(len(STEPS)) / (len(STEPS) - 1)
+        below, above = (
+            self.values[self.starts[filled, None] + rounded(ranks).astype(int)] for rounded in (np.floor, np.ceil)
+        )
+        quantiles[filled] = below + (above - below) * (ranks % 1)
         return quantiles
 
     @property
@@ -177,8 +158,18 @@ class NumericChunks:
     @cached_property
     def cells(self) -> np.ndarray:
         """How many values of each chunk fall in each of the reference's bins."""
-        ranks = np.array([values.searchsorted(self.reference.bin_edges) for values in self.each])
-        return np.diff(ranks, prepend=0, append=self.n[:, None])
+        return np.diff(self.count_below(self.reference.bin_edges), prepend=0, append=self.n[:, None])
+
+    def count_below(self, points: np.ndarray) -> np.ndarray:
+        """For each chunk and point. All chunks are bisected in step: a call for each would fight over the GIL."""
+        if len(self.n) < _MANY_CHUNKS:
+            return np.array([values.searchsorted(points) for values in self.each])
+        starts, n = self.starts[:, None], self.n[:, None]
+        below = np.zeros((len(self.n), len(points)), np.int64)
+        for power in reversed(range(int(self.n.max()).bit_length())):
+            tried = below + (1 << power)
+            below = np.where((tried <= n) & (self.values.take(starts + tried - 1, mode="clip") < points), tried, below)
+        return below
 
     @cached_property
     def mean_and_sd(self) -> tuple[np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -13,14 +13,6 @@ from drift_tasks.engine.decoding import Categories
 from drift_tasks.engine.roles import Roles
 
 Shared = TypeVar("Shared")
-
-
-class Piece(NamedTuple):
-    """Some rows in the order they are stored in, with the chunk of each."""
-
-    columns: Columns
-    positions: np.ndarray
-    chunk: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -100,17 +92,15 @@ class Rows:
             return self
         return self.take(np.concatenate([span.start + _spread(span.stop - span.start, limit) for span in self.spans]))
 
-    def pieces(self, names: Sequence[str]) -> Iterator[Piece]:
-        """For metrics that need many columns of a row at once, in bounded memory."""
-        chunk = np.full(self.columns.n_rows, -1, np.int32)
-        chunk[self.positions] = self.chunk
-        start = 0
-        for columns in self.columns.pieces(names):
-            here = chunk[start : start + columns.n_rows]
-            start += columns.n_rows
-            positions = np.flatnonzero(here >= 0)
-            if len(positions):
-                yield Piece(columns, positions, here[positions])
+    def in_stored_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' positions in rising order, and the chunk of each."""
+        positions = self.positions
+        if isinstance(positions, slice):
+            return np.arange(positions.start, positions.stop, dtype=np.min_scalar_type(self.columns.n_rows)), self.chunk
+        if (positions[1:] > positions[:-1]).all():
+            return positions, self.chunk
+        order = np.argsort(positions, kind="stable")
+        return positions[order], self.chunk[order]
 
 
 def narrowed(positions: np.ndarray, n_rows: int) -> np.ndarray:

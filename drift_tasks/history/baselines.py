@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 _IN_USE = timedelta(days=2)
 
 
+class SpentError(ConfigError):
+    """The baseline's state is no longer stored."""
+
+
 def reads_same_sources(description: dict[str, Any], monitor: Monitor, place: Place | None = None) -> bool:
     """Whether a baseline was fitted for the monitor's files or tables, wherever those have moved since."""
     same_name = place is None or place.name in description.get("place_names", [place.name])
@@ -58,6 +62,13 @@ def add_place(connection: sa.Connection, monitor: Monitor, baseline_id: str, pla
     for key, known in (("places", place.address), ("place_names", place.name)):
         description[key] = sorted({*description.get(key, []), known})
     connection.execute(baselines.update().filter_by(**own).values(description=description))
+
+
+def spend(connection: sa.Connection, monitor: Monitor, baseline: "Baseline") -> None:
+    """A rolling baseline has scored its window. Late labels need a little of it, and a rerun fits it again."""
+    connection.execute(fits.delete().filter_by(monitor=monitor.name, baseline_id=baseline.id))
+    state = baseline.for_labels().to_bytes() if monitor.labels else None
+    connection.execute(baselines.update().filter_by(monitor=monitor.name, id=baseline.id).values(state=state))
 
 
 def retire_rolling(connection: sa.Connection, name: str, changed: Window) -> None:
@@ -119,9 +130,7 @@ def load(connection: sa.Connection, monitor: Monitor, baseline_id: str) -> "Base
     query = sa.select(baselines.c.format_version, baselines.c.state).filter_by(monitor=monitor.name, id=baseline_id)
     stored = connection.execute(query).first()
     if stored is None or stored.state is None:
-        raise ConfigError(
-            f"baseline {baseline_id} of {monitor.name} is no longer stored; run the window from its start"
-        )
+        raise SpentError(f"baseline {baseline_id} of {monitor.name} is no longer stored; run the window from its start")
     if stored.format_version > FORMAT_VERSION:
         raise ConfigError(
             f"baseline {baseline_id} of {monitor.name} was fitted by a newer release (format {stored.format_version}; "

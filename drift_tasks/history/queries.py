@@ -62,9 +62,13 @@ def measurements(
     end: datetime | None = None,
     *,
     columns: Sequence[str] = tuple(STORED_MEASUREMENT.names),
+    latest: int | None = None,
     **wanted: str | Collection[str] | None,
 ) -> pa.Table:
-    """The rows of `drift_measurements`, oldest first. Filter by `segment`, `feature`, `metric` or `status`."""
+    """The rows of `drift_measurements`, oldest first. Filter by `segment`, `feature`, `metric` or `status`.
+
+    With `latest`, only so many of the last rows, for which only the last chunks are read.
+    """
     chunks, results = tables.chunks, tables.results
     in_range = [chunks.c.monitor == name, *overlapping(start, end)]
     order = ["segment", "metric", "feature"]
@@ -73,11 +77,17 @@ def measurements(
     row_query = sa.select(*own).join(chunks, chunks.c.id == results.c.chunk_id)
     # What a chunk's rows share is fetched once: parsing times for each row would cost more than all the rest.
     with history.reading() as connection:
+        if latest:
+            ordered = sa.select(chunks.c.chunk_start).join(results, chunks.c.id == results.c.chunk_id)
+            ordered = ordered.where(*in_range, *_matching(results, wanted)).order_by(chunks.c.chunk_start.desc())
+            if since := connection.scalar(ordered.offset(latest - 1).limit(1)):
+                in_range.append(chunks.c.chunk_start >= since)
         chunk_query = sa.select(chunks.c.id, *shared).where(*in_range).order_by(*_CHUNK_ORDER)
         of_chunks = bulk.fetch(connection, chunk_query, _WITH_IDS)
         rows = bulk.fetch(connection, row_query.where(*in_range, *_matching(results, wanted)), _WITH_IDS)
     rows = rows.append_column("position", pc.index_in(rows["chunk_id"], of_chunks["id"]))
     rows = rows.sort_by([(column, "ascending") for column in ["position", *order]])
+    rows = rows.slice(max(len(rows) - latest, 0)) if latest else rows
     return pa.table(
         {
             column: rows[column] if column in results.c else of_chunks[column].take(rows["position"])

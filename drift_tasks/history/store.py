@@ -14,6 +14,7 @@ from drift_tasks.engine.records import Summary
 from drift_tasks.history import baselines, database, listing, windows
 from drift_tasks.history.fingerprints import Fingerprint
 from drift_tasks.history.origins import Origin
+from drift_tasks.history.tables import fits
 from drift_tasks.history.windows import StoredWindow
 
 if TYPE_CHECKING:
@@ -89,6 +90,14 @@ class History:
     def load_baseline(self, monitor: Monitor, baseline_id: str) -> "Baseline":
         with self.reading() as connection:
             return baselines.load(connection, monitor, baseline_id)
+
+    def load_in_force(self, monitor: Monitor, baseline_id: str) -> "Baseline | None":
+        """None if it is in force no longer, and so may no longer be whole."""
+        with self.reading() as connection:
+            is_in_force = connection.scalar(
+                sa.select(fits.c.fit_key).filter_by(monitor=monitor.name, baseline_id=baseline_id)
+            )
+            return baselines.load(connection, monitor, baseline_id) if is_in_force else None
 
     def replace_window(
         self,

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import IO
 
 import numpy as np
@@ -13,9 +14,11 @@ from drift_tasks.config.periods import microseconds
 from drift_tasks.io.columns import assemble, filterable, rows_at_a_time
 from drift_tasks.io.row_groups import InPlace, RowGroup, open_parquet, version_of
 from drift_tasks.io.selection import Selection
+from drift_tasks.scratch import scratch_folder
 
 # Each column that is read in place opens the file anew, which takes the longer the more columns the file has.
 _IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN = 20_000, 500
+_COLUMNS_AT_ONCE, _LARGE_GROUP_BYTES = 200, 256 * 2**20
 
 
 def read_parquet(
@@ -27,7 +30,8 @@ def read_parquet(
     offered = [column for column in stored if not column.startswith("__index_level_") or column in selection.named]
     chosen = selection.choose([*offered, *(key for key in partitions if key not in stored)], name)
     columns = [column for column in chosen if column in stored]
-    coded = [column for column in _repetitive_text(metadata) if column in columns]
+    # Coded text comes in batches of other sizes, which the bands of a wide file could not match.
+    coded = [column for column in _repetitive_text(metadata) if column in columns and len(columns) <= _COLUMNS_AT_ONCE]
     parquet = open_parquet(file, metadata, coded, len(columns))
     timestamp = selection.timestamp_in(chosen)
     # Spark and Hive write instants as INT96, which Arrow reads as times without a zone.
@@ -47,13 +51,38 @@ def read_parquet(
     staying = {chosen[column]: column for column in columns if chosen[column] not in always_copied}
     large = max(_IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN * metadata.num_columns)
     for group in groups:  # one at a time, or Arrow keeps the finished ones in memory
-        if version and timestamp and selection.edges is not None and metadata.row_group(group).num_rows >= large:
+        if (
+            version
+            and timestamp
+            and len(columns) <= _COLUMNS_AT_ONCE
+            and selection.edges is not None
+            and metadata.row_group(group).num_rows >= large
+        ):
             row_group = RowGroup(path, version, group, staying, coded)
             if rows := _in_place(parquet, row_group, partitions, chosen, selection):
                 yield rows
                 continue
-        for batch in parquet.iter_batches(rows_at_a_time(len(columns)), [group], columns):
+        for batch in _batches(parquet, group, columns):
             yield selection.keep(assemble(batch, partitions, chosen))
+
+
+def _batches(parquet: pq.ParquetFile, group: int, columns: list[str]) -> Iterator[pa.RecordBatch]:
+    """Arrow holds megabytes for each column that it reads, so a large and very wide group goes by way of files."""
+    size = rows_at_a_time(len(columns))
+    if len(columns) <= _COLUMNS_AT_ONCE or parquet.metadata.row_group(group).total_byte_size < _LARGE_GROUP_BYTES:
+        yield from parquet.iter_batches(size, [group], columns)
+        return
+    with scratch_folder() as folder, ExitStack() as stack:
+        bands = []
+        for first in range(0, len(columns), _COLUMNS_AT_ONCE // 2):
+            some, file = columns[first : first + _COLUMNS_AT_ONCE // 2], f"{folder}/{first}"
+            with pa.ipc.new_stream(file, parquet.read_row_groups([], some).schema) as writer:
+                for batch in parquet.iter_batches(size, [group], some):
+                    writer.write_batch(batch)
+            bands.append(pa.ipc.open_stream(stack.enter_context(pa.OSFile(file))))
+        pa.default_memory_pool().release_unused()
+        for parts in zip(*bands, strict=True):
+            yield pa.RecordBatch.from_arrays([column for part in parts for column in part.columns], columns)
 
 
 def _in_place(

@@ -52,7 +52,7 @@ def recheck(work: "Work", recent: dict[Job, StoredWindow], versions: dict[Job, s
         try:
             work.staged.prepare_unlabelled([job])
             new = work.fingerprint(job, recent[job].baseline_id)
-            is_dropped = work.is_dropped(job, old, new)
+            is_dropped = work.is_dropped(job, recent[job], new)
         except DataError:
             mark_stale(work, job.window)
             continue

@@ -23,7 +23,7 @@ def fit(work: "Work", rolling: Window | None) -> "Baseline":
 
     monitor, history, place = work.monitor, work.history, work.place
     # One that would serve, but that it was fitted at another address.
-    elsewhere = None if work.run.refit else history.find_baseline(monitor, rolling)
+    elsewhere = None if work.run.refit or rolling else history.find_baseline(monitor)
     try:
         fitted = work.staged.fit(rolling)
     except NoReferenceError:
@@ -44,10 +44,12 @@ def fit(work: "Work", rolling: Window | None) -> "Baseline":
                     f"{loss}. Undo the change of settings, move the reference, or ask for a refit to use these rows."
                 )
         log.warning("Refitted on a reference that has shrunk: %s.", loss)
-    elif elsewhere and not rolling:
+    elif elsewhere:
         log.warning("The source has moved, and has other rows in the reference, so it gets a baseline of its own.")
     saved = history.save_baseline(monitor, fitted, rolling, place, refit=work.run.refit)
-    return fitted if saved == fitted.id else history.load_baseline(monitor, saved)
+    if saved == fitted.id:
+        return fitted
+    return history.load_in_force(monitor, saved) or fit(work, rolling)
 
 
 def _keep(work: "Work", baseline: "Baseline") -> "Baseline":

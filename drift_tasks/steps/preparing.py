@@ -56,7 +56,8 @@ def fit_on_reference(run: Run, handover: Handover) -> Handover:
     """Fit and store the baselines that history lacks. Of runs that race, the first to store its own wins."""
     with working(run, handover) as work:
         jobs = work.pending()
-        references = _unfitted(work, jobs)
+        # The rolling baselines of earlier windows are fitted as they are scored, so that history never holds them all.
+        references = _unfitted(work, jobs[-1:])
         work.staged.prepare(references=references)
         problems: list[str] = []
         for rolling in references:
@@ -72,7 +73,7 @@ def fit_on_reference(run: Run, handover: Handover) -> Handover:
 def chunk_and_validate(run: Run, handover: Handover) -> Handover:
     """Cut every window into its chunks. Refuse what cannot be scored, and warn of what will be scored badly."""
     with working(run, handover) as work:
-        jobs = work.pending()
+        jobs = work.pending()[-1:] if work.rolls else work.pending()
         work.staged.prepare(jobs)
         problems: list[str] = []
         of_baselines: list[str] = []

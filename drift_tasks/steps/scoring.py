@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from drift_tasks.config.periods import hull
 from drift_tasks.config.schedule import describe
 from drift_tasks.errors import NoReferenceError
+from drift_tasks.history import baselines
 from drift_tasks.io.piece import StagingError
 from drift_tasks.steps import catching_up
 from drift_tasks.steps.messages import raise_problems, warn
@@ -91,14 +92,13 @@ def _store(work: Work, results_of: Callable[[Job], "Results"]) -> Handover:
 
 def _store_window(work: Work, job: Job, results_of: Callable[[Job], "Results"]) -> bool:
     """False if the stored results are kept."""
-    run, baseline_id = work.run, work.baseline(job).id
-    old = work.stored(job.window).get(job.window)
-    new = work.fingerprint(job, baseline_id)
-    if old and not run.replace and work.is_dropped(job, old.fingerprint, new):
+    run, old = work.run, work.stored(job.window).get(job.window)
+    if old and not run.replace and work.is_dropped(job, old, new := work.staged.fingerprint(job, columns=[])):
         catching_up.settle(work, job.window, old.fingerprint._replace(version=new.version))
         loss = f"the source has {new.n_rows:,} of the {old.fingerprint.n_rows:,} rows that were scored"
         work.skip(job, f"{loss}, so the stored results are kept. To replace them, run it with replace.")
         return False
+    new = work.fingerprint(job, work.baseline(job).id)
     if old and work.rolls and old.fingerprint.differs(new):
         catching_up.outdate_successors(work, job)
     results = results_of(job)
@@ -113,6 +113,9 @@ def _store_window(work: Work, job: Job, results_of: Callable[[Job], "Results"]) 
         fingerprint=new,
         replace=run.replace,
     )
+    if job.rolling:
+        with work.history.writing(run.monitor) as connection:
+            baselines.spend(connection, run.monitor, results.baseline)
     return True
 
 
@@ -132,7 +135,7 @@ def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
     gone = []
     for job, baseline_id in late.items():
         try:
-            baseline = work.baseline(job, None if job.rolling else baseline_id)
+            baseline = work.baseline(job, baseline_id)
             n_rows = work.examine(job, baseline, lambda rows, span: rows.num_rows, late_by=horizon)
         except NoReferenceError:
             n_rows = -1

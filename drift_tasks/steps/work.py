@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -92,7 +92,7 @@ class Work:
         span = hull(job.window for job in self.jobs)
         done = self.stored(span, self.run.run_id) if span else {}
         jobs = [job for job in self.jobs if job.window not in done or done[job.window].is_stale]
-        if self.run.resume and jobs:
+        if self.run.resume and jobs and not (self.rolls and self.run.refit):
             stored = self.stored(span)
             jobs = [job for job in jobs if not self._is_current(job, stored.get(job.window))]
         return [job for job in self._owed() + jobs if not self.why_skipped(job)]
@@ -141,11 +141,19 @@ class Work:
         return self._loaded.id
 
     def baseline(self, job: Job, baseline_id: str | None = None) -> "Baseline":
-        """The job's baseline, fitted now if there is none."""
-        baseline_id = baseline_id or self.find_baseline(job) or self.fit(job.rolling)
-        if self._loaded is None or self._loaded.id != baseline_id:
-            self._loaded = self.history.load_baseline(self.monitor, baseline_id)
-        return self._loaded
+        """The job's baseline, fitted now if there is none. Given a rolling one's id, only what late labels need."""
+        if job.rolling and baseline_id:
+            with suppress(baselines.SpentError):
+                return self.history.load_baseline(self.monitor, baseline_id)
+        found = None if job.rolling else baseline_id
+        found = found or self.find_baseline(job) or self.fit(job.rolling)
+        if self._loaded is None or self._loaded.id != found:
+            self._loaded = (
+                self.history.load_in_force(self.monitor, found)
+                if job.rolling
+                else self.history.load_baseline(self.monitor, found)
+            )
+        return self._loaded or self.baseline(job)  # another run has just spent it
 
     def examine(
         self, job: Job, baseline: "Baseline", action: Callable[[Dataset, Window], T], late_by: datetime | None = None
@@ -160,10 +168,14 @@ class Work:
         described = self.described(baseline_id)
         return self.staged.fingerprint(job, described["columns"] if baselines.serves(described, self.monitor) else [])
 
-    def is_dropped(self, job: Job, old: Fingerprint, new: Fingerprint) -> bool:
-        return changes.is_dropped(
-            old, new, job.rows, lambda: self.baseline(job).usual_rows(job.rows.end - job.rows.start)
-        )
+    def is_dropped(self, job: Job, old: StoredWindow, new: Fingerprint) -> bool:
+        def usual_rows() -> float:
+            length = job.rows.end - job.rows.start
+            if job.rolling:  # as it was then: fitted again, it would have lost its rows too
+                return self.described(old.baseline_id)["n_rows"] * length / (job.rolling.end - job.rolling.start)
+            return self.baseline(job).usual_rows(length)
+
+        return changes.is_dropped(old.fingerprint, new, job.rows, usual_rows)
 
     def described(self, baseline_id: str) -> dict[str, Any]:
         if baseline_id not in self._descriptions:
@@ -197,7 +209,7 @@ class Work:
         return min(previous, max(last_live or previous, start - CATCH_UP))
 
     def _is_current(self, job: Job, stored: StoredWindow | None) -> bool:
-        if stored is None or stored.is_stale or stored.baseline_id != self.find_baseline(job):
+        if stored is None or stored.is_stale or not (job.rolling or stored.baseline_id == self.baseline_id):
             return False
         judged_by = stored.fingerprint.settings or self.described(stored.baseline_id)["settings_hash"]
         return judged_by == self.monitor.settings_hash

@@ -36,7 +36,7 @@ def test_csv_and_json_hold_every_row_and_nothing_else(drift):
 def test_the_table_shows_the_latest_rows_and_names_as_text(drift):
     result = drift("history loans")
     assert result.stdout.count("kolmogorov_smirnov") == 100
-    assert "100 of 120 rows" in result.stderr
+    assert "Only the latest 100 rows" in result.stderr
     assert "[bold]x[/]" in result.stdout
     assert "\x1b" not in result.stdout
 
@@ -91,3 +91,10 @@ def test_export_replaces_no_file_unasked(drift):
     assert pq.read_table("all.parquet").num_rows == 120
     assert "--force" in drift("export loans -o all.parquet", code=1).stderr
     assert "--format csv" in drift("export loans -o all.csv", code=1).stderr
+
+
+@pytest.mark.parametrize("filters", ["", "--feature age", "--status alert", "--end 2026-03-10"])
+@pytest.mark.parametrize("limit", [1, 4, 500])
+def test_a_limit_gives_the_last_rows_of_the_whole_list(drift, filters, limit):
+    whole = json.loads(drift(f"history loans --format json {filters}").stdout)
+    assert json.loads(drift(f"history loans --format json {filters} --limit {limit}").stdout) == whole[-limit:]

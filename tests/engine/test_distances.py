@@ -1,7 +1,5 @@
 """Drift distances against scipy, on values with ties, gaps and outliers."""
 
-from unittest.mock import patch
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,7 +9,6 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 from scipy.special import rel_entr
 
-from drift_tasks.engine import numeric
 from tests.engine.samples import CATEGORY_DRIFT, NUMERIC_DRIFT, one, scored
 
 SHAPES = {
@@ -32,12 +29,10 @@ def distances(old, new, metrics, **settings):
 
 @given(st.sampled_from(list(SHAPES)), st.integers(1, 3000), st.integers(1, 3000), st.sampled_from([0, 0.05, 1, 50]))
 @pytest.mark.filterwarnings("ignore:divide by zero")  # scipy's p-value for a single row
-@pytest.mark.parametrize("large", [200_000, 1])
-def test_ks_and_wasserstein_are_exact(large, shape, n_old, n_new, shift):
+def test_ks_and_wasserstein_are_exact(shape, n_old, n_new, shift):
     random = np.random.default_rng([n_old, n_new])
     old, new = SHAPES[shape](random, n_old), SHAPES[shape](random, n_new) + shift
-    with patch.object(numeric, "_LARGE_CHUNK", large):
-        rows = distances(old, new, [*NUMERIC_DRIFT[:2], "median"], chunk={"size": 1100})
+    rows = distances(old, new, [*NUMERIC_DRIFT[:2], "median"], chunk={"size": 1100})
     for chunk, start in enumerate(range(0, n_new, 1100)):
         part = new[start : start + 1100]
         expected = stats.ks_2samp(old, part, method="asymp").statistic, np.median(part)

@@ -1,16 +1,19 @@
 """Data that is too large to hold, with the limits lowered until a few thousand rows are."""
 
 from collections import Counter
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
 from hypothesis import example, given
+from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from drift_tasks import Monitor
 from drift_tasks.engine import calibration, columns, curves, decoding, parallel
+from drift_tasks.engine.results import Results
 from drift_tasks.engine.rows import Rows, gathered
 from tests.engine.samples import MODEL, MULTICLASS, REGRESSION, binary, by_day, features, multiclass, regression, scored
 
@@ -18,7 +21,9 @@ from tests.engine.samples import MODEL, MULTICLASS, REGRESSION, binary, by_day, 
 class OnDisk:
     """Stands for staged data, which hands out some rows at a time."""
 
-    def __init__(self, frame):
+    def __init__(self, frame, cuts=None):
+        self._cuts = [0, *sorted(cuts or range(700, len(frame), 700)), len(frame)]
+
         self._table = pa.table(frame)
         self.schema, self.num_rows = self._table.schema, len(frame)
         self.reads = Counter()
@@ -28,7 +33,7 @@ class OnDisk:
 
     def parts(self, names):
         self.reads.update(names)
-        return (self._table.select(names).slice(start, 700) for start in range(0, self.num_rows, 700))
+        return (self._table.select(names)[start:end] for start, end in pairwise(self._cuts))
 
 
 def lower_limits(monkeypatch, gathered):
@@ -55,13 +60,25 @@ def test_data_read_in_pieces_gives_the_same_values(monkeypatch, make, roles, hel
     pd.testing.assert_frame_equal(rows[["n_rows", "value"]], expected[["n_rows", "value"]], rtol=1e-9)
 
 
+@hypothesis_settings(max_examples=12, deadline=None)
+@given(st.sets(st.integers(1, 1999), min_size=1, max_size=12), st.integers(1, 5))
+def test_any_batches_and_workers_give_the_same_results(cuts, workers):
+    old, new = (by_day(binary(n, n), 1000).sample(frac=1, random_state=0, ignore_index=True) for n in (4000, 2000))
+    baseline = Monitor(timestamp="time", segments=["kind"], **MODEL).fit(old)
+    expected = baseline.score(new).table.to_pandas()
+    with pytest.MonkeyPatch.context() as patch:
+        lower_limits(patch, gathered=0)
+        shares = [baseline.score(OnDisk(new, cuts), share=(part, workers)) for part in range(workers)]
+    pd.testing.assert_frame_equal(Results.combine(baseline, shares).table.to_pandas(), expected, rtol=1e-9)
+
+
 def test_small_segments_share_their_passes(monkeypatch):
     old, new = (features(8000, seed).assign(shop=np.arange(8000) % 40) for seed in (0, 1))
     baseline = Monitor(chunk={"size": 8000}, segments=["shop"], features=["a", "b"]).fit(old)
     lower_limits(monkeypatch, gathered=3 * 4000)
     data = OnDisk(new)
     assert len(set(baseline.score(data).table["segment"].to_pylist())) == 41
-    assert data.reads["a"] == 4  # alone, with the others in the whole data, and in two batches of segments
+    assert data.reads["a"] == 2  # alone, and with the others for all segments at once
 
 
 @given(st.lists(st.lists(st.sampled_from([None, np.nan, 0.0, 1.0, 2.5]), max_size=6), max_size=6), st.integers(1, 9))

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from drift_tasks.io import parquet as parquet_module
 from drift_tasks.io import piece as piece_module
 from drift_tasks.io.piece import StagingError
 from drift_tasks.io.staging import Staging
@@ -152,3 +153,15 @@ def test_an_object_store_gets_copies(tmp_path):
     (source / "a.parquet").unlink()
     assert staging.open("day").column("x0").equals(table["x0"])
     staging.remove()
+
+
+def test_a_wide_file_read_in_bands_gives_the_same_rows(tmp_path, monkeypatch):
+    source = write(tmp_path / "source", {"wide.parquet": one_day()})
+    stagings = [Staging(str(tmp_path / folder)) for folder in ("whole", "bands")]
+    stagings[0].write(reading(source, days(1)), {"1": days(1)}, False)
+    monkeypatch.setattr(parquet_module, "_COLUMNS_AT_ONCE", 6)
+    monkeypatch.setattr(parquet_module, "_LARGE_GROUP_BYTES", 0)
+    stagings[1].write(reading(source, days(1)), {"1": days(1)}, True)
+    whole, bands = (staging.open("1") for staging in stagings)
+    assert bands.num_rows == N
+    assert all(plain(bands.column(name)).equals(plain(whole.column(name))) for name in whole.schema.names)

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from drift_tasks import DataError
 from drift_tasks.config import Window
 from drift_tasks.config.schedule import last_window
-from drift_tasks.history import queries
+from drift_tasks.history import queries, tables
 from drift_tasks.history.store import History
 from tests.support.pipeline import ROWS_A_DAY, assert_same_results, day, loans, on_days
 from tests.support.postgres import PASSWORD
@@ -203,3 +203,13 @@ def test_a_whole_row_alert_is_muted_only_if_the_muted_column_drives_it(make):
     outcomes = [pipeline.live(number)["drifting"] for number in range(3)]
     assert list(pipeline.frame(metric="reconstruction_error").status) == ["alert"] * 3
     assert outcomes == [[], [], ["reconstruction_error"]]
+
+
+def test_a_rolling_backfill_keeps_no_copy_of_each_reference(make):
+    pipeline = make(FRAME, reference={"rolling": 5})
+    pipeline.run(0, 9)
+    before = pipeline.rows()
+    with History(pipeline.db_url) as history, history.reading() as connection:
+        assert list(connection.scalars(sa.select(tables.baselines.c.state))) == [None] * 10
+    pipeline.run(3, 4)
+    assert pipeline.rows().equals(before)

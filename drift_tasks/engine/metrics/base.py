@@ -1,6 +1,6 @@
 """The contract of a metric: it fits state on the reference and scores chunks. It never chunks, judges or alerts."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -122,4 +122,16 @@ class RowMetric(Metric):
 
     def score(self, state: State, rows: Rows) -> list[Scores]:
         """One for each of `features`."""
+        raise NotImplementedError
+
+
+class SummedMetric(RowMetric):
+    """A metric of whole rows that needs only sums over them. One pass over the rows serves all segments."""
+
+    def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
+        """For each group, its sums, indexed [sum, chunk]."""
+        raise NotImplementedError
+
+    def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
+        """It reads none of the rows' columns."""
         raise NotImplementedError

@@ -38,10 +38,7 @@ class KolmogorovSmirnov(DriftMetric):
 
 def _largest_gaps(column: NumericChunks) -> np.ndarray:
     largest, filled = np.full(len(column.n), np.nan), np.flatnonzero(column.n)
-    if column.shortlists:
-        shortlists = zip(column.shortlists, column.n[filled], strict=True)
-        largest[filled] = [np.max(_gaps(column.reference, *kept, n)) for kept, n in shortlists]
-    elif len(filled):
+    if len(filled):
         largest[filled] = _probed(column, filled)
     return np.where(largest < 1e-15, 0, largest)
 
@@ -54,7 +51,7 @@ def _gaps(reference: NumericProfile, values: np.ndarray, ranks: np.ndarray, n: N
 
 def _probed(column: NumericChunks, filled: np.ndarray) -> np.ndarray:
     """Exact, but searches the reference only for every so many values, and between those where the maximum can be."""
-    n, first = column.n[filled], column.offsets[filled]
+    n, first = column.n[filled], column.starts[filled]
 
     def gaps(chunk: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, ...]:
         return _gaps(column.reference, column.values[first[chunk] + rank], rank, n[chunk])

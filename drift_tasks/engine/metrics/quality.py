@@ -1,9 +1,11 @@
 """Data quality: missing, unseen and out-of-range values, and how many rows and labels arrived."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from drift_tasks.engine.categorical import CategoricalChunks
-from drift_tasks.engine.metrics.base import ColumnMetric, RowMetric, Scores, State
+from drift_tasks.engine.metrics.base import ColumnMetric, RowMetric, Scores, State, SummedMetric
 from drift_tasks.engine.noise import Level, Scale, share_level
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.roles import Roles
@@ -95,16 +97,19 @@ def _beyond_the_others(column: NumericChunks) -> np.ndarray:
     return counts
 
 
-class RowCount(RowMetric):
+class RowCount(SummedMetric):
     names = ("row_count",)
     counts_rows = True
 
     def fit(self, reference: Rows) -> State:
         return {"usual_rows": float(reference.sizes.mean())}
 
-    def score(self, state: State, rows: Rows) -> list[Scores]:
+    def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
+        return [rows.sizes[None].astype(float) for rows in groups]
+
+    def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
         # Volumes vary by factors, hence the logarithm; its offset keeps small counts about normal.
-        usual, count = state["usual_rows"], rows.sizes.astype(float)
+        usual, count = state["usual_rows"], sums[0]
         scale = Scale(lambda value: np.log(value + 10), lambda value: np.exp(value) - 10)
         noise = Level(usual / (usual + 10) ** 2, effect=2 * usual, scale=scale, step=1)
         return [

@@ -1,13 +1,14 @@
 """How badly the reference's principal axes reconstruct a row. It rises when the features stop moving together."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from drift_tasks.engine.decoding import commonest_first
-from drift_tasks.engine.encoding import Block, map_blocks
-from drift_tasks.engine.metrics.base import NothingToLearn, RowMetric, Scores, State
+from drift_tasks.engine.encoding import Block, map_blocks, sum_blocks
+from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
 from drift_tasks.engine.noise import Level, allowing_for_skew
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.engine.roles import Roles
@@ -18,7 +19,7 @@ _FOLDS = 5
 _SHOWN_FEATURES = 10
 
 
-class ReconstructionError(RowMetric):
+class ReconstructionError(SummedMetric):
     names = ("reconstruction_error",)
 
     variance: float = Field(default=0.65, gt=0, lt=1)
@@ -39,7 +40,7 @@ class ReconstructionError(RowMetric):
         codings = thread_map(lambda name: _coding(reference, name), names, len(reference))
         encoding = dict(zip(names, codings, strict=True))
         scatter = np.zeros((_FOLDS, len(names), len(names)))
-        for fold, product in map_blocks(reference, encoding, _scatter, _FOLDS):
+        for fold, product in map_blocks([reference], [encoding], _scatter, _FOLDS):
             scatter[fold] += product
         total = scatter.sum(axis=0)
         sd = np.sqrt(total.diagonal() / len(reference))
@@ -57,9 +58,7 @@ class ReconstructionError(RowMetric):
         # Axes fit the rows they were found from better than new rows, so each fold is also scored by the others' axes.
         others = [found[:, :dropped].T / sd for _, found in without_a_fold]
         unseen = {name: _as_if_unseen(how, len(reference)) for name, how in encoding.items()}
-        held_out = np.zeros((3, reference.n_chunks))
-        for chunks, sums in map_blocks(reference, unseen, lambda block: _held_out(block, others), _FOLDS):
-            held_out[:, chunks] += sums
+        [held_out] = sum_blocks([reference], [unseen], lambda block: _held_out(block, others), 3, _FOLDS)
         mean, square, cube = held_out.sum(axis=1) / len(reference)
         variance = max(square - mean**2, 0)
 
@@ -68,12 +67,15 @@ class ReconstructionError(RowMetric):
         state["squares"] = (residual * total).sum(axis=1) / len(reference)
         return {self.name: state}
 
-    def score(self, state: State, rows: Rows) -> list[Scores]:
+    def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
+        encodings, residuals = ([state[self.name][key] for state in states] for key in ("encoding", "residual"))
+        return sum_blocks(
+            groups, encodings, lambda block: _errors(block, residuals[block.group]), 1 + len(encodings[0])
+        )
+
+    def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
         fitted, n = state[self.name], rows.sizes
         names = list(fitted["encoding"])
-        sums = np.zeros((1 + len(names), rows.n_chunks))
-        for chunks, part in map_blocks(rows, fitted["encoding"], lambda block: _errors(block, fitted["residual"])):
-            sums[:, chunks] += part
         mean, squares = sums[0] / n, sums[1:].T / n[:, None]
         mean[mean < 1e-6] = 0  # rounding noise, when some features are exact copies
         variance = np.where(n > 1, np.maximum(squares.sum(axis=1) - mean**2, 0) * n / (n - 1), np.nan)

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drift_tasks.engine import boosting
-from drift_tasks.engine.encoding import Block, map_blocks, matrix
+from drift_tasks.engine.encoding import Block, matrix, sum_blocks
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.performance import FEWEST_ROWS, Performance, both_kinds
 from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew, largest_plausible
@@ -161,9 +161,7 @@ def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
         outside = ((block.values < inputs["low"][:, None]) | (block.values > inputs["high"][:, None])).any(axis=0)
         return block.sum_by_chunk(np.stack([losses, outside, np.ones(len(losses))]) * predicted)
 
-    sums = np.zeros((3, rows.n_chunks))
-    for chunks, part in map_blocks(rows.once(_rows_to_estimate), inputs["encoding"], totals):
-        sums[:, chunks] += part
+    [sums] = sum_blocks([rows.once(_rows_to_estimate)], [inputs["encoding"]], totals, 3)
     mean, outside = sums[:2] / sums[2]
     told = "of rows are outside the reference's range, where the estimate may be far off"
     notes = {chunk: f"{percent(outside[chunk])} {told}" for chunk in np.flatnonzero(outside > _EXTRAPOLATING).tolist()}
