@@ -61,7 +61,9 @@ def estimated_performance(connection: sa.Connection, name: str, chunk: Chunk) ->
     rows = sorted(
         connection.execute(query), key=lambda row: (row.status != "alert", rank.get(row.metric, len(rank)), row.metric)
     )
-    if not rows:
+    realized = sa.select(results.c.metric).filter_by(chunk_id=chunk.id, segment="", status="alert")
+    is_hurt = connection.scalar(realized.where(results.c.metric.in_(PERFORMANCE - set(_ESTIMATES))).limit(1))
+    if not rows or (is_hurt and rows[0].status != "alert"):  # what really happened outranks a hopeful estimate
         return ""
     of_reference = sa.select(sa.func.avg(reference.c.value)).filter_by(monitor=name, baseline_id=chunk.baseline_id)
     parts = []
@@ -69,8 +71,8 @@ def estimated_performance(connection: sa.Connection, name: str, chunk: Chunk) ->
         usual = connection.scalar(of_reference.filter_by(feature="", segment="", metric=metric))
         shown = wording.number(value) if usual is None else wording.change(usual, value)
         parts.append(f"{metric.removeprefix('estimated_')} {shown}")
-    verdict = "is outside" if rows[0].status == "alert" else "stays within"
-    return f"Estimated performance {verdict} its usual range: {', '.join(parts)}."
+    verdict = "is outside its usual range" if rows[0].status == "alert" else "does not alert"
+    return f"Estimated performance {verdict}: {', '.join(parts)}."
 
 
 def _findings(connection: sa.Connection, chunk: Chunk) -> dict[str, list[Finding]]:

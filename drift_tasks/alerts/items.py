@@ -9,7 +9,7 @@ from drift_tasks.alerts.evidence import Evidence
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.config import Monitor
 from drift_tasks.engine.wording import number
-from drift_tasks.history.rollup import FAULTS, MULTIVARIATE, QUALITY, split_subject
+from drift_tasks.history.rollup import BREAK, FAULTS, MULTIVARIATE, QUALITY, split_subject
 
 _MOST_LINES = 8
 _MOST_FINDINGS = 50
@@ -23,6 +23,7 @@ _TITLES = {
     "missing_rate": "Missing values in {}",
     "unseen_rate": "New categories in {}",
     "out_of_range_rate": "Values out of range in {}",
+    "break": "Suspect values in {}",
     "drift": "Drift in {}",
     "segment": "Segments appeared or stopped: {}",
     "multivariate": "The relation between columns changed",
@@ -39,6 +40,7 @@ _LABELS = {
     "missing_rate": "missing values in {}",
     "unseen_rate": "new categories in {}",
     "out_of_range_rate": "values out of range in {}",
+    "break": "suspect values in {}",
     "drift": "drift in {}",
     "error": "errors in {}",
     "segment": "the segment {}",
@@ -75,7 +77,7 @@ def period(chunks: Sequence[Chunk], monitor: Monitor) -> str:
 
 def _by_cause(alike: list[Evidence]) -> dict[str, list[Evidence]]:
     """Broken values explain their column's drift, and a column's drift explains a multivariate alert."""
-    cause_of = {one.name: one.kind for one in reversed(alike) if one.kind in QUALITY}
+    cause_of = {one.name: one.kind for one in reversed(alike) if one.kind in (*QUALITY, BREAK)}
     cause_of |= {one.name: "drift" for one in alike if one.kind == "drift" and one.name not in cause_of}
     groups = defaultdict(list)
     for one in sorted(alike, key=lambda one: {"drift": 1, "segment": 2, "chunk": 3}.get(one.kind, 0)):

@@ -139,6 +139,8 @@ class Monitor(Settings):
         problems = [f"{name!r} is categorical and continuous" for name in self.categorical if name in self.continuous]
         if self.chunking.period and not self.timestamp:
             problems.append("chunks by period need a timestamp column")
+        if self.reference and self.reference.exclude and not self.timestamp:
+            problems.append("reference.exclude needs a timestamp column")
         if self.labels and not self.target:
             problems.append("labels needs target, the name of the label column")
         if self.by_weekday and self.chunking.period not in ("hour", "day"):

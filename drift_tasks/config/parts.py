@@ -1,7 +1,7 @@
 """The nested settings of a monitor."""
 
 from collections.abc import Callable
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field, field_serializer, model_validator
@@ -12,13 +12,15 @@ from drift_tasks.config.source import Source
 
 MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
 """The measures that run by default, in the order in which people want to hear of them."""
+LOSSES = ("mae", "rmse", "mape", "mse", "msle", "rmsle")
+"""The measures for which lower is better."""
 PERFORMANCE = frozenset(
     f"{kind}_{measure}"
     for kind in ("realized", "estimated")
     for measure in (
         *MAIN_PERFORMANCE,
         *("average_precision", "precision", "recall", "specificity", "confusion_matrix", "business_value"),
-        *("mape", "mse", "msle", "rmsle"),
+        *LOSSES,
     )
 )
 """The built-in metrics of a model's performance. A user's metric is not one of them, whatever its name."""
@@ -36,6 +38,8 @@ class Reference(Settings):
     """Compare each window with this many scheduled periods before it."""
     by_weekday: bool = False
     """Compare a Monday with the reference's Mondays only, and so on."""
+    exclude: list[date] = []
+    """Days that were not normal."""
     source: Source | None = None
 
     @model_validator(mode="after")
@@ -80,16 +84,24 @@ class Labels(Settings):
     """When each label arrived. Of two labels with one key, the later wins."""
 
 
+def _parse_share(value: Any) -> Any:
+    return float(value.strip().removesuffix("%")) / 100 if isinstance(value, str) and "%" in value else value
+
+
 class Limits(Settings):
-    """A constant threshold."""
+    """A threshold that the user sets."""
 
     lower: float | None = None
     upper: float | None = None
+    worse_by: Annotated[float | None, BeforeValidator(_parse_share, json_schema_input_type=str | float | None)] = None
+    """For performance: the loss that matters, as a share of the usual value, such as 5%."""
 
     @model_validator(mode="after")
     def _check(self) -> "Limits":
-        if self.lower is None and self.upper is None:
-            raise ValueError("give lower, upper or both")
+        if (self.lower is None and self.upper is None) == (self.worse_by is None):
+            raise ValueError("give lower, upper or both, or worse_by alone")
+        if self.worse_by is not None and not 0 < self.worse_by <= 1:
+            raise ValueError("worse_by is a share above 0 and up to 100%; write it like 5% or 0.05")
         if self.lower is not None and self.upper is not None and self.lower > self.upper:
             raise ValueError("lower is above upper")
         return self

@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 from scipy.special import ndtri
 
 from drift_tasks.engine.baseline import Baseline
+from drift_tasks.engine.records import CANNOT_TELL
 from drift_tasks.engine.wording import counted, number
 
 _WANTED_SHIFT = 0.25
@@ -28,11 +29,20 @@ def advise(baseline: Baseline) -> Advice:
     whole = table.filter(pc.field("segment") == "")
     sizes = whole.group_by("chunk_index").aggregate([("n_rows", "max")])["n_rows_max"].to_numpy()
     usual = int(np.median(sizes))
-    alerting = len(table.filter(pc.field("status") == "alert")["chunk_index"].unique())
+    alerts = table.filter(pc.field("status") == "alert")
+    alerting = len(alerts["chunk_index"].unique())
+
     sentences = [
         f"The reference has {counted(len(sizes), 'chunk')}, usually of {counted(usual, 'row')}; "
         f"{alerting or 'none'} of them would have alerted."
     ]
+    if odd := sorted(
+        {
+            f"{start.astimezone(baseline.monitor.zone):%Y-%m-%d}"
+            for start in alerts["chunk_start"].drop_null().to_pylist()
+        }
+    ):
+        sentences[0] += f" If {_some(odd)} had a fault, list the day under reference.exclude."
 
     gaps = whole.filter(
         (pc.field("metric") == "kolmogorov_smirnov")
@@ -63,4 +73,17 @@ def advise(baseline: Baseline) -> Advice:
         f"Chunks of {advised:,} rows or more are advised: enough for every metric, and for sampling noise not to hide "
         f"a shift of {_WANTED_SHIFT} sd. {verdict}"
     )
+    unsure = whole.filter(pc.starts_with(pc.field("note"), CANNOT_TELL)).group_by(
+        ["metric", "feature"], use_threads=False
+    )
+    counts = unsure.aggregate([([], "count_all")]).to_pylist()
+    if blind := [f"{one['metric']} {one['feature']}".strip() for one in counts if 2 * one["count_all"] > len(sizes)]:
+        sentences.append(
+            f"These checks cannot tell even a gross change from the reference's own variation: {_some(blind)}. "
+            "Choose longer chunks, a steadier reference or reference.by_weekday, or give them constant thresholds."
+        )
     return Advice(usual, len(sizes), alerting, shift, advised, sentences)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")

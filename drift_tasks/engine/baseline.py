@@ -22,6 +22,7 @@ from drift_tasks.engine.dataset import as_rows
 from drift_tasks.engine.groups import Learned, groups_to_score
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import measure
+from drift_tasks.engine.neighbours import with_neighbours
 from drift_tasks.engine.numeric import NumericProfile
 from drift_tasks.engine.plan import Check, Plan, make_plan
 from drift_tasks.engine.records import ORDER, Summary
@@ -165,13 +166,19 @@ class Baseline:
                 log.warning(note)
         checks = [check for check in self._plan.checks if check.needs_target or not targets_only]
         table, summaries = self._measure(checks, cut, rows, share, of_segments=share[0] == 0 and not targets_only)
-        return Results(self, table, summaries, notes, (data, cut) if isinstance(data, pa.Table) else None)
+        return Results(
+            self,
+            with_neighbours(self.monitor, self._fit.table, table),
+            summaries,
+            notes,
+            (data, cut) if isinstance(data, pa.Table) else None,
+        )
 
     def score_batch(self, data: Any, moment: datetime) -> Results:
         """Measure all the rows as one chunk, whatever their number and times. The moment tells the weekday."""
         columns = Columns(as_rows(data), self.columns)
         cut = cut_batch(columns.n_rows, moment)
-        checks = [check for check in self._plan.checks if not check.metric.counts_rows]
+        checks = [check for check in self._plan.checks if not check.metric.reads_times]
         table, summaries = self._measure(checks, cut, self._rows(columns, cut), (0, 1), of_segments=True)
         return Results(self, table, summaries, about_chunks(cut, self._fit.min_chunk_sizes))
 
@@ -194,7 +201,7 @@ class Baseline:
         learned = {
             group: Learned(
                 {name: profile for name, profile in one.profiles.items() if name == self.monitor.target},
-                {key: state for key, state in one.state.items() if key not in unneeded},
+                {key: state for key, state in one.state.items() if key.partition(" ")[0] not in unneeded},
                 one.unfitted,
                 {check: habit for check, habit in one.habits.items() if check in checks},
             )
@@ -215,7 +222,7 @@ class Baseline:
 
     def _rows(self, columns: Columns, cut: Cut) -> Rows:
         index = np.arange(len(cut.offsets) - 1)
-        return Rows(columns, self._fit.roles, cut.positions, cut.offsets, index, is_reference=False)
+        return Rows(columns, self._fit.roles, cut.positions, cut.offsets, index, False, cut.periods)
 
     def _cautions(self, cut: Cut, columns: Columns) -> list[str]:
         keys = self.monitor.labels.key if self.monitor.labels else []

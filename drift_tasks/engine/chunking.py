@@ -1,7 +1,7 @@
 """Where the rows are cut: by calendar period, by size or by count."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta, timezone
+from datetime import datetime, time, timedelta, timezone
 from functools import partial
 from itertools import pairwise
 
@@ -12,12 +12,12 @@ from drift_tasks.buffers import as_mask, as_numpy
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.monitor import SCHEDULE_PERIODS
 from drift_tasks.config.parts import Chunking
-from drift_tasks.config.periods import USUAL_LENGTH, Period, microseconds, period_end, period_start
+from drift_tasks.config.periods import USUAL_LENGTH, Period, microseconds, period_end, period_start, to_utc
 from drift_tasks.config.schedule import in_repeated_hour, next_edge, scored_span, windows_in
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.decoding import end_to_end
 from drift_tasks.engine.parallel import by_blocks
-from drift_tasks.engine.rows import narrowed
+from drift_tasks.engine.rows import Periods, narrowed
 from drift_tasks.errors import DataError
 from drift_tasks.timestamps import parse_timestamps
 
@@ -37,6 +37,7 @@ class Cut:
     ends: np.ndarray | None = None
     untimed: int = 0
     """Rows that are in no chunk because they have no timestamp."""
+    periods: Periods | None = None
 
     def weekdays(self, monitor: Monitor) -> np.ndarray:
         assert self.starts is not None
@@ -73,13 +74,21 @@ def cut_reference(monitor: Monitor, columns: Columns) -> Cut:
     if not monitor.timestamp:
         return _untimed(monitor.chunking, columns.n_rows)
     times, untimed = _times(monitor, columns)
+    for day in monitor.reference.exclude if monitor.reference else ():
+        start = to_utc(datetime.combine(day, time()), monitor.zone)
+        first, end = _microseconds([start, period_end(start, "day", monitor.zone)])
+        times = np.where((first <= times) & (times < end), _NO_TIME, times)
     span = _span_of(times)
+    if span is None and untimed < len(times):
+        raise DataError("reference.exclude leaves no rows in the reference")
     if span is None:
         raise DataError(f"no row of the reference has a time in column {monitor.timestamp!r}")
+
     cut = _cut_frame(monitor, times, span)
     assert cut.starts is not None and cut.ends is not None
     filled = np.diff(cut.offsets) > 0
-    return Cut(cut.positions, np.unique(cut.offsets), cut.starts[filled], cut.ends[filled], untimed)
+    periods = cut.periods and Periods(*(part[filled] for part in cut.periods))
+    return Cut(cut.positions, np.unique(cut.offsets), cut.starts[filled], cut.ends[filled], untimed, periods)
 
 
 def chunks_per_run(monitor: Monitor, starts: np.ndarray | None) -> float:
@@ -129,14 +138,28 @@ def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
     period = monitor.chunking.period
     if period is None:
         return _by_rows(monitor.chunking, times, _microseconds([span.start, span.end]))
-    edges = _microseconds(_period_edges(monitor, period, span))
+    moments = _period_edges(monitor, period, span)
+    edges = _microseconds(moments)
+
     if not _is_sorted(times):
         # Order inside a period does not matter, and small integers sort in linear time.
         periods = by_blocks(partial(edges.searchsorted, side="right"), times, dtype=np.uint16)
         positions, offsets = _order(periods, np.arange(1, len(edges) + 1, dtype=np.uint16))
     else:
         positions, offsets = _order(times, edges)
-    return Cut(positions, offsets, edges[:-1], edges[1:])
+    local = (moment.astimezone(monitor.zone) for moment in moments[:-1])
+    calendar = np.array([(start.day, start.weekday(), start.hour) for start in local], int).reshape(-1, 3)
+    calendar *= USUAL_LENGTH[period] <= timedelta(days=1)
+    covered = _between_first_and_last(times[positions], offsets) / np.diff(edges)
+    return Cut(positions, offsets, edges[:-1], edges[1:], periods=Periods(calendar, covered))
+
+
+def _between_first_and_last(times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    lengths, filled = np.zeros(len(offsets) - 1), np.diff(offsets) > 0
+    lengths[filled] = np.maximum.reduceat(times, offsets[:-1][filled]) - np.minimum.reduceat(
+        times, offsets[:-1][filled]
+    )
+    return lengths
 
 
 def _period_edges(monitor: Monitor, period: Period, span: Window) -> list[datetime]:

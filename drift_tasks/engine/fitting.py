@@ -43,7 +43,7 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     defaults = default_metrics(monitor, roles)
     plan = make_plan(monitor, roles, defaults)
     cut = cut_reference(monitor, columns)
-    rows = Rows(columns, roles, cut.positions, cut.offsets, np.arange(len(cut.offsets) - 1), is_reference=True)
+    rows = Rows(columns, roles, cut.positions, cut.offsets, np.arange(len(cut.offsets) - 1), True, cut.periods)
     if not len(rows):
         raise DataError(f"the reference has {counted(columns.n_rows, 'row')}, which is less than one chunk")
 

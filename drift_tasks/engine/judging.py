@@ -8,7 +8,7 @@ from drift_tasks.engine.chunking import Cut
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores, Unscored
 from drift_tasks.engine.noise import Level
-from drift_tasks.engine.records import MEASUREMENT
+from drift_tasks.engine.records import CANNOT_TELL, MEASUREMENT
 from drift_tasks.engine.thresholds import band
 from drift_tasks.engine.wording import change
 
@@ -17,7 +17,7 @@ _OK, _ALERT, _NO_DATA, _ERROR = range(4)
 _NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "severity")
 _MOST_SEVERE = 1_000
 _ROUNDING = 1e-12
-_GUARD_BUDGET = 0.01  # of a check's part, since guards are not counted when the budget is divided
+_GUARD_BUDGET = 0.1  # of a check's part, since guards are not counted when the budget is divided
 
 
 @np.errstate(all="ignore")
@@ -55,7 +55,8 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     segment = np.unique([each.group.segment for each in measured], return_inverse=True)[1][owner]
     order = np.argsort(segment * len(cut.offsets) + chunk, kind="stable")
     is_guard = np.array([each.check.is_guard for each in measured])[owner]
-    order = order[(~is_guard | (status == _ALERT) | (status == _ERROR))[order]]
+    is_sign = np.array([each.check.metric.is_sign for each in measured])[owner]  # other checks tell of its errors
+    order = order[(~is_guard | (status == _ALERT) | ((status == _ERROR) & ~is_sign))[order]]
     owner, chunk, numbers = owner[order], chunk[order], numbers[:, order]
     of_check = {
         "monitor": [monitor.name or ""] * len(measured),
@@ -115,7 +116,11 @@ def _judge_one(
             told.insert(0, scores.explain(chunk, usual) if scores.explain else _plainly(each, usual, value[chunk]))
         notes[chunk] = "; ".join(filter(None, told))
     notes[missing & (notes == "")] = "undefined for these rows"
-    return np.where(missing, _NO_DATA, np.where(alerts, _ALERT, _OK))
+    too_wide, gross_change = metric.blind_to(lower, upper, limits.usual)
+    blind = too_wide & ~alerts & (rule == "calibrated")
+    for chunk in np.flatnonzero(blind).tolist():
+        notes[chunk] = "; ".join(filter(None, [f"{CANNOT_TELL}: even {gross_change} would pass", notes[chunk]]))
+    return np.where(missing | blind, _NO_DATA, np.where(alerts, _ALERT, _OK))
 
 
 def _plainly(each: Measured, usual: float, value: float) -> str:

@@ -12,7 +12,15 @@ from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.decoding import Categories, family, positions_in
 from drift_tasks.engine.groups import Group
-from drift_tasks.engine.metrics.base import ColumnMetric, NothingToLearn, RowMetric, Scores, SummedMetric, Unscored
+from drift_tasks.engine.metrics.base import (
+    ColumnMetric,
+    ColumnSign,
+    NothingToLearn,
+    RowMetric,
+    Scores,
+    SummedMetric,
+    Unscored,
+)
 from drift_tasks.engine.noise import Level
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
@@ -42,7 +50,7 @@ class Findings:
     summaries: list[Summary] = field(default_factory=list)
 
     def skip(self, group: Group, checks: list[Check], why: Unscored) -> None:
-        self.measured += [Measured(group, check, why) for check in checks]
+        self.measured += [Measured(group, check, why) for check in checks if check.watches(group.segment)]
 
     def add(self, group: Group, checks: list[Check], outcome: list[Scores] | Unscored) -> None:
         """What a metric of whole rows gave."""
@@ -139,13 +147,20 @@ def _score_column(
     sketch = sketch_of(column) if column.reference.n else None
     # No share of null scores is too small to matter, if the model has always answered.
     always_answers = name in rows.roles.model_outputs and column.reference.n == column.reference.n_rows
-    for check in checks:
+    for check in (check for check in checks if check.watches(group.segment)):
         metric = check.metric
+
         assert isinstance(metric, ColumnMetric)
         if not sketch and metric.needs_values:
             found.skip(group, [check], Unscored("no_data", "the reference has no values of this column"))
             continue
-        scores = metric.score(column)
+        if isinstance(metric, ColumnSign):
+            if rows.is_reference:
+                group.learned.state[f"{metric.name} {name}"] = metric.fit(column)
+            scores = metric.read(group.learned.state[f"{metric.name} {name}"], column)
+        else:
+            scores = metric.score(column)
+
         explain = sketch.what_changed if sketch and metric.is_drift else scores.explain
         if always_answers and not metric.needs_values and isinstance(scores.noise, Level):
             scores = replace(scores, noise=replace(scores.noise, effect=0))
@@ -185,7 +200,7 @@ def _whole_rows(plan: Plan, groups: list[Group]) -> Findings:
 
 def _from_sums(found: Findings, metric: SummedMetric, checks: list[Check], groups: list[Group]) -> None:
     able = []
-    for group in groups:
+    for group in (group for group in groups if checks[0].watches(group.segment)):
         if why := _why_not(metric, group):
             found.skip(group, checks, why)
         else:

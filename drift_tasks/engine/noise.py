@@ -38,6 +38,7 @@ class Scale(NamedTuple):
 
 
 PLAIN = Scale(lambda value: value, lambda value: value)
+LOG = Scale(np.log, np.exp)
 SHARE = Scale(
     lambda share: np.arcsin(np.sqrt(np.clip(share, 0, 1))), lambda angle: np.sin(np.clip(angle, 0, np.pi / 2)) ** 2
 )
@@ -59,13 +60,19 @@ class Level:
     per: Numbers = 1.0
     """The metric divided by this has the usual value: the rows, for a total."""
     only_rises: bool = False
+    only_falls: bool = False
+    least_reach: float = 0.0
+    """The smallest change that can alert, on `scale`."""
+    beyond_chance: np.ndarray | bool = False
+    """Chunks with something that sampling does not explain, however few rows have it."""
+
     covers_three_sd: bool = False
     """The band is never narrower than the reference chunks' mean ± 3 sd."""
 
 
-def share_level(trials: Numbers, **fields: Any) -> Level:
+def share_level(trials: Numbers, effect: float = 0.2, **fields: Any) -> Level:
     """A share of so many independent trials."""
-    return Level(0.25 / trials, effect=0.2, scale=SHARE, step=1 / trials, **fields)
+    return Level(0.25 / trials, effect, scale=SHARE, step=1 / trials, **fields)
 
 
 def allowing_for_skew(variance: Numbers, skewness: float, n: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property, reduce
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,6 +15,11 @@ _BINS = 20
 _STUCK_ROWS, _RARELY = 10, 0.01
 _LARGEST = np.finfo(float).max
 _MANY_CHUNKS = 32
+_SAMPLED = 250
+_COMMON = 0.005
+FLOAT32 = 2e-7
+"""How far a value may be off, as a share of it, if it has been a float32 on its way."""
+
 
 STEPS = np.linspace(0, 1, 21)
 
@@ -51,6 +57,14 @@ class NumericProfile:
     def below_and_up_to(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places = np.searchsorted(self.values, points)
         return self.cdf[places], self.cdf[places + (self.values.take(places, mode="clip") == points)]
+
+    @cached_property
+    def common_values(self) -> np.ndarray:
+        """Those that many rows have, and that rounding cannot make of a neighbour."""
+        places = np.flatnonzero(self.counts >= max(_COMMON * self.n, 2))
+        common = self.values[places]
+        near = (self.values.searchsorted(common + side * 2 * FLOAT32 * abs(common)) for side in (1, -1))
+        return common[np.subtract(*near) == 1]
 
     def quantile(self, shares: np.ndarray | float) -> np.ndarray:
         return self.values.take(np.searchsorted(self.cdf[1:], shares), mode="clip")
@@ -118,6 +132,17 @@ def _sorted_by_chunk(column: np.ndarray, rows: Rows) -> np.ndarray:
     return values
 
 
+class Sample(NamedTuple):
+    """Values at even ranks of each chunk, end to end."""
+
+    values: np.ndarray
+    chunk: np.ndarray
+    n: np.ndarray
+
+    def mean(self, of_values: np.ndarray) -> np.ndarray:
+        return np.bincount(self.chunk, of_values, len(self.n)) / self.n
+
+
 class NumericChunks:
     """The finite values of each chunk."""
 
@@ -139,6 +164,18 @@ class NumericChunks:
         self.reference = reference or NumericProfile.of(_merged(self.each), len(rows), kept_values)
         if reference is None and self.stuck.mean() > _RARELY:
             self.reference = replace(self.reference, gets_stuck=True)
+        if reference is not None and len(self.values):
+            self._restore(reference.common_values)
+
+    def _restore(self, common: np.ndarray) -> None:
+        """A common value that rounding has moved a hair would count as all its rows' moving."""
+        if not len(common):
+            return
+        slack = np.minimum(FLOAT32 * abs(common), 0.25)
+        first, end = np.split(self.starts[:, None] + self.count_below(np.append(common - slack, common + slack)), 2, 1)
+        lowest, highest = (self.values.take(places, mode="clip") for places in (first, end - 1))
+        for chunk, place in np.argwhere((first < end) & ((lowest != common) | (highest != common))):
+            self.values[first[chunk, place] : end[chunk, place]] = common[place]
 
     @cached_property
     def quantiles(self) -> np.ndarray:
@@ -150,6 +187,13 @@ class NumericChunks:
         )
         quantiles[filled] = below + (above - below) * (ranks % 1)
         return quantiles
+
+    @cached_property
+    def sample(self) -> Sample:
+        n = np.minimum(self.n, _SAMPLED)
+        chunk = np.repeat(np.arange(len(n)), n)
+        place = np.arange(len(chunk)) - (np.cumsum(n) - n)[chunk]
+        return Sample(self.values[self.starts[chunk] + ((place + 0.5) * (self.n / n)[chunk]).astype(int)], chunk, n)
 
     @property
     def stuck(self) -> np.ndarray:

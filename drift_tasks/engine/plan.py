@@ -5,9 +5,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from drift_tasks.config import Monitor
-from drift_tasks.config.parts import MAIN_PERFORMANCE, MetricChoice, Threshold
+from drift_tasks.config.parts import MAIN_PERFORMANCE, Limits, MetricChoice, Threshold
 from drift_tasks.engine.metrics import build
 from drift_tasks.engine.metrics.base import ColumnMetric, Metric, RowMetric
+from drift_tasks.engine.records import SIGNS
 from drift_tasks.engine.roles import Roles
 from drift_tasks.errors import ConfigError, suggestion
 
@@ -27,6 +28,9 @@ class Check(NamedTuple):
     @property
     def key(self) -> tuple[str, str]:
         return self.metric.name, self.feature
+
+    def watches(self, segment: str) -> bool:
+        return not (segment and self.is_guard and self.metric.is_sign)
 
 
 @dataclass(frozen=True)
@@ -60,6 +64,8 @@ def default_metrics(monitor: Monitor, roles: Roles) -> list[str]:
     if monitor.metrics:
         return [name for name in names if all(choice.metric != name for choice in monitor.metrics)]
     names += [*_USUAL, *(["row_count"] if monitor.chunking.period else [])]
+    names += [*SIGNS, "duplicate_rate", *(["time_coverage"] if monitor.chunking.period else [])]
+
     names += [f"{kind}_{measure}" for measure in MAIN_PERFORMANCE for kind in ("realized", "estimated")]
     metrics = (build(MetricChoice(metric=name)) for name in names)
     return [metric.name for metric in metrics if not (isinstance(metric, RowMetric) and metric.unsuited(roles))]
@@ -72,6 +78,12 @@ def make_plan(monitor: Monitor, roles: Roles, defaults: list[str]) -> Plan:
             checks += _checks(choice, choice.threshold or monitor.threshold, roles)
         except ConfigError as error:
             problems += error.problems
+    checks = [check._replace(is_guard=check.metric.is_sign and check.metric.name in defaults) for check in checks]
+    # Segments that stop have a check of their own.
+    checks = [
+        one for one in checks if not one.is_guard or (one.rule == "calibrated" and one.feature not in roles.segments)
+    ]
+
     repeated = sorted({name for (name, _), count in Counter(check.key for check in checks).items() if count > 1})
     problems += [f"metrics: {name} is listed twice for the same columns" for name in repeated]
     if problems or not checks:
@@ -84,6 +96,10 @@ def make_plan(monitor: Monitor, roles: Roles, defaults: list[str]) -> Plan:
 
 def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
     metric = build(choice)
+    if isinstance(rule, Limits) and rule.worse_by and not metric.better:
+        if choice.threshold:
+            raise ConfigError(f"metrics: {metric.name} takes no worse_by, which is for measures of performance")
+        rule = "calibrated"
     for name in choice.columns or []:
         if name not in (roles.kinds if isinstance(metric, RowMetric) else roles.watched):
             raise ConfigError(f"metrics: {metric.name}: {name!r} is not a feature.{suggestion(name, roles.kinds)}")

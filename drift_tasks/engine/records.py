@@ -1,7 +1,8 @@
 """The shapes of what the engine returns."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -51,3 +52,20 @@ class Summary:
     chunk_index: int | None  # None for the whole reference
     feature: str
     data: dict[str, Any]
+
+
+CANNOT_TELL = "cannot tell"
+"""How the note begins of a row that has a value, and limits too wide to judge it by."""
+
+
+SIGNS = ("far_rate", "zero_rate", "repeat_rate", "round_rate", "extra_digits_rate", "magnitude", "lost_rate")
+"""The metrics that are signs of breakage in one column."""
+
+
+Row = Mapping[Any, Any]
+"""One measurement."""
+
+
+class Verdict(NamedTuple):
+    status: str
+    note: str

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pyarrow as pa
@@ -12,18 +12,21 @@ import pyarrow.compute as pc
 from drift_tasks.config import Monitor
 from drift_tasks.engine import privacy
 from drift_tasks.engine.classes import Classes, Problem, infer_classes, infer_problem
+from drift_tasks.engine.clocks import Clock
 from drift_tasks.engine.columns import Columns
 from drift_tasks.engine.dataset import as_rows
 from drift_tasks.engine.decoding import commonest_first, family, numbers_of
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.errors import DataError, suggestion
 from drift_tasks.personal import quoted
+from drift_tasks.timestamps import parse_timestamps
 
 Kind = Literal["continuous", "categorical"]
 
 MAX_CODES = 39
 """An integer column with more distinct values than this is continuous."""
-_INSPECTED_ROWS = 500_000
+_INSPECTED_ROWS, _SPACED_ROWS = 500_000, 2_000
+
 _ROWS_TO_TELL_AN_IDENTIFIER = 50
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[_ .])(id|key|index))$|[a-z]I[dD]$")
 _FRACTION = r"^[-+]?\d*\.\d"
@@ -50,6 +53,7 @@ class Roles:
     """The segment columns that have no other role. They are watched in the whole data."""
     personal: list[str] = field(default_factory=list)
     """The columns whose values are counted, and never stored or shown."""
+    timestamp: str | None = None
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -98,7 +102,7 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
     if personal:
         notes.append(f"The values of {', '.join(map(repr, personal))} look personal; they are counted, and not shown.")
     model = problem, classes, monitor.prediction, scores, monitor.target, monitor.estimator == "weighted"
-    return Roles(features, outputs, families, *model, segments, personal), notes
+    return Roles(features, outputs, families, *model, segments, personal, monitor.timestamp), notes
 
 
 def _is_personal(monitor: Monitor, columns: Columns, name: str) -> bool:
@@ -117,8 +121,19 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
     declared |= {name: "categorical" for name, is_personal in monitor.personal.items() if is_personal}
     listed = monitor.features is not None
 
+    clock = None
+    if monitor.timestamp and not listed and columns.n_rows:
+        times = _spaced(columns, monitor.timestamp)
+        clock = Clock(
+            parse_timestamps(times, monitor.timestamp, monitor.timezone, monitor.timestamp_format), monitor.timezone
+        )
+
     def kind_of(name: str) -> str:
         kind = declared.get(name) or _kind(columns, name, listed)
+        if clock and name not in declared and family(columns.types[name]) == "number" and kind in get_args(Kind):
+            some = _spaced(columns, name)
+            kind = clock.told_by(name, numbers_of([some], len(some), name)) or kind
+
         # A continuous column's values are stored, and a categorical one's need not be.
         is_guessed = kind == "continuous" and name not in monitor.personal
         return "categorical" if is_guessed and _holds_personal_numbers(columns, name) else kind
@@ -219,3 +234,14 @@ def _inspected(columns: Columns, name: str) -> Columns:
     column, run = columns.raw(name), _INSPECTED_ROWS // 100
     runs = [column.slice(columns.n_rows // 100 * part, run) for part in range(100)]
     return Columns(pa.table({name: pa.chunked_array([chunk for part in runs for chunk in part.chunks], column.type)}))
+
+
+def _spaced(columns: Columns, name: str) -> pa.ChunkedArray:
+    """The same few rows of any column, from all over the data."""
+    places = np.linspace(0, columns.n_rows - 1, min(columns.n_rows, _SPACED_ROWS)).astype(int)
+    taken, start = [], 0
+    for array in (array for part in columns.parts(name) for array in part.chunks):
+        first, last = places.searchsorted([start, start + len(array)])
+        taken.append(array.take(places[first:last] - start))
+        start += len(array)
+    return pa.chunked_array(taken)

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -13,6 +13,15 @@ from drift_tasks.engine.decoding import Categories
 from drift_tasks.engine.roles import Roles
 
 Shared = TypeVar("Shared")
+
+
+class Periods(NamedTuple):
+    """Chunks that are calendar periods, by their number in the results."""
+
+    calendar: np.ndarray
+    """The day of the month, weekday and hour at which each starts; 0 for what is finer than the period."""
+    covered: np.ndarray
+    """The share of each that lies between its first row and its last."""
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,8 @@ class Rows:
     index: np.ndarray
     """Each chunk's number in the results."""
     is_reference: bool
+    periods: Periods | None = None
+
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
     def __len__(self) -> int:

@@ -8,12 +8,14 @@ from scipy.special import gammainccinv, ndtri
 
 from drift_tasks.config.parts import Limits, Threshold
 from drift_tasks.engine.metrics.base import Metric, Scores
-from drift_tasks.engine.noise import Distance, Level, Numbers
+from drift_tasks.engine.noise import SHARE, Distance, Level, Numbers
 from drift_tasks.engine.variation import MIN_CHUNKS, Observed, Variation, variations
 
 _TINY = 0.1
 """A chunk with less than this share of the usual rows says nothing about what is normal."""
 _TOO_FEW_FOR_STD = 30
+_ODD_SDS, _MOST_ODD, _CHUNKS_TO_TELL_ODD = 12, 0.1, 6
+_SIGN_CAUTION = 3
 
 
 @dataclass(frozen=True)
@@ -51,7 +53,8 @@ def learn_habits(checks: list[tuple[Scores, np.ndarray]], alpha: float) -> list[
     """Habits for the reference scores of one metric, which are given with their chunks' sizes."""
     described = [_describe(scores, sizes) for scores, sizes in checks]
     habits = [habit for habit, _ in described]
-    observed = {place: seen for place, (_, seen) in enumerate(described) if seen}
+    # A check that never moved has no variation to learn.
+    observed = {place: seen for place, (_, seen) in enumerate(described) if seen and seen.evidence.any()}
     if observed:
         for place, variation in zip(observed, variations(list(observed.values())), strict=True):
             habits[place] = replace(habits[place], margin=variation.margin(alpha), variation=variation)
@@ -68,6 +71,10 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
     n = scores.n[used]
     habit = Habit(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
     noise, everywhere = scores.noise, np.ones(len(used))
+    used[used] = ~_odd(scores, values, used, habit)
+    n = scores.n[used]
+    habit = replace(habit, total_n=float(n.sum()))
+
     if isinstance(noise, Distance):
         evidence = _stretch(noise.evidence) if noise.at_most_one else noise.evidence
         seen = Observed(evidence[used], (noise.mean * everywhere)[used], (noise.sd * everywhere)[used] ** 2)
@@ -84,20 +91,41 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
     return habit, Observed(*(part[sound] for part in seen)) if sound.sum() >= MIN_CHUNKS else None
 
 
+def _odd(scores: Scores, values: np.ndarray, used: np.ndarray, habit: Habit) -> np.ndarray:
+    """Which of the used chunks lie so far from the others that they were broken. If many do, that is the habit."""
+    noise = scores.noise
+    if isinstance(noise, Distance):
+        squares, sampling = (_stretch(noise.evidence) if noise.at_most_one else noise.evidence)[used], noise.mean
+    else:
+        readings = noise.scale.forward((values if noise.reading is None else noise.reading) / noise.per)[used]
+        squares, sampling = (readings - _usual(readings)) ** 2, 0.0 if noise.variance is None else noise.variance
+    # Four in five squares of a normal are under 1.64 times its variance.
+    variance = np.maximum(np.sort(squares)[int(0.8 * (len(squares) - 1))] / 1.64, (sampling * np.ones(len(used)))[used])
+    is_odd = (squares > _ODD_SDS**2 * variance) & (variance > 0)
+    return is_odd & (len(squares) >= _CHUNKS_TO_TELL_ODD and is_odd.sum() <= max(1, _MOST_ODD * len(squares)))
+
+
 def _usual(sizes: np.ndarray) -> float:
     return float(np.sort(sizes)[len(sizes) // 2])
 
 
 def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: float, min_effect: float) -> Band:
-    if isinstance(rule, Limits):
+    if isinstance(rule, Limits) and not rule.worse_by:
         lower, upper = (np.nan if limit is None else limit for limit in (rule.lower, rule.upper))
         return Band(lower, upper, habit.mean)
     if rule == "std":
         found = _three_sd(metric, scores, habit)
     elif isinstance(scores.noise, Distance):
         found = _calibrated_distance(scores.noise, habit, alpha, min_effect)
+    elif isinstance(rule, Limits) and rule.worse_by:  # it takes the place of the floor and of day-to-day variation
+        noise = replace(scores.noise, effect=abs(habit.centre))
+        found = _calibrated_level(noise, scores.n, replace(habit, margin=0), alpha, rule.worse_by)
     else:
+        if metric.is_sign:  # one that varies by nature also has seasons and wild days, which the reference may lack
+            habit = replace(habit, margin=_SIGN_CAUTION * habit.margin)
         found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
+    if rule != "std" and metric.better:
+        found = found._replace(upper=np.nan) if metric.better == "higher" else found._replace(lower=np.nan)
     least, most = metric.bounds
     return Band(
         np.nan if metric.upper_only else np.maximum(found.lower, least), np.minimum(found.upper, most), found.usual
@@ -126,13 +154,19 @@ def _stretch(evidence: np.ndarray) -> np.ndarray:
 
 def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, min_effect: float) -> Band:
     variance = _variance(noise, habit, n) * (1 + n / habit.total_n)
-    reach = np.sqrt(ndtri(alpha / 2) ** 2 * variance + habit.margin)
+    reach = np.maximum(np.sqrt(ndtri(alpha / 2) ** 2 * variance + habit.margin), noise.least_reach)
     middle, least = noise.scale.forward(habit.centre), noise.effect * min_effect
-    lower = np.minimum(noise.scale.back(middle - reach) - noise.step, habit.centre - least) * noise.per
-    upper = np.maximum(noise.scale.back(middle + reach) + noise.step, habit.centre + least) * noise.per
+    lower, upper = noise.scale.back(middle - reach) - noise.step, noise.scale.back(middle + reach) + noise.step
+    if noise.scale is SHARE and habit.centre == 0:
+        # The reference has no such row. If nothing has changed, k of them all fall in this chunk with the chance
+        # (n/(n + N))^k, which is far sharper than the normal approximation.
+        by_chance = np.floor(np.log(alpha) / np.log(n / (n + habit.total_n)))
+        upper = np.minimum(upper, np.where(noise.beyond_chance, 0, np.maximum(by_chance, 1) * noise.step))
+    lower, upper = np.minimum(lower, habit.centre - least), np.maximum(upper, habit.centre + least)
+    lower, upper = lower * noise.per, upper * noise.per
     if noise.covers_three_sd:
         lower, upper = np.minimum(lower, habit.mean - 3 * habit.sd), np.maximum(upper, habit.mean + 3 * habit.sd)
-    return Band(np.nan if noise.only_rises else lower, upper, habit.centre * noise.per)
+    return Band(np.nan if noise.only_rises else lower, np.nan if noise.only_falls else upper, habit.centre * noise.per)
 
 
 def _variance(noise: Level, habit: Habit, n: np.ndarray) -> Numbers:

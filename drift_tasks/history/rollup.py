@@ -8,13 +8,14 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.records import SEGMENT_ROWS, Summary
+from drift_tasks.engine.records import SEGMENT_ROWS, SIGNS, Summary
 
 MISSING_DATA = "missing_data:missing_data"
 BROKEN = "broken:monitor"
 FAULTS = ("broken", "missing_data", "error")  # the kinds that are about the monitor or its input, not about drift
 ROLLUP_COLUMNS = ["segment", "metric", "feature", "status", "severity", "n_rows", "value", "upper_threshold"]
 QUALITY = ("missing_rate", "unseen_rate", "out_of_range_rate")  # each of these metrics is a kind of its own
+BREAK = "break"  # the kind of all signs of breakage in a column
 MULTIVARIATE = ("reconstruction_error", "domain_classifier")
 _MOSTLY = 2 / 3
 _HIGHEST_SEVERITY = 1e6  # JSON has no infinity
@@ -27,7 +28,7 @@ def subject_of(metric: str, feature: str, status: str, segment: str = "") -> str
     elif metric == SEGMENT_ROWS:
         kind, name = "segment", segment
     elif feature:
-        kind, name = metric if metric in QUALITY else "drift", feature
+        kind, name = metric if metric in QUALITY else BREAK if metric in SIGNS else "drift", feature
     else:
         kind, name = "chunk", metric
     return f"{'error' if status == 'error' else kind}:{name}"
@@ -77,7 +78,9 @@ def roll_up(rows: Iterable[Mapping[Any, Any]], excused: Collection[str] = ()) ->
             counts[status] += 1
             subject = subject_of(row["metric"], row["feature"], status, row["segment"])
             troubles[subject] = max(troubles.get(subject, 0), severity_of(row))
-        (scored if status in ("ok", "alert") else silent).add((row["metric"], row["feature"]))
+        # A check that cannot tell has still found nothing, or its incident would never end.
+        has_looked = status in ("ok", "alert") or (row["value"] is not None and row["n_rows"])
+        (scored if has_looked else silent).add((row["metric"], row["feature"]))
     if n_rows == 0 and not counts["error"]:
         status, troubles, silent = "no_data", {MISSING_DATA: 1.0}, set()
     else:

@@ -17,6 +17,7 @@ from drift_tasks.config.schedule import in_repeated_hour
 from drift_tasks.engine.records import Summary
 from drift_tasks.history import bulk, tables
 from drift_tasks.history.fingerprints import Fingerprint
+from drift_tasks.history.neighbours import judge_again
 from drift_tasks.history.rollup import MISSING_DATA, MULTIVARIATE, ROLLUP_COLUMNS, due_to_muted, roll_up, subject_of
 from drift_tasks.history.tables import chunks, now, outbox, results
 
@@ -120,8 +121,13 @@ def replace(
         connection.execute(chunks.insert().returning(chunks.c.chunk_index, chunks.c.id), new).all()
     )
     _insert_rows(connection, ids, table, summaries)
+    changed = judge_again(connection, monitor, window)
+    _roll_up_again(connection, name, changed - set(ids.values()), notify)
+    _roll_up_again(connection, name, changed & set(ids.values()), notify=False)
     if notify:
-        _post(connection, name, [(chunk["chunk_start"], list(chunk["troubles"])) for chunk in new])
+        _post(
+            connection, name, connection.execute(sa.select(*chunks.c["chunk_start", "troubles"]).filter_by(**own)).all()
+        )
 
 
 def replace_targets(
@@ -143,17 +149,21 @@ def replace_targets(
         )
     )
     _insert_rows(connection, ids, table, [summary for summary in summaries if summary.feature in features])
+    _roll_up_again(connection, str(monitor.name), {*ids.values(), *judge_again(connection, monitor, window)}, notify)
 
+
+def _roll_up_again(connection: sa.Connection, name: str, ids: set[int], notify: bool) -> None:
+    """After labels or neighbours have changed some of their rows."""
     news = []
-    for chunk in stored:
+    for chunk in connection.execute(sa.select(chunks).where(chunks.c.id.in_(ids))).all() if ids else ():
         rows = connection.execute(sa.select(*results.c[tuple(ROLLUP_COLUMNS)]).filter_by(chunk_id=chunk.id)).mappings()
         excusable = {MISSING_DATA, *(subject_of(metric, "", "alert") for metric in MULTIVARIATE)}
-        rollup = roll_up(rows, excusable - set(chunk.troubles))  # labels have no bearing on those
+        rollup = roll_up(rows, excusable - set(chunk.troubles))  # neither has a bearing on those
         connection.execute(chunks.update().filter_by(id=chunk.id).values(rollup))
-        # Only what the labels changed is news: the rest may come from a silent backfill.
+        # Only what has changed is news: the rest may come from a silent backfill.
         news.append((chunk.chunk_start, [subject for subject in rollup["troubles"] if subject not in chunk.troubles]))
     if notify:
-        _post(connection, str(monitor.name), news)
+        _post(connection, name, news)
 
 
 def _bounds(table: pa.Table, window: Window) -> list[dict[str, Any]]:
@@ -176,6 +186,7 @@ def _insert_rows(connection: sa.Connection, ids: dict[int, int], table: pa.Table
         bulk.insert(connection, target, rows.append_column("chunk_id", chunk_id).filter(chunk_id.is_valid()))
 
 
-def _post(connection: sa.Connection, name: str, news: list[tuple[datetime, list[str]]]) -> None:
-    if entries := [{"chunk_start": start, "subjects": found} for start, found in news if found]:
+def _post(connection: sa.Connection, name: str, news: Sequence[Any]) -> None:
+    """Each piece of news is a chunk's start and its subjects."""
+    if entries := [{"chunk_start": start, "subjects": list(found)} for start, found in news if found]:
         connection.execute(outbox.insert().values(monitor=name, posted_at=now()), entries)

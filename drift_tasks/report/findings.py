@@ -5,6 +5,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK, shorten
+from drift_tasks.engine.pooling import is_pooled
 from drift_tasks.engine.wording import number
 from drift_tasks.history import page_queries
 from drift_tasks.history.rollup import subject_of
@@ -14,6 +15,7 @@ from drift_tasks.report.timeline import Point, Track, is_performance, moment_tex
 
 _KINDS = {
     "drift": "drift",
+    "break": "suspect values",
     "missing_rate": "missing values",
     "unseen_rate": "new categories",
     "out_of_range_rate": "out of range",
@@ -92,7 +94,7 @@ def readings(scored: Checks, reference: Checks, measures: Sequence[str]) -> list
                 value=number(point.value or 0),
                 usual=number(fmean(usual)) if usual else "",
                 when=slot.title,
-                verdict=f"{_side(point).capitalize()} threshold" if point.status == "alert" else "As usual",
+                verdict=_verdict(point),
                 alerts=point.status == "alert",
             )
         )
@@ -107,10 +109,16 @@ def notes_on(track: Track, chunk: int) -> list[str]:
 
 def _evidence(row: Any) -> str:
     what = "; ".join(part for part in row.note.split("; ") if not part.startswith(SMALL_CHUNK))
-    if row.value is not None and (not what or is_performance(row.metric)):
+    if row.value is not None and (not what or is_performance(row.metric)) and not is_pooled(what):
         what = f"{row.metric} {row.feature} {number(row.value)}, {_side(row)} its threshold"
     asides = [f"in {shorten(row.segment, 60)}"] * bool(row.segment) + [SMALL_CHUNK] * (SMALL_CHUNK in row.note)
     return shorten(what, 160) + (f" ({', '.join(asides)})" if asides else "")
+
+
+def _verdict(point: Point) -> str:
+    if point.status != "alert":
+        return "As usual"
+    return "Lastingly worse" if is_pooled(point.note) else f"{_side(point).capitalize()} threshold"
 
 
 def _side(point: Point) -> str:

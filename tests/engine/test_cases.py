@@ -96,7 +96,7 @@ def test_an_all_null_reference_chunk_leaves_thresholds_to_the_others(threshold):
 def test_a_constant_that_stays_constant_never_alerts(threshold):
     frame = pd.DataFrame({"a": [0.1] * 5000, "kind": "x"})
     rows = scored(frame, frame[:1000], metrics=EVERYTHING, threshold=threshold)
-    assert (rows.status == "ok").all()
+    assert list(rows[rows.status != "ok"].note) == []
     assert (rows[rows.metric.isin(NUMERIC_DRIFT + CATEGORY_DRIFT)].value == 0).all()
     assert list(rows.p_value.dropna()) == [1, 1]
 

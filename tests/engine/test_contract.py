@@ -75,7 +75,7 @@ def test_degenerate_columns_give_a_value_or_a_reason(name, spoil, side):
     results = monitor.fit(spoiled).score(analysis) if side == "reference" else fitted(name)[0].score(spoiled)
     rows = results.to_frame()
     assert len(rows) and "error" not in set(rows.status)
-    assert (rows.value.isna() == (rows.status == "no_data")).all()
+    assert ((rows.value.isna() | rows.note.str.startswith("cannot tell")) == (rows.status == "no_data")).all()
     assert (rows.note[rows.status != "ok"] != "").all()
     outside = (rows.value > rows.upper_threshold + 1e-9) | (rows.value < rows.lower_threshold - 1e-9)
     assert (outside == (rows.status == "alert")).all()

@@ -150,9 +150,10 @@ def test_the_migration_cleans_all_keeps_every_measurement_and_scores_on_without_
     stored = pipeline.frame().set_index(["segment", "metric", "feature"]).drop("phone", level="feature")
     pipeline.run(0, span=days(5, 6), catch_up=True)
     again = pipeline.frame(end=day(6)).set_index(["segment", "metric", "feature"]).loc[stored.index]
-    pd.testing.assert_frame_equal(
-        again[["value", "upper_threshold", "status"]], stored[["value", "upper_threshold", "status"]]
-    )
+    pd.testing.assert_frame_equal(again[["value", "status"]], stored[["value", "status"]])
+    rates = ["missing_rate", "unseen_rate"]  # whose limits are sharper than they were
+    pd.testing.assert_series_equal(*(rows.upper_threshold.drop(rates, level="metric") for rows in (again, stored)))
+
     assert 'new category "west"' in stored.note["", "unseen_rate", "region"]
     assert (len(pipeline.baselines()), PERSONAL.findall(all_text_in(first_format))) == (1, [])
     with History(first_format) as history:

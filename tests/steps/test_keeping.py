@@ -59,7 +59,7 @@ def test_undoing_a_double_load_is_a_correction(make):
     pipeline.live(0)
     pipeline.write(FRAME).live(1)
     assert list(pipeline.frame(metric="row_count").value) == [ROWS_A_DAY] * 2
-    assert pipeline.messages()[1] == "[loans] Withdrawn: The alert for row count, 2026-03-02"
+    assert pipeline.messages()[1] == "[loans] Withdrawn: The alert for duplicate rate and row count, 2026-03-02"
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,11 @@ class Metric(Settings):
     names: ClassVar[tuple[str, ...]] = ()
     upper_only: ClassVar[bool] = False
     counts_rows: ClassVar[bool] = False
+    reads_times: ClassVar[bool] = False
+    """It means nothing for a batch that is not a whole window."""
+    is_sign: ClassVar[bool] = False
+    """A sign of breakage. Unless a monitor lists it, it watches the whole data, and leaves a row only if it alerts."""
+
     std_limits: ClassVar[tuple[float, float] | None] = None
     """Fixed limits that stand in for mean ± 3 sd under `threshold: std`."""
     std_p_value: ClassVar[float | None] = None
@@ -70,6 +75,15 @@ class Metric(Settings):
     def bounds(self) -> tuple[float, float]:
         """The least and the most that a value can be."""
         return 0, np.inf
+
+    @property
+    def better(self) -> Literal["higher", "lower"] | None:
+        """The side on which a change is no reason to alert."""
+        return None
+
+    def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray | bool, str]:
+        """Where the limits are so wide that a gross change would pass, and what change that is."""
+        return False, ""
 
 
 class ColumnMetric(Metric):
@@ -93,6 +107,25 @@ class DriftMetric(ColumnMetric):
     covers = "all"
     is_drift = True
     upper_only = True
+
+
+class ColumnSign(ColumnMetric):
+    """A sign that a column is broken, as a rule a share of its values. It has fitted state of its own."""
+
+    kinds: ClassVar[tuple[Kind, ...]] = ("continuous",)
+    covers = "arrivals"
+    is_sign = True
+    upper_only = True
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, 1
+
+    def fit(self, column: Any) -> State:
+        return {}
+
+    def read(self, state: State, column: Any) -> Scores:
+        raise NotImplementedError
 
 
 class RowMetric(Metric):

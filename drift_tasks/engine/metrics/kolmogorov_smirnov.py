@@ -16,6 +16,9 @@ class KolmogorovSmirnov(DriftMetric):
     def bounds(self) -> tuple[float, float]:
         return 0, 1
 
+    def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray, str]:
+        return upper > 0.87, "a shift of 3 sd"  # which parts two normal distributions by 2Φ(1.5) − 1
+
     def score(self, column: NumericChunks) -> Scores:
         reference = column.reference
         gap = _largest_gaps(column)

@@ -1,7 +1,10 @@
 """What realized and estimated performance have in common."""
 
+from typing import Literal
+
 import numpy as np
 
+from drift_tasks.config.parts import LOSSES
 from drift_tasks.engine.metrics.base import RowMetric
 from drift_tasks.engine.roles import Roles
 from drift_tasks.engine.wording import counted
@@ -27,6 +30,10 @@ class Performance(RowMetric):
     @property
     def measure(self) -> str:
         return self.name.split("_", 1)[1]
+
+    @property
+    def better(self) -> Literal["higher", "lower"] | None:
+        return None if self.measure == "confusion_matrix" else "lower" if self.measure in LOSSES else "higher"
 
     def left_out(self, sizes: np.ndarray, used: np.ndarray) -> dict[int, str]:
         if self.needs_target:

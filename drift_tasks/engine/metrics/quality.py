@@ -1,12 +1,10 @@
-"""Data quality: missing, unseen and out-of-range values, and how many rows and labels arrived."""
-
-from collections.abc import Sequence
+"""Data quality: missing, unseen and out-of-range values, and how many labels arrived."""
 
 import numpy as np
 
 from drift_tasks.engine.categorical import CategoricalChunks
-from drift_tasks.engine.metrics.base import ColumnMetric, RowMetric, Scores, State, SummedMetric
-from drift_tasks.engine.noise import Level, Scale, share_level
+from drift_tasks.engine.metrics.base import ColumnMetric, RowMetric, Scores, State
+from drift_tasks.engine.noise import Level, Numbers, share_level
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.roles import Roles
 from drift_tasks.engine.rows import Rows
@@ -27,6 +25,9 @@ class MissingRate(Rate):
     names = ("missing_rate",)
     covers = "arrivals"
     needs_values = False
+
+    def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray, str]:
+        return (upper > 0.9) & (usual < 0.5), "nulls in nine rows of ten"
 
     def score(self, column: NumericChunks | CategoricalChunks) -> Scores:
         sizes = column.sizes
@@ -95,31 +96,6 @@ def _beyond_the_others(column: NumericChunks) -> np.ndarray:
         counts[lowest] += np.count_nonzero(column.each[lowest] < lows[next_lowest])
         counts[highest] += np.count_nonzero(column.each[highest] > highs[next_highest])
     return counts
-
-
-class RowCount(SummedMetric):
-    names = ("row_count",)
-    counts_rows = True
-
-    def fit(self, reference: Rows) -> State:
-        return {"usual_rows": float(reference.sizes.mean())}
-
-    def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
-        return [rows.sizes[None].astype(float) for rows in groups]
-
-    def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
-        # Volumes vary by factors, hence the logarithm; its offset keeps small counts about normal.
-        usual, count = state["usual_rows"], sums[0]
-        scale = Scale(lambda value: np.log(value + 10), lambda value: np.exp(value) - 10)
-        noise = Level(usual / (usual + 10) ** 2, effect=2 * usual, scale=scale, step=1)
-        return [
-            Scores(
-                count,
-                np.ones(rows.n_chunks),
-                noise,
-                explain=lambda chunk, before: f"rows {change(np.round(before), count[chunk])}",
-            )
-        ]
 
 
 class LabelCoverage(RowMetric):

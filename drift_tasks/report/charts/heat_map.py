@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from drift_tasks.engine.records import CANNOT_TELL
 from drift_tasks.report.charts import style
 from drift_tasks.report.charts.style import BLUE, GREY, PURPLE, Figure, Trace, faded, plain
 from drift_tasks.report.timeline import Point, Slot, Track, distinct, is_performance
@@ -66,7 +67,8 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
     }
     keys = {"Usual": faded(BLUE, 0.16), "Near the threshold": faded(BLUE, 0.38), "Alert": _AMBER, "Far beyond": _RED}
     traces = [cells_trace, *(style.legend_key(name, colour) for name, colour in keys.items())]
-    traces += _signs("No data", "circle-open", GREY, _NO_DATA, levels, labels, names, spaced)
+    unknown = "No data, or cannot tell" if any(map(_is_blind, track.points)) else "No data"
+    traces += _signs(unknown, "circle-open", GREY, _NO_DATA, levels, labels, names, spaced)
     traces += _signs("Error", "square-x", PURPLE, _ERROR, levels, labels, names, spaced)
     figure = style.figure(
         traces,
@@ -90,7 +92,7 @@ def _worst_cells(track: Track, size: int) -> dict[tuple[str, str], dict[int, _Ce
         cells = worst[_row_of(*check)]
         for point in one.points:
             place, level = places[point.chunk], _level(point)
-            if (held := cells.get(place // size)) is None or level > (held.level or 0):
+            if (held := cells.get(place // size)) is None or _urgency(point) > _urgency(held.point):
                 cells[place // size] = _Cell(level, track.slots[place], point)
     return worst
 
@@ -99,6 +101,15 @@ def _row_of(metric: str, feature: str) -> tuple[str, str]:
     if is_performance(metric):
         return metric.partition("_")[0] + " performance", ""
     return ("", feature) if feature else (metric, "")
+
+
+def _urgency(point: Point | None) -> float:
+    """A column whose drift cannot be told is not shown as usual because its nulls are."""
+    return _NO_DATA if point is None else 0.99 if _is_blind(point) else _level(point)
+
+
+def _is_blind(point: Point) -> bool:
+    return point.note.startswith(CANNOT_TELL)
 
 
 def _level(point: Point) -> float:
@@ -114,7 +125,9 @@ def _hover(slot: Slot, point: Point | None) -> str:
         return slot.title
     if point.status == "ok":
         return f"{slot.title}<br>No alert"
-    state = {"alert": "Alert", "error": "Error", "no_data": "No data"}[point.status]
+    state = {"alert": "Alert", "error": "Error", "no_data": "Not judged" if _is_blind(point) else "No data"}[
+        point.status
+    ]
     return f"{slot.title}<br>{state}: {plain(point.metric)}" + (f"<br>{plain(point.note)}" if point.note else "")
 
 

@@ -7,6 +7,7 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK
+from drift_tasks.engine.records import CANNOT_TELL
 from drift_tasks.report.charts import style
 from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, PURPLE, TEAL, Figure, Trace, faded, plain
 from drift_tasks.report.timeline import Point, Slot, Track
@@ -196,9 +197,11 @@ def _warnings(track: Track, height: float) -> list[Trace]:
     """A row of signs along the bottom."""
     pairs = [(slot, point) for slot, point in _aligned(track) if point]
     traces = []
+    circle = {"symbol": "circle-open", "color": GREY, "size": 7}
     for name, marker, applies in (
         ("Small chunk", {"symbol": "triangle-up", "color": GREY, "size": 6}, lambda point: SMALL_CHUNK in point.note),
-        ("No data", {"symbol": "circle-open", "color": GREY, "size": 7}, lambda point: point.status == "no_data"),
+        ("No data", circle, lambda point: point.status == "no_data" and not point.note.startswith(CANNOT_TELL)),
+        ("Cannot tell", circle, lambda point: point.note.startswith(CANNOT_TELL)),
         ("Error", {"symbol": "x", "color": PURPLE, "size": 9}, lambda point: point.status == "error"),
     ):
         if found := [(slot, point) for slot, point in pairs if applies(point)]:

@@ -1,0 +1,210 @@
+"""Signs that a column is broken. Its distribution may differ from day to day by nature; these shares hardly do."""
+
+import numpy as np
+
+from drift_tasks.engine.categorical import CategoricalChunks
+from drift_tasks.engine.metrics.base import ColumnSign, Scores, State
+from drift_tasks.engine.noise import LOG, TAIL_ROWS, Level, largest_plausible, share_level
+from drift_tasks.engine.numeric import FLOAT32, NumericChunks, NumericProfile
+from drift_tasks.engine.wording import change, label, number, percent
+
+_ODD_CHUNKS, _NATURAL_WIDTHS = 0.05, 5
+
+_DEPENDABLE_ROWS = 6
+
+
+class FarRate(ColumnSign):
+    """Values beyond the reference's range by more than its width: a sentinel, or some rows in another unit."""
+
+    names = ("far_rate",)
+
+    def fit(self, column: NumericChunks) -> State:
+        lows, highs = np.sort(column.quantiles[column.n > 0][:, [0, -1]], axis=0).T
+        odd = int(_ODD_CHUNKS * len(lows) + 0.7)  # so that a broken chunk does not set the range
+        low, high = lows[odd], highs[-1 - odd]
+        reach = _NATURAL_WIDTHS * (high - low) or np.inf
+        low, high = lows[lows >= low - reach][0], highs[highs <= high + reach][-1]
+        width = high - low or abs(high) or 1.0
+        far = np.array([low - width, high + width])
+        below, above = _plausible(column.reference)
+        return {
+            "usual": np.array([low, high]),
+            "far": far,
+            "absurd": np.array([min(below, far[0]), max(above, far[1])]),
+        }
+
+    def read(self, state: State, column: NumericChunks) -> Scores:
+        under = column.count_below(np.concatenate([state["far"], state["absurd"]]))
+        low, high = under[:, 0], column.n - under[:, 1]
+        rate, furthest = (low + high) / column.n, np.where(low > high, column.quantiles[:, 0], column.quantiles[:, -1])
+        usual = " to ".join(map(number, state["usual"]))
+        return Scores(
+            rate,
+            column.n,
+            share_level(column.n, effect=0.1, beyond_chance=(under[:, 2] > 0) | (under[:, 3] < column.n)),
+            explain=lambda chunk, _: (
+                f"{percent(rate[chunk])} of values are far outside {usual}, such as {number(furthest[chunk])}"
+            ),
+        )
+
+
+def _plausible(reference: NumericProfile) -> tuple[float, float]:
+    """How far each tail may reach."""
+    median, ranks = reference.quantiles[10], (np.arange(min(TAIL_ROWS, reference.n)) + 0.5) / reference.n
+    below, above = median - reference.quantile(ranks), reference.quantile(1 - ranks) - median
+    return median - largest_plausible(below, reference.n), median + largest_plausible(above, reference.n)
+
+
+class ZeroRate(ColumnSign):
+    names = ("zero_rate",)
+
+    def read(self, state: State, column: NumericChunks) -> Scores:
+        rate = np.diff(column.count_below(np.array([0, np.nextafter(0, 1)])))[:, 0] / column.n
+        return Scores(
+            rate,
+            column.n,
+            share_level(column.n, effect=1),
+            explain=lambda chunk, before: f"zeros {change(before, rate[chunk], as_percent=True)}",
+        )
+
+
+class RepeatRate(ColumnSign):
+    """The share of rows that one value has gained, beyond two standard errors: a default, or a column that is stuck."""
+
+    names = ("repeat_rate",)
+
+    def read(self, state: State, column: NumericChunks) -> Scores:
+        values, chunk, n = column.sample
+        starts = np.flatnonzero((np.diff(values, prepend=np.nan) != 0) | (np.diff(chunk, prepend=-1) != 0))
+        lengths = np.diff(starts, append=len(values))
+        starts, lengths = starts[lengths > 1], lengths[lengths > 1]
+        values, chunk = values[starts], chunk[starts]
+        slack = FLOAT32 * abs(values)
+        usual = (
+            column.reference.below_and_up_to(values + slack)[1] - column.reference.below_and_up_to(values - slack)[0]
+        )
+        gains = (lengths - 1) / n[chunk] - usual - 2 * np.sqrt(usual * (1 - usual) / n[chunk])
+        rate = np.where(n > 0, 0.0, np.nan)
+        np.maximum.at(rate, chunk, gains)
+        best = np.flatnonzero(gains == rate[chunk])
+        found = {chunk[run]: (values[run], usual[run], lengths[run] / n[chunk[run]]) for run in best}
+
+        def explain(chunk: int, before: float) -> str:
+            value, was, now = found.get(chunk, (np.nan, 0.0, 0.0))
+            return f"rows with the value {number(value, 6)}: {change(was, now, as_percent=True)}"
+
+        return Scores(rate, n, share_level(n, effect=1), explain=explain)
+
+
+class RoundRate(ColumnSign):
+    """Multiples of a power of ten that few of the reference's values are, and that is coarse enough to matter."""
+
+    names = ("round_rate",)
+
+    def fit(self, column: NumericChunks) -> State:
+        spread = np.nanmedian(column.quantiles[:, 17] - column.quantiles[:, 3]) / 2 or column.reference.sd or 1.0
+        steps = 10.0 ** (np.floor(np.log10(spread)) + np.arange(-1, 4))
+        values = _some(column.reference)
+        return {"step": float(next((step for step in steps if _is_round(values, step).mean() < 0.35), steps[-1]))}
+
+    def read(self, state: State, column: NumericChunks) -> Scores:
+        rate, n = column.sample.mean(_is_round(column.sample.values, state["step"])), column.sample.n
+        return Scores(
+            rate,
+            n,
+            share_level(n, effect=4),
+            explain=lambda chunk, before: (
+                f"multiples of {number(state['step'])}: {change(before, rate[chunk], as_percent=True)}"
+            ),
+        )
+
+
+class ExtraDigitsRate(ColumnSign):
+    """Values with more decimals than the column has: a mean that was filled in, or a conversion."""
+
+    names = ("extra_digits_rate",)
+
+    def fit(self, column: NumericChunks) -> State:
+        values = _some(column.reference)
+        steps = (step for step in 10.0 ** -np.arange(7) if step > 8 * FLOAT32 * np.median(abs(values)))
+        return {"step": float(next((step for step in steps if _is_multiple(values, step).mean() > 0.97), 0))}
+
+    def read(self, state: State, column: NumericChunks) -> Scores:
+        values, _, n = column.sample
+        rate = column.sample.mean(~_is_multiple(values, state["step"])) if state["step"] else 0 / n
+        return Scores(
+            rate,
+            n,
+            share_level(n, effect=1),
+            explain=lambda chunk, before: (
+                f"values finer than the usual steps of {number(state['step'])}: "
+                f"{change(before, rate[chunk], as_percent=True)}"
+            ),
+        )
+
+
+def _some(reference: NumericProfile) -> np.ndarray:
+    return reference.quantile((np.arange(500) + 0.5) / 500)
+
+
+def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
+    steps = values / step
+    return abs(steps - np.rint(steps)) <= FLOAT32 * abs(steps)
+
+
+def _is_round(values: np.ndarray, step: float) -> np.ndarray:
+    return _is_multiple(values, step) & (values != 0)
+
+
+class Magnitude(ColumnSign):
+    """The geometric mean of the values' sizes, zeros aside. A change of unit multiplies it by just that factor."""
+
+    names = ("magnitude",)
+    upper_only = False
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return 0, np.inf
+
+    def fit(self, column: NumericChunks) -> State:
+        sizes = abs(column.sample.values[column.sample.values != 0])
+        return {"variance": float(np.log(sizes).var()) if len(sizes) else 0.0}
+
+    def read(self, state: State, column: NumericChunks) -> Scores:
+        sample = column.sample
+        counted = sample.mean(sample.values != 0)
+        size = np.exp(sample.mean(np.log(abs(sample.values) + (sample.values == 0))) / counted)
+        n = np.nan_to_num(counted * sample.n).round()
+
+        def explain(chunk: int, before: float) -> str:
+            return (
+                f"values are {number(size[chunk] / before, 2)} times their usual size ({change(before, size[chunk])})"
+            )
+
+        return Scores(size, n, Level((state["variance"] + 1e-6) / n, scale=LOG, least_reach=np.log(2)), explain=explain)
+
+
+class LostRate(ColumnSign):
+    """The reference's share of the levels that are absent, though a chunk of this size always has them."""
+
+    names = ("lost_rate",)
+    kinds = ("categorical",)
+
+    def fit(self, column: CategoricalChunks) -> State:
+        filled = column.n > 0
+        shares = np.sort(column.cells[filled, : len(column.reference.names)] / column.n[filled, None], axis=0)
+        least = shares[int(_ODD_CHUNKS * len(shares))]
+        return {"least": np.minimum(least, 0.6 * column.reference.counts[: len(least)] / column.reference.n)}
+
+    def read(self, state: State, column: CategoricalChunks) -> Scores:
+        names, reference = column.reference.names, column.reference
+        is_lost = (column.cells[:, : len(names)] == 0) & (column.n[:, None] * state["least"] >= _DEPENDABLE_ROWS)
+        rate = np.where(column.n > 0, is_lost @ reference.counts[: len(names)] / reference.n, np.nan)
+
+        def explain(chunk: int, before: float) -> str:
+            lost = np.flatnonzero(is_lost[chunk])
+            which = label(name) if len(lost) and (name := names[lost[0]]) else "a usual value"
+            others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
+            return f"no rows of {which}{others}, usually {percent(rate[chunk])}"
+
+        return Scores(rate, column.n, share_level(column.n, effect=0, beyond_chance=True), explain=explain)

@@ -1,0 +1,204 @@
+"""Faults that pipelines have, and harmless changes, under default settings."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from drift_tasks import ConfigError, DataError, Monitor
+from drift_tasks.engine.advice import advise
+from drift_tasks.engine.seasons import _medians_of_the_others
+
+START = pd.Timestamp("2026-01-05")  # a Monday
+
+
+def days(first, sizes, step="D"):
+    random, length = np.random.default_rng(first), pd.Timedelta(1, step)
+    period = np.repeat(np.arange(len(sizes)), sizes)
+    n = len(period)
+    columns = {
+        "at": START + (first + np.sort(period + random.random(n))) * length,
+        "amount": random.lognormal(4, 0.5, n).round(2),
+        "age": random.integers(18, 90, n).astype(float),
+        "refund": np.where(random.random(n) < 0.03, random.lognormal(3, 0.5, n), 0),
+        "price": random.choice([9.99, 19.99, 24.9], n),
+        "channel": random.choice(["web", "shop", "phone"], n, p=[0.7, 0.28, 0.02]),
+    }
+    return pd.DataFrame(columns)
+
+
+def alerts(baseline, new):
+    return baseline.score(new).to_frame().query("status == 'alert'")
+
+
+def fit(rows, **settings):
+    return Monitor(timestamp="at", **settings).fit(rows)
+
+
+def every(frame, step):
+    return frame.index % step == 0
+
+
+REFERENCE, NEW = days(0, [2000] * 28), days(28, [2000] * 3)
+BASELINE = fit(REFERENCE)
+
+BREAKS = {
+    "sentinel in 1 %": (NEW.assign(age=NEW.age.mask(every(NEW, 100), -999)), "far_rate", "age", "such as -999"),
+    "the few that are not 0": (NEW.assign(refund=NEW.refund * 100), "far_rate", "refund", "far outside 0 to"),
+    "zeros": (NEW.assign(amount=NEW.amount.mask(every(NEW, 10), 0)), "zero_rate", "amount", "zeros 0 % → 10 %"),
+    "a default": (NEW.assign(age=NEW.age.mask(every(NEW, 5), 40)), "repeat_rate", "age", "the value 40"),
+    "the mean": (NEW.assign(age=NEW.age.mask(every(NEW, 10), 53.47)), "extra_digits_rate", "age", "steps of 1"),
+    "rounding": (NEW.assign(amount=NEW.amount.round()), "round_rate", "amount", "multiples of 1"),
+    "another unit": (NEW.assign(amount=NEW.amount / 100), "magnitude", "amount", "0.01 times"),
+    "a rare level": (NEW.replace("phone", "web"), "lost_rate", "channel", 'no rows of "phone"'),
+    "a quarter twice": (pd.concat([NEW, NEW[every(NEW, 4)]]), "duplicate_rate", "", " → 20 %"),
+    "stops early": (NEW[NEW["at"].dt.hour < 18], "time_coverage", "", "100 % → 75 %"),
+}
+
+
+@pytest.mark.parametrize("name", BREAKS)
+def test_a_break_alerts_every_day_and_is_named(name):
+    new, metric, feature, words = BREAKS[name]
+    rows = alerts(BASELINE, new)
+    found = rows[(rows.metric == metric) & (rows.feature == feature)]
+
+    assert len(found) == 3
+    assert found.note.str.contains(words, regex=False).any()
+    assert set(rows.feature) <= {feature, ""}
+
+
+def test_sound_days_have_no_alert_and_no_rows_of_signs():
+    rows = BASELINE.score(days(28, [2000] * 20)).to_frame()
+    assert set(rows.status) == {"ok"} and "far_rate" not in set(rows.metric)
+    assert set(fit(REFERENCE, metrics=["far_rate"]).score(NEW).to_frame().metric) == {"far_rate"}
+
+
+def test_plain_std_has_no_signs():
+    assert "far_rate" not in set(alerts(fit(REFERENCE, threshold="std"), BREAKS["sentinel in 1 %"][0]).metric)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_duplicates_are_counted_as_pandas_does(seed):
+    random = np.random.default_rng(seed)
+    old, new = (pd.DataFrame(random.integers(3, size=(600, 1 + 2 * seed))).add_prefix("x") for _ in range(2))
+    rows = Monitor(chunk={"size": 200}, metrics=["duplicate_rate"]).fit(old).score(new).to_frame()
+    assert list(rows.value) == pytest.approx([new[at : at + 200].duplicated().mean() for at in (0, 200, 400)])
+
+
+@pytest.mark.parametrize("as_stored", [lambda times: times, lambda times: times.astype(str).astype("category")])
+def test_rows_that_nulls_make_alike_are_no_duplicates(as_stored):
+    new = NEW.assign(amount=np.nan, age=np.nan, at=as_stored(NEW["at"].dt.floor("ms")))
+    assert "duplicate_rate" not in set(alerts(BASELINE, new).metric)
+    assert "duplicate_rate" in set(alerts(BASELINE, pd.concat([new, new])).metric)
+
+
+def test_a_flag_that_is_never_set_again():
+    old, new = days(0, [50_000] * 7), days(7, [50_000])
+    found = alerts(fit(old.assign(flag=every(old, 500))), new.assign(flag=False))
+    assert list(found.feature) == ["flag"]
+
+
+def test_a_float32_is_the_same_number():
+    old, new = REFERENCE.assign(fee=0.2 - 0.1), NEW.assign(fee=0.3 - 0.2)
+    narrow = dict.fromkeys(["price", "amount"], "float32")
+    assert alerts(fit(old), new.astype(narrow)).empty
+    assert alerts(fit(old.astype(narrow)), new).empty
+
+
+ODD_DAY = REFERENCE["at"].dt.day == 14
+ODD = {
+    "nulls": (
+        REFERENCE.assign(age=REFERENCE.age.mask(ODD_DAY)),
+        NEW.assign(age=NEW.age.where(every(NEW, 10))),
+        "missing_rate",
+    ),
+    "cents": (
+        REFERENCE.assign(amount=REFERENCE.amount * np.where(ODD_DAY, 100, 1)),
+        NEW.assign(amount=NEW.amount * 3),
+        "kolmogorov_smirnov",
+    ),
+    "volume": (days(0, [2000] * 9 + [10_000] + [2000] * 18), NEW[::2], "row_count"),
+}
+
+
+@pytest.mark.parametrize("name", ODD)
+def test_an_odd_reference_day_widens_nothing_and_is_named(name):
+    old, new, metric = ODD[name]
+    baseline = fit(old)
+    assert list(alerts(baseline, new).metric).count(metric) == 3
+    assert alerts(baseline, NEW).empty
+    assert "2026-01-14" in advise(baseline).sentences[0]
+
+
+def test_an_excluded_day_is_as_if_it_were_not_there():
+    old, new, _ = ODD["cents"]
+    excluded = fit(old, reference={"exclude": ["2026-01-14"]})
+    pd.testing.assert_frame_equal(excluded.score(new).to_frame(), fit(old[~ODD_DAY]).score(new).to_frame())
+    with pytest.raises(DataError, match="exclude leaves no rows"):
+        fit(old[ODD_DAY], reference={"exclude": ["2026-01-14"]})
+    with pytest.raises(ConfigError, match="exclude needs a timestamp"):
+        Monitor(reference={"exclude": ["2026-01-14"]})
+
+
+WEEK = [2000] * 5 + [600] * 2
+
+
+def test_volume_follows_the_weekday():
+    found = alerts(fit(days(0, WEEK * 4)), days(28, [374, 2000, 963, 2000, 3935, 600, 600]))
+    assert list(found.query("metric == 'row_count'").chunk_index) == [0, 2, 4]
+    assert "rows 2,000 → 374" in found.note.iloc[0]
+
+
+def test_volume_follows_the_hour():
+    day = (60 + 500 * np.sin(np.arange(24) / 24 * np.pi) ** 2).astype(int)
+    new = days(7 * 24, np.where(np.arange(24) == 12, 0.15 * day, day).astype(int), "h")
+    found = alerts(fit(days(0, np.tile(day, 7), "h"), schedule="hourly"), new)
+    assert list(zip(found.metric, found.chunk_index, strict=True)) == [("row_count", 12)]
+
+
+def test_volume_follows_the_first_of_the_month():
+    sizes = np.where(pd.date_range(START, periods=150).day == 1, 2000, 500)
+    assert alerts(fit(days(0, sizes[:60])), days(60, sizes[60:])).empty
+
+
+def test_growth_is_no_alert_and_hides_no_loss_which_stays_one():
+    sizes = (500 * 1.01 ** np.arange(128)).astype(int)
+
+    sizes[88:] = 250
+    sizes[70] //= 2  # back to about the reference's volume
+    found = alerts(fit(days(0, sizes[:28])), days(28, sizes[28:]))
+    assert list(found.chunk_index + 28) == [70, *range(88, 128)]
+
+
+@pytest.mark.parametrize("n", [2, 3, 8, 9])
+def test_medians_of_the_others(n):
+    values = np.random.default_rng(n).integers(5, size=n).astype(float)
+    assert list(_medians_of_the_others(values)) == [np.median(np.delete(values, one)) for one in range(n)]
+
+
+def test_a_check_that_cannot_see_does_not_say_ok():
+    def with_weather(frame):
+        return frame.assign(temp=np.sin(frame["at"].dt.day_of_year * 1.7) * 10 + frame.age / 100)
+
+    baseline = fit(with_weather(REFERENCE))
+    rows = baseline.score(with_weather(NEW)).to_frame().query("metric == 'kolmogorov_smirnov'")
+    blind = rows[rows.feature == "temp"]
+    assert set(blind.status) == {"no_data"} and blind.value.notna().all()
+    assert blind.note.str.startswith("cannot tell").all()
+    assert set(rows[rows.feature != "temp"].status) == {"ok"}
+    assert "kolmogorov_smirnov temp" in advise(baseline).sentences[-1]
+
+
+def test_counters_and_parts_of_the_date_are_no_features_unless_listed():
+    old = REFERENCE.assign(
+        order=np.arange(len(REFERENCE)) // 2 + REFERENCE.age.astype(int),
+        seconds=(REFERENCE["at"] - pd.Timestamp(0)).dt.total_seconds(),
+        total=REFERENCE.amount.cumsum(),
+        month=REFERENCE["at"].dt.month,
+        dow=REFERENCE["at"].dt.day_of_week,
+        hour=REFERENCE["at"].dt.hour,
+        items=1,
+    )
+    baseline = fit(old)
+    assert set(baseline.features) == {*BASELINE.features, "hour", "items"}
+    assert "Column 'total' is left out: it rises with time, like a counter." in baseline.notes
+    assert list(fit(old, features=["total", "month"]).features) == ["total", "month"]

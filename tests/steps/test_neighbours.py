@@ -1,0 +1,57 @@
+"""Verdicts that rest on earlier windows are the same in any order of runs, and reach people."""
+
+import numpy as np
+import pytest
+
+from tests.support.pipeline import MODEL, day, loans, on_days
+
+LAST = 44
+
+
+def growing_and_hurt():
+    """Volume grows by 2 % a day and halves on day 20. From day 8, some labels no longer follow the score."""
+    frame, random = loans(last=LAST + 1, rows_a_day=1200), np.random.default_rng(1)
+    number = (frame["at"] - day(0)).dt.days
+    share = 0.35 * 1.02 ** number.clip(lower=0) * np.where(number == 20, 0.5, 1)
+    frame["repaid"] ^= (number >= 8) & (random.random(len(frame)) < 0.1)
+    return frame[frame.groupby(number).cumcount() < 1200 * share]
+
+
+FRAME = growing_and_hurt()
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_any_order_leaves_the_verdicts_of_python(make, db_url, seed):
+    pipeline = make(FRAME, db_url=db_url, **MODEL)
+    pieces = [(30, LAST), (0, 3), (4, 4), (5, 19), (20, 20), (21, 29), (9, 9)]
+    for place in np.random.default_rng(seed).permutation(len(pieces)):
+        pipeline.run(*pieces[place])
+    expected = pipeline.monitor.fit(FRAME[on_days(FRAME, -14, -1)]).score(FRAME[on_days(FRAME, 0, LAST)]).to_frame()
+    keys = ["chunk_start", "metric", "feature"]
+    expected, stored = (rows.sort_values(keys) for rows in (expected, pipeline.frame()))
+    assert list(zip(stored.status, stored.note, strict=True)) == list(zip(expected.status, expected.note, strict=True))
+    assert list(stored.query("metric == 'row_count' and status == 'alert'").chunk_start) == [day(20)]
+    assert stored.note.str.contains("pooled over").sum() > 20
+
+
+def test_a_lasting_loss_is_one_message_and_growth_is_none(make):
+    pipeline = make(FRAME, **MODEL)
+    for number in range(20):
+        pipeline.live(number)
+    [digest] = pipeline.digests()
+    assert "Model performance changed" in digest["subject"]
+    assert "pooled over" in str(digest) and "Estimated performance" not in str(digest)
+
+
+def test_a_break_is_news_in_a_column_that_has_drifted(make):
+    frame = loans()
+    frame["amount"] += 40 * on_days(frame, 0, 7)
+    frame.loc[on_days(frame, 3), "amount"] = 140.0
+    pipeline = make(frame)
+    for number in range(4):
+        pipeline.live(number)
+    assert pipeline.messages() == [
+        "[loans] Drift in amount, 2026-03-02",
+        "[loans] Suspect values in amount, 2026-03-05",
+    ]
+    assert "amount: rows with the value 140: 0 % → 100 %" in str(pipeline.digests()[1])
