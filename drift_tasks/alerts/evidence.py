@@ -46,7 +46,7 @@ def gather(connection: sa.Connection, changes: Sequence[Change]) -> list[Evidenc
     for change in changes:
         findings = found[change.evidence.id][change.subject] if change.evidence else []
         suspect = ""
-        if change.evidence and findings and findings[0].metric == "reconstruction_error":
+        if change.evidence and findings and findings[0].metric == "reconstruction_error" and _rose(findings[0]):
             suspect = _suspect(connection, change.evidence, findings[0].segment)
         gathered.append(Evidence(change, findings, suspect))
     return gathered
@@ -84,6 +84,11 @@ def _findings(connection: sa.Connection, chunk: Chunk) -> dict[str, list[Finding
         subject = subject_of(row["metric"], row["feature"], row["status"], row["segment"])
         by_subject[subject].append(Finding(chunk_start=chunk.chunk_start, **row))
     return by_subject
+
+
+def _rose(finding: Finding) -> bool:
+    """Nulls are filled in with the mean, which lowers the error. Then no feature's rise is to blame."""
+    return (finding.value or 0) > (finding.upper_threshold or 0)
 
 
 def _suspect(connection: sa.Connection, chunk: Chunk, segment: str) -> str:

@@ -41,8 +41,8 @@ def check(
         if monitor.reference and monitor.reference.source:
             _check_source(monitor, baseline)
     _print_columns(monitor, baseline)
-    metrics = dict.fromkeys(baseline.reference.table["metric"].to_pylist())
-    show(f"\nMetrics: {', '.join(metrics)}.")
+
+    show(f"\nMetrics: {', '.join(baseline.metrics)}.")
     show(f"Reference: {counted(baseline.n_rows, 'row')}.\n")
     for sentence in advise(baseline).sentences:
         show(sentence)

@@ -95,6 +95,12 @@ class Calendar:
     def span(self) -> Window:
         return Window(min(self.rows), period_end(max(self.rows), SCHEDULE_PERIODS[self.schedule], self.zone))
 
+    @property
+    def finished_until(self) -> datetime:
+        """A last period with few rows is still being written."""
+        last = max(self.rows)
+        return last if self.rows[last] < 0.75 * self.usual_rows else self.span.end
+
     def reference(self) -> Window:
         """The first half of the periods, up to a usual number. A thin start is left out."""
         starts = sorted(self.rows)

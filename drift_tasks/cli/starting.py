@@ -161,7 +161,7 @@ def _add_calendar(settings: dict[str, Any]) -> "Window":
         reference = calendar.reference()
         settings["reference"], rest = _bounds(reference, timezone=monitor.timezone), Window(reference.end, rest.end)
         say(f"Reference: {describe(reference, monitor.zone)}.")
-    return rest
+    return Window(rest.start, calendar.finished_until) if calendar.finished_until > rest.start else rest
 
 
 def _bounds(span: "Window", timezone: str) -> dict[str, str]:

@@ -1,8 +1,10 @@
 """What a baseline's chunking can and cannot detect, in words."""
 
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.special import ndtri
 
@@ -36,13 +38,9 @@ def advise(baseline: Baseline) -> Advice:
         f"The reference has {counted(len(sizes), 'chunk')}, usually of {counted(usual, 'row')}; "
         f"{alerting or 'none'} of them would have alerted."
     ]
-    if odd := sorted(
-        {
-            f"{start.astimezone(baseline.monitor.zone):%Y-%m-%d}"
-            for start in alerts["chunk_start"].drop_null().to_pylist()
-        }
-    ):
-        sentences[0] += f" If {_some(odd)} had a fault, list the day under reference.exclude."
+    starts = alerts["chunk_start"].drop_null().to_pylist()
+    if odd := sorted({f"{start.astimezone(baseline.monitor.zone):%Y-%m-%d}" for start in starts}):
+        sentences[0] += f" Look at {_some(odd)}, and list any day that had a fault under reference.exclude."
 
     gaps = whole.filter(
         (pc.field("metric") == "kolmogorov_smirnov")
@@ -68,21 +66,25 @@ def advise(baseline: Baseline) -> Advice:
     sampling = np.sqrt(np.log(2 / baseline.check_alpha) / 2) + 0.3
     for_the_shift = (sampling * np.sqrt(2 * np.pi) / _WANTED_SHIFT) ** 2 * (1 + 1 / len(sizes))
     advised = int(max([np.ceil(for_the_shift / 100) * 100, *baseline.min_chunk_sizes.values()]))
-    verdict = "Yours are large enough." if usual >= advised else "Choose longer chunks if smaller changes matter."
+    blind = _blind_checks(whole, len(sizes))
+    verdict = "Choose longer chunks if smaller changes matter." if usual < advised else "Yours are large enough."
+    verdict = "Yours have as many, but size is not all." if blind and usual >= advised else verdict
     sentences.append(
         f"Chunks of {advised:,} rows or more are advised: enough for every metric, and for sampling noise not to hide "
         f"a shift of {_WANTED_SHIFT} sd. {verdict}"
     )
-    unsure = whole.filter(pc.starts_with(pc.field("note"), CANNOT_TELL)).group_by(
-        ["metric", "feature"], use_threads=False
-    )
-    counts = unsure.aggregate([([], "count_all")]).to_pylist()
-    if blind := [f"{one['metric']} {one['feature']}".strip() for one in counts if 2 * one["count_all"] > len(sizes)]:
+    if blind:
         sentences.append(
             f"These checks cannot tell even a gross change from the reference's own variation: {_some(blind)}. "
             "Choose longer chunks, a steadier reference or reference.by_weekday, or give them constant thresholds."
         )
     return Advice(usual, len(sizes), alerting, shift, advised, sentences)
+
+
+def _blind_checks(table: pa.Table, n_chunks: int) -> list[str]:
+    rows = table.filter(pc.starts_with(pc.field("note"), CANNOT_TELL)).select(["metric", "feature"]).to_pylist()
+    counts = Counter(f"{row['metric']} {row['feature']}".strip() for row in rows)
+    return [check for check, count in counts.items() if 2 * count > n_chunks]
 
 
 def _some(names: list[str]) -> str:

@@ -93,6 +93,10 @@ class Baseline:
         return list(dict.fromkeys([*self.monitor.role_columns, *self.features]))
 
     @property
+    def metrics(self) -> list[str]:
+        return list(dict.fromkeys(check.metric.name for check in self._plan.checks))
+
+    @property
     def notes(self) -> list[str]:
         return list(self._fit.notes)
 
@@ -266,7 +270,7 @@ class Baseline:
             f"Baseline {self.monitor.name or self.id}: {counted(self.n_rows, 'row')} in {counted(chunks, 'chunk')}",
             f"  features: {kinds.count('continuous')} continuous, {kinds.count('categorical')} categorical",
             *([f"  model: {self.problem}"] if self.problem else []),
-            f"  metrics: {', '.join(dict.fromkeys(check.metric.name for check in self._plan.checks))}",
+            f"  metrics: {', '.join(self.metrics)}",
         ]
         return "\n".join(lines + [f"  {note}" for note in self.notes])
 

@@ -119,6 +119,11 @@ def _isotonic(score: np.ndarray, positive: np.ndarray, weights: np.ndarray | Non
     weights = np.ones(len(order)) if weights is None else weights[order]
     starts = np.flatnonzero(np.diff(score, prepend=-np.inf))
     totals = np.add.reduceat(weights, starts)
-    fit = isotonic_regression(np.add.reduceat(positive[order] * weights, starts) / totals, weights=totals)
+    shares = np.add.reduceat(positive[order] * weights, starts) / totals
+    # Some scores fall with the chance: points, or the other class's probability.
+    low, high = (np.average(half) if len(half) else 0 for half in np.array_split(positive[order], 2))
+    falls = low - high > 3 / np.sqrt(len(order)) * np.sqrt(low + high)
+    fit = isotonic_regression(shares, weights=totals, increasing=not falls)
+
     corners = np.unique([fit.blocks[:-1], fit.blocks[1:] - 1])
     return np.array([score[starts[corners]], fit.x[corners]])

@@ -164,7 +164,7 @@ def _score_column(
         explain = sketch.what_changed if sketch and metric.is_drift else scores.explain
         if always_answers and not metric.needs_values and isinstance(scores.noise, Level):
             scores = replace(scores, noise=replace(scores.noise, effect=0))
-        scores = replace(scores, notes=notes, explain=explain, min_rows=UNIVARIATE_ROWS)
+        scores = replace(scores, notes=notes, explain=explain, min_rows=0 if metric.is_sign else UNIVARIATE_ROWS)
         found.measured.append(Measured(group, check, scores))
     if sketch and sketch.can_be_drawn:
         shown: list[tuple[int | None, dict[str, Any]]]

@@ -96,7 +96,7 @@ def make_plan(monitor: Monitor, roles: Roles, defaults: list[str]) -> Plan:
 
 def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
     metric = build(choice)
-    if isinstance(rule, Limits) and rule.worse_by and not metric.better:
+    if isinstance(rule, Limits) and rule.worse_by and not metric.better():
         if choice.threshold:
             raise ConfigError(f"metrics: {metric.name} takes no worse_by, which is for measures of performance")
         rule = "calibrated"

@@ -50,8 +50,8 @@ def pooled(
     from scipy.special import stdtrit
 
     normal, measure = Normal.of(valued), metric.removeprefix("realized_")
-    sign = 1 if measure in LOSSES else -1
-    least = worse_by * normal.mean if worse_by else monitor.min_effect * (2 * normal.mean if sign > 0 else 0.4)
+    sign = 1 if measure in LOSSES or (measure == "roc_auc" and normal.mean < 0.5) else -1  # as for reversed scores
+    least = worse_by * normal.mean if worse_by else monitor.min_effect * (2 * normal.mean if measure in LOSSES else 0.4)
     # The variance of a mean of correlated chunks is (1 + ρ)/(1 − ρ) times as large (Bayley and Hammersley 1946).
     reach = -stdtrit(normal.n_chunks - 1, _PART_OF_BUDGET * monitor.false_alarm_rate) * normal.sd
     reach *= np.sqrt((1 + normal.correlation) / (1 - normal.correlation))

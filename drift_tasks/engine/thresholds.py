@@ -124,8 +124,8 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
         if metric.is_sign:  # one that varies by nature also has seasons and wild days, which the reference may lack
             habit = replace(habit, margin=_SIGN_CAUTION * habit.margin)
         found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
-    if rule != "std" and metric.better:
-        found = found._replace(upper=np.nan) if metric.better == "higher" else found._replace(lower=np.nan)
+    if rule != "std" and (better := metric.better(habit.centre)):
+        found = found._replace(upper=np.nan) if better == "higher" else found._replace(lower=np.nan)
     least, most = metric.bounds
     return Band(
         np.nan if metric.upper_only else np.maximum(found.lower, least), np.minimum(found.upper, most), found.usual

@@ -132,7 +132,8 @@ def _catch_up_with_labels(work: Work, just_scored: list[Job]) -> None:
 
 def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
     stored = work.stored(hull(job.window for job in late))
-    gone = []
+    gone, unlabelled = [], []
+
     for job, baseline_id in late.items():
         try:
             baseline = work.baseline(job, baseline_id)
@@ -145,7 +146,13 @@ def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
             continue
         results = work.examine(job, baseline, partial(baseline.score, targets_only=True), late_by=horizon)
         work.history.replace_targets(work.monitor, job.window, results.table, results.summaries, notify=work.run.notify)
+        is_last_look = work.monitor.labels and job.window.end + work.monitor.labels.lookback <= horizon
+        if is_last_look and n_rows and not any(results.table["value"].to_pylist()):
+            span = describe(job.window, work.monitor.zone)
+            unlabelled.append(f"{span}: no label came in time. Raise labels.lookback, or check labels.key.")
     warn(gone)
+    warn(unlabelled)
+
     log.info("Rescored the metrics that need labels in %d stored windows.", len(late) - len(gone))
 
 

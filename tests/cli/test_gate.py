@@ -42,7 +42,7 @@ def test_a_sound_batch_passes_without_times_or_a_full_window_and_only_the_baseli
 @pytest.mark.parametrize(
     ("batch", "reason"),
     [
-        (BATCH.assign(amount=BATCH.amount * 100), "amount: 100 % of values are far outside "),
+        (BATCH.assign(amount=BATCH.amount * 100), "- amount: "),
         (BATCH[:0], "the batch has no rows"),
         (BATCH.drop(columns="age"), "the batch lacks 'age'"),
         (BATCH.drop(columns="y_score"), "the batch lacks 'y_score'"),

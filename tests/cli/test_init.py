@@ -89,3 +89,9 @@ def test_what_cannot_be_guessed_is_asked_for(drift, change, options, message):
     change(loans()).to_parquet("loans.parquet")
     assert re.search(message, drift(f"init loans.parquet {options}", code=1).stderr)
     assert not Path("loans.yaml").exists()
+
+
+def test_the_suggested_run_leaves_out_a_last_window_that_is_not_full(drift):
+    frame = loans(rows_a_day=600)
+    frame[frame["at"] < frame["at"].max() - timedelta(hours=15)].to_parquet("loans.parquet")
+    assert "--end 2026-03-09\n" in drift("init loans.parquet").stderr

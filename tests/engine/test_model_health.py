@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from drift_tasks import ConfigError, Monitor
+from tests.engine.samples import MODEL, binary
 
 
 def days(first, accuracies, n=200):
@@ -55,3 +56,17 @@ def test_a_wrong_worse_by_is_refused(threshold):
 def test_worse_by_is_for_performance():
     with pytest.raises(ConfigError, match="takes no worse_by"):
         Monitor(metrics=[{"psi": {"threshold": {"worse_by": "5%"}}}]).fit(days(0, [0.8]))
+
+
+def test_scores_that_fall_with_the_chance_are_estimated_and_watched_alike():
+    score, old, new = MODEL["score"], binary(10_000), binary(4000, 1)
+
+    def judge(flip, rows):
+        baseline = Monitor(chunk={"size": 1000}, **MODEL).fit(old.assign(**{score: abs(flip - old[score])}))
+        return baseline.score(rows.assign(**{score: abs(flip - rows[score])})).to_frame().set_index("metric")
+
+    rising, falling = judge(0, new), judge(1, new)
+    assert list(falling.value["estimated_accuracy"]) == pytest.approx(list(rising.value["estimated_accuracy"]))
+    assert set(falling.status) == {"ok"}
+    noise = new.assign(**{score: new[score].to_numpy()[::-1]})
+    assert set(judge(1, noise).status["realized_roc_auc"]) == {"alert"}

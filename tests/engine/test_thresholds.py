@@ -30,6 +30,12 @@ def test_the_false_alarm_budget_holds(case):
     assert share_alerting(12, **case) <= 0.02
 
 
+@pytest.mark.parametrize("case", [{}, {"rows": 300}, {"wobble": 0.1}])
+def test_a_tripled_budget_would_show(case):
+    """At 1 %, so few days have too few alerts to tell."""
+    assert share_alerting(12, false_alarm_rate=0.15, **case) < 0.1 < share_alerting(12, false_alarm_rate=0.45, **case)
+
+
 def test_plain_thresholds_do_not_hold_it():
     assert share_alerting(4, threshold="std") > 0.2
 

@@ -153,3 +153,13 @@ def test_a_reference_with_its_own_targets_needs_no_labels(labelled, tmp_path):
     pipeline.run(0)
     assert accuracy(pipeline, 0) == expected(0, 0)
     assert list(pipeline.frame(metric="realized_accuracy").status) == ["alert"]
+
+
+def test_labels_that_come_after_the_lookback_are_warned_of(make, caplog):
+    late = LABELS.assign(known_at=FRAME["at"] + timedelta(days=3))
+    labels = {"key": "id", "timestamp": "known_at", "lookback": "2d"}
+    pipeline = make(FRAME.drop(columns="repaid"), labels_frame=late, labels=labels, metrics=METRICS, **MODEL)
+    for number in range(3):
+        assert "no label came in time" not in caplog.text
+        pipeline.run(number)
+    assert "2026-03-02 to 2026-03-03: no label came in time. Raise labels.lookback" in caplog.text

@@ -76,8 +76,7 @@ class Metric(Settings):
         """The least and the most that a value can be."""
         return 0, np.inf
 
-    @property
-    def better(self) -> Literal["higher", "lower"] | None:
+    def better(self, usual: float = np.nan) -> Literal["higher", "lower"] | None:
         """The side on which a change is no reason to alert."""
         return None
 

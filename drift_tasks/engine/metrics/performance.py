@@ -31,9 +31,15 @@ class Performance(RowMetric):
     def measure(self) -> str:
         return self.name.split("_", 1)[1]
 
-    @property
-    def better(self) -> Literal["higher", "lower"] | None:
-        return None if self.measure == "confusion_matrix" else "lower" if self.measure in LOSSES else "higher"
+    def better(self, usual: float = np.nan) -> Literal["higher", "lower"] | None:
+        is_reversed = self.measure == "roc_auc" and usual < 0.5  # the scores fall with the chance
+        return (
+            None
+            if self.measure == "confusion_matrix" or is_reversed
+            else "lower"
+            if self.measure in LOSSES
+            else "higher"
+        )
 
     def left_out(self, sizes: np.ndarray, used: np.ndarray) -> dict[int, str]:
         if self.needs_target:
