@@ -58,7 +58,16 @@ CANNOT_TELL = "cannot tell"
 """How the note begins of a row that has a value, and limits too wide to judge it by."""
 
 
-SIGNS = ("far_rate", "zero_rate", "repeat_rate", "round_rate", "extra_digits_rate", "magnitude", "lost_rate")
+SIGNS = (
+    "far_rate",
+    "zero_rate",
+    "repeat_rate",
+    "round_rate",
+    "extra_digits_rate",
+    "new_code_rate",
+    "magnitude",
+    "lost_rate",
+)
 """The metrics that are signs of breakage in one column."""
 
 

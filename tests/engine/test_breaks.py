@@ -91,6 +91,16 @@ def test_rows_that_nulls_make_alike_are_no_duplicates(as_stored):
     assert "duplicate_rate" in set(alerts(BASELINE, pd.concat([new, new])).metric)
 
 
+def test_new_integer_codes():
+    random = np.random.default_rng(0)
+    codes = random.choice(np.arange(1000, 9000), 80, replace=False)
+    baseline = fit(REFERENCE.assign(mcc=random.choice(codes[:60], len(REFERENCE))))
+    usual, new = random.choice(codes[:60], len(NEW)), random.choice(codes[60:], len(NEW))
+    assert alerts(baseline, NEW.assign(mcc=usual)).empty
+    found = alerts(baseline, NEW.assign(mcc=np.where(every(NEW, 6), new, usual)))
+    assert list(found.metric).count("new_code_rate") == 3
+
+
 def test_a_flag_that_is_never_set_again():
     old, new = days(0, [50_000] * 7), days(7, [50_000])
     found = alerts(fit(old.assign(flag=every(old, 500))), new.assign(flag=False))

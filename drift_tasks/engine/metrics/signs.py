@@ -11,6 +11,7 @@ from drift_tasks.engine.wording import change, label, number, percent
 _ODD_CHUNKS, _NATURAL_WIDTHS = 0.05, 5
 
 _DEPENDABLE_ROWS = 6
+_MOST_CODES = 1_000
 
 
 class FarRate(ColumnSign):
@@ -140,6 +141,28 @@ class ExtraDigitsRate(ColumnSign):
                 f"values finer than the usual steps of {number(state['step'])}: "
                 f"{change(before, rate[chunk], as_percent=True)}"
             ),
+        )
+
+
+class NewCodeRate(ColumnSign):
+    """Values that the reference lacks, in a column of codes: whole numbers, far apart, of which all have been seen."""
+
+    names = ("new_code_rate",)
+
+    def fit(self, column: NumericChunks) -> State:
+        values, counts = column.reference.values, column.reference.counts
+        is_closed = np.count_nonzero(counts == 1) <= 0.002 * counts.sum()  # Good-Turing: the chance of a new value
+        are_few = len(values) <= min(_MOST_CODES, np.ptp(values) / 4)
+        return {"has_codes": bool(is_closed and are_few and (values == np.rint(values)).all())}
+
+    def read(self, state: State, column: NumericChunks) -> Scores:
+        values, _, n = column.sample
+        rate = column.sample.mean(~np.isin(values, column.reference.values)) if state["has_codes"] else 0 / n
+        return Scores(
+            rate,
+            n,
+            share_level(n, effect=1),
+            explain=lambda chunk, _: f"{percent(rate[chunk])} of values are codes that the reference lacks",
         )
 
 
