@@ -23,6 +23,7 @@ _GUARD_BUDGET = 0.1  # of a check's part, since guards are not counted when the 
 @np.errstate(all="ignore")
 def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) -> pa.Table:
     """`alpha` is each check's part of the false-alarm budget. Rows go by segment, chunk, metric and feature."""
+    measured = [each for each in measured if not _is_silent(each)]
     if not measured:
         return MEASUREMENT.empty_table()
     measured = sorted(measured, key=lambda each: (each.group.segment, *each.check.key))
@@ -55,8 +56,7 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     segment = np.unique([each.group.segment for each in measured], return_inverse=True)[1][owner]
     order = np.argsort(segment * len(cut.offsets) + chunk, kind="stable")
     is_guard = np.array([each.check.is_guard for each in measured])[owner]
-    is_sign = np.array([each.check.metric.is_sign for each in measured])[owner]  # other checks tell of its errors
-    order = order[(~is_guard | (status == _ALERT) | ((status == _ERROR) & ~is_sign))[order]]
+    order = order[(~is_guard | (status == _ALERT) | (status == _ERROR))[order]]
     owner, chunk, numbers = owner[order], chunk[order], numbers[:, order]
     of_check = {
         "monitor": [monitor.name or ""] * len(measured),
@@ -73,6 +73,13 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     columns |= {"chunk_index": chunk, "n_rows": n_rows[order], "note": pa.array(notes[order], pa.string())}
     columns["status"] = pa.array(_STATUSES).take(status[order])
     return pa.table(columns, MEASUREMENT)
+
+
+def _is_silent(each: Measured) -> bool:
+    """A sign that nobody asked for, and that cannot alert. Other checks tell of its column's errors."""
+    if not (each.check.is_guard and each.check.metric.is_sign):
+        return False
+    return isinstance(each.scores, Unscored) or (each.check.metric.upper_only and not each.scores.value.any())
 
 
 def _judge_one(

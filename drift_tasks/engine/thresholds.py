@@ -71,7 +71,10 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
     n = scores.n[used]
     habit = Habit(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
     noise, everywhere = scores.noise, np.ones(len(used))
-    used[used] = ~_odd(scores, values, used, habit)
+    if isinstance(noise, Level) and noise.scale is SHARE and noise.reading is None and not habit.mean:  # as most are
+        return replace(habit, centre=0.0), None
+    used[used] = ~_odd(scores, values, used)
+
     n = scores.n[used]
     habit = replace(habit, total_n=float(n.sum()))
 
@@ -91,7 +94,7 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
     return habit, Observed(*(part[sound] for part in seen)) if sound.sum() >= MIN_CHUNKS else None
 
 
-def _odd(scores: Scores, values: np.ndarray, used: np.ndarray, habit: Habit) -> np.ndarray:
+def _odd(scores: Scores, values: np.ndarray, used: np.ndarray) -> np.ndarray:
     """Which of the used chunks lie so far from the others that they were broken. If many do, that is the habit."""
     noise = scores.noise
     if isinstance(noise, Distance):
