@@ -14,7 +14,8 @@ from drift_tasks.engine.dataset import Dataset
 from drift_tasks.history.fingerprints import Fingerprint
 
 _MOST_DIGESTED_VALUES = 2_000_000  # beyond that, hashing would add much to every run
-_STILL_THERE = 0.9
+STILL_THERE = 0.9
+"""With a smaller share of a window's rows left, the source may have dropped them."""
 
 
 def fingerprint_of(rows: Dataset, timestamp: str, columns: Sequence[str]) -> Fingerprint:
@@ -45,7 +46,7 @@ def is_dropped(old: Fingerprint, new: Fingerprint, span: Window, usual_rows: Cal
     kept = new.n_rows / old.n_rows
     if old.first is not None and new.first - old.first > (1 - kept) / 2 * (microseconds(span.end) - old.first):
         return True
-    if kept >= _STILL_THERE:
+    if kept >= STILL_THERE:
         return False
     usual = usual_rows()
     return abs(log(new.n_rows / usual)) > abs(log(old.n_rows / usual)) / 2

@@ -13,6 +13,7 @@ from drift_tasks.errors import NoReferenceError
 from drift_tasks.history import baselines
 from drift_tasks.io.piece import StagingError
 from drift_tasks.steps import catching_up
+from drift_tasks.steps.changes import STILL_THERE
 from drift_tasks.steps.messages import raise_problems, warn
 from drift_tasks.steps.plan import Job
 from drift_tasks.steps.preparing import stage
@@ -23,9 +24,6 @@ if TYPE_CHECKING:
     from drift_tasks.engine.results import Results
 
 log = logging.getLogger(__name__)
-
-# A source may keep its rows for less time than the lookback. What was measured on them must not be wiped.
-_ROWS_STILL_THERE = 0.9
 
 Share = tuple[int, int]
 """Part i of n of a window's measurements."""
@@ -140,7 +138,8 @@ def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
             n_rows = work.examine(job, baseline, lambda rows, span: rows.num_rows, late_by=horizon)
         except NoReferenceError:
             n_rows = -1
-        if job.window not in stored or n_rows < _ROWS_STILL_THERE * stored[job.window].fingerprint.n_rows:
+        # A source may keep its rows for less time than the lookback. What was measured on them must not be wiped.
+        if job.window not in stored or n_rows < STILL_THERE * stored[job.window].fingerprint.n_rows:
             span = describe(job.window, work.monitor.zone)
             gone.append(f"{span}: not rescored for late labels, since the source no longer has its rows.")
             continue

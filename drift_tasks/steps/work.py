@@ -145,14 +145,11 @@ class Work:
         if job.rolling and baseline_id:
             with suppress(baselines.SpentError):
                 return self.history.load_baseline(self.monitor, baseline_id)
-        found = None if job.rolling else baseline_id
-        found = found or self.find_baseline(job) or self.fit(job.rolling)
-        if self._loaded is None or self._loaded.id != found:
-            self._loaded = (
-                self.history.load_in_force(self.monitor, found)
-                if job.rolling
-                else self.history.load_baseline(self.monitor, found)
-            )
+            baseline_id = None
+        baseline_id = baseline_id or self.find_baseline(job) or self.fit(job.rolling)
+        if self._loaded is None or self._loaded.id != baseline_id:
+            load = self.history.load_in_force if job.rolling else self.history.load_baseline
+            self._loaded = load(self.monitor, baseline_id)
         return self._loaded or self.baseline(job)  # another run has just spent it
 
     def examine(
