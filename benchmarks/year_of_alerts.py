@@ -24,7 +24,7 @@ from drift_tasks.config import Monitor, Window
 from drift_tasks.config.periods import to_utc
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
-from drift_tasks.io.connections import EnvironmentConnections
+from drift_tasks.sources.connections import EnvironmentConnections
 from drift_tasks.steps.run import Run
 
 

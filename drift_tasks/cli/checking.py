@@ -27,9 +27,9 @@ def check(
     staging: Staging = None,
 ) -> None:
     """Validate a monitor against its data, and advise on its chunk size."""
-    from drift_tasks.engine.advice import advise
-    from drift_tasks.io import staging as stores
-    from drift_tasks.io.connections import EnvironmentConnections
+    from drift_tasks.engine.thresholds.advice import advise
+    from drift_tasks.sources import staging as stores
+    from drift_tasks.sources.connections import EnvironmentConnections
     from drift_tasks.steps.staged import Staged
 
     monitor = load_monitor(file)
@@ -60,8 +60,8 @@ def _rolling_reference(monitor: "Monitor", end: str | None) -> "Window | None":
 
 def _check_source(monitor: "Monitor", baseline: "Baseline") -> None:
     """The reference came from elsewhere, so nothing has shown yet that the source can be read."""
-    from drift_tasks.io.connections import EnvironmentConnections
-    from drift_tasks.io.sources import read
+    from drift_tasks.sources.connections import EnvironmentConnections
+    from drift_tasks.sources.sources import read
 
     assert monitor.source
     columns = [name for name in dict.fromkeys([*monitor.role_columns, *baseline.columns]) if name != monitor.target]

@@ -17,8 +17,8 @@ from drift_tasks.buffers import as_numpy
 from drift_tasks.config.monitor import SCHEDULE_PERIODS
 from drift_tasks.config.periods import Window, period_end, period_start
 from drift_tasks.errors import DataError
-from drift_tasks.io.selection import about_header
-from drift_tasks.io.sources import Reading
+from drift_tasks.sources.selection import about_header
+from drift_tasks.sources.sources import Reading
 from drift_tasks.timestamps import parse_timestamps
 
 _TIME_NAME = r"time|date|datum|day$|created|_at$|^ts$|_ts$|^dt$|_dt$|epoch"

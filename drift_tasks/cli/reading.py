@@ -94,7 +94,7 @@ def rank(
 ) -> None:
     """Rank a monitor's features, worst first."""
     from drift_tasks.config.parts import PERFORMANCE
-    from drift_tasks.engine import ranking
+    from drift_tasks.engine.explain import priority
     from drift_tasks.history import queries
 
     with stored_monitor(db, name) as stored:
@@ -103,7 +103,7 @@ def rank(
         baseline_id = rows["baseline_id"][-1].as_py() if len(rows) else ""
         reference = queries.reference_measurements(stored.history, name, baseline_id, PERFORMANCE)
     by_performance = metric or by is Ranking.performance
-    ranked = ranking.by_performance(rows, metric, reference) if by_performance else ranking.by_alerts(rows)
+    ranked = priority.by_performance(rows, metric, reference) if by_performance else priority.by_alerts(rows)
     print_rows(ranked, format, stored.zone)
     if not len(ranked):
         say("There is nothing to rank.")

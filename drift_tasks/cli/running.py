@@ -126,7 +126,7 @@ def _record_failure(run: "Run", error: Exception) -> None:
 def local_run(monitor: "Monitor", span: "Window", db: str, staging: Path | None) -> Iterator["Run"]:
     """A run that tells nobody, and whose staged rows go when it ends, however it ends."""
     from drift_tasks.history.origins import Origin
-    from drift_tasks.io.connections import EnvironmentConnections
+    from drift_tasks.sources.connections import EnvironmentConnections
     from drift_tasks.steps import Run
 
     with staging_folder(staging) as folder:

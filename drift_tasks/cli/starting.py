@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from drift_tasks.config import Monitor, Window
-    from drift_tasks.io.sources import Reading
+    from drift_tasks.sources.sources import Reading
 
 _SAMPLE_ROWS = 100_000
 _COMMENTS = {
@@ -109,8 +109,8 @@ def _name_of(data: str) -> str:
 
 
 def _read(monitor: "Monitor", columns: list[str] | None = None, span: "Window | None" = None) -> "Reading":
-    from drift_tasks.io.connections import EnvironmentConnections
-    from drift_tasks.io.sources import read
+    from drift_tasks.sources.connections import EnvironmentConnections
+    from drift_tasks.sources.sources import read
 
     assert monitor.source
     return read(monitor, monitor.source, EnvironmentConnections(), span, columns)
@@ -173,7 +173,7 @@ def _bounds(span: "Window", timezone: str) -> dict[str, str]:
 def _add_features(settings: dict[str, Any], rest: "Window") -> None:
     from drift_tasks.cli.guessing import period_markers
     from drift_tasks.config import Monitor
-    from drift_tasks.engine.roles import infer_features
+    from drift_tasks.engine.chunks.roles import infer_features
 
     monitor = Monitor(**settings)
     sample = _sample_reference(monitor, _SAMPLE_ROWS)

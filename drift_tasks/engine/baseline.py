@@ -14,25 +14,25 @@ import pyarrow.compute as pc
 from drift_tasks.config import Monitor, Window
 from drift_tasks.engine import first_format
 from drift_tasks.engine.categorical import CategoricalProfile
-from drift_tasks.engine.cautions import about_chunks
-from drift_tasks.engine.chunking import Cut, chunks_per_run, cut_batch, cut_window
-from drift_tasks.engine.classes import Classes, Problem
-from drift_tasks.engine.columns import Columns
-from drift_tasks.engine.dataset import as_rows
-from drift_tasks.engine.groups import Learned, groups_to_score
+from drift_tasks.engine.chunks.cautions import about_chunks
+from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_batch, cut_window
+from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.dataset import as_rows
+from drift_tasks.engine.chunks.groups import Learned, groups_to_score
+from drift_tasks.engine.chunks.roles import Kind, Roles
+from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import measure
-from drift_tasks.engine.neighbours import with_neighbours
 from drift_tasks.engine.numeric import NumericProfile
 from drift_tasks.engine.plan import Check, Plan, make_plan
+from drift_tasks.engine.problems.classes import Classes, Problem
 from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.results import Results
-from drift_tasks.engine.roles import Kind, Roles
-from drift_tasks.engine.rows import Rows
-from drift_tasks.engine.segment_changes import segment_changes
 from drift_tasks.engine.storage import pack, unpack
-from drift_tasks.engine.thresholds import Habit
-from drift_tasks.engine.variation import Variation
+from drift_tasks.engine.thresholds.limits import Habit
+from drift_tasks.engine.thresholds.neighbours import with_neighbours
+from drift_tasks.engine.thresholds.segment_changes import segment_changes
+from drift_tasks.engine.thresholds.variation import Variation
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError
 

@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from drift_tasks.engine import privacy
-from drift_tasks.engine.decoding import Categories, commonest_first, positions_in
-from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.chunks import privacy
+from drift_tasks.engine.chunks.decoding import Categories, commonest_first, positions_in
+from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.errors import DataError
 
 MAX_LEVELS = 1_000_000

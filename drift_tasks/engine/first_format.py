@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from drift_tasks.engine import privacy
 from drift_tasks.engine.categorical import EXACT_LEVELS, CategoricalProfile
-from drift_tasks.engine.decoding import keys_of
+from drift_tasks.engine.chunks import privacy
+from drift_tasks.engine.chunks.decoding import keys_of
 from drift_tasks.engine.metrics.base import REGISTRY
 from drift_tasks.engine.metrics.custom import state_key
-from drift_tasks.engine.thresholds import Habit
+from drift_tasks.engine.thresholds.limits import Habit
 from drift_tasks.personal import HIDDEN, identifies, names_people, without_contacts
 
 Stored = dict[str, Any]

@@ -9,21 +9,21 @@ import pyarrow as pa
 
 from drift_tasks.config import Monitor
 from drift_tasks.engine.baseline import Baseline, Fit
-from drift_tasks.engine.cautions import about_chunks
-from drift_tasks.engine.chunking import chunks_per_run, cut_reference
-from drift_tasks.engine.columns import Columns
-from drift_tasks.engine.dataset import as_rows
-from drift_tasks.engine.groups import MIN_SEGMENT_ROWS, Group, Learned, groups_to_fit, segments_of
+from drift_tasks.engine.chunks.cautions import about_chunks
+from drift_tasks.engine.chunks.chunking import chunks_per_run, cut_reference
+from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.dataset import as_rows
+from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group, Learned, groups_to_fit, segments_of
+from drift_tasks.engine.chunks.roles import infer_roles, wanted_columns
+from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured, measure
 from drift_tasks.engine.metrics import check_choices
 from drift_tasks.engine.metrics.base import Scores
 from drift_tasks.engine.plan import Plan, default_metrics, make_plan
 from drift_tasks.engine.records import Summary
-from drift_tasks.engine.roles import infer_roles, wanted_columns
-from drift_tasks.engine.rows import Rows
-from drift_tasks.engine.thresholds import Habit, learn_habits
-from drift_tasks.engine.variation import MIN_CHUNKS
+from drift_tasks.engine.thresholds.limits import Habit, learn_habits
+from drift_tasks.engine.thresholds.variation import MIN_CHUNKS
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
 

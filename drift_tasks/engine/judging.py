@@ -4,12 +4,12 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config import Monitor
-from drift_tasks.engine.chunking import Cut
+from drift_tasks.engine.chunks.chunking import Cut
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores, Unscored
 from drift_tasks.engine.noise import Level
 from drift_tasks.engine.records import CANNOT_TELL, MEASUREMENT
-from drift_tasks.engine.thresholds import band
+from drift_tasks.engine.thresholds.limits import band
 from drift_tasks.engine.wording import change
 
 _STATUSES = ("ok", "alert", "no_data", "error")

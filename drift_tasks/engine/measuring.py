@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.engine.categorical import CategoricalChunks
-from drift_tasks.engine.columns import Columns
-from drift_tasks.engine.decoding import Categories, family, positions_in
-from drift_tasks.engine.groups import Group
+from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.decoding import Categories, family, positions_in
+from drift_tasks.engine.chunks.groups import Group
+from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.chunks.rows import Rows, gathered
 from drift_tasks.engine.metrics.base import (
     ColumnMetric,
     ColumnSign,
@@ -26,8 +28,6 @@ from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
 from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.records import Summary
-from drift_tasks.engine.roles import Roles
-from drift_tasks.engine.rows import Rows, gathered
 from drift_tasks.engine.sketches import sketch_of
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drift_tasks.engine.rows import Rows
+from drift_tasks.engine.chunks.rows import Rows
 
 EXACT_VALUES = 100_000
 """A reference with more distinct values is kept as a grid of ranks."""

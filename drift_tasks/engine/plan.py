@@ -6,10 +6,9 @@ from typing import NamedTuple
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import MAIN_PERFORMANCE, Limits, MetricChoice, Threshold
-from drift_tasks.engine.metrics import build
+from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.metrics import build, quality
 from drift_tasks.engine.metrics.base import ColumnMetric, Metric, RowMetric
-from drift_tasks.engine.records import SIGNS
-from drift_tasks.engine.roles import Roles
 from drift_tasks.errors import ConfigError, suggestion
 
 _USUAL = ("kolmogorov_smirnov", "chi2", "reconstruction_error", "missing_rate", "unseen_rate")
@@ -63,9 +62,7 @@ def default_metrics(monitor: Monitor, roles: Roles) -> list[str]:
     names = ["label_coverage"] if monitor.labels else []
     if monitor.metrics:
         return [name for name in names if all(choice.metric != name for choice in monitor.metrics)]
-    names += [*_USUAL, *(["row_count"] if monitor.chunking.period else [])]
-    names += [*SIGNS, "duplicate_rate", *(["time_coverage"] if monitor.chunking.period else [])]
-
+    names += [*_USUAL, *quality.defaults(monitor)]
     names += [f"{kind}_{measure}" for measure in MAIN_PERFORMANCE for kind in ("realized", "estimated")]
     metrics = (build(MetricChoice(metric=name)) for name in names)
     return [metric.name for metric in metrics if not (isinstance(metric, RowMetric) and metric.unsuited(roles))]

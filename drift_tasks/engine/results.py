@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from drift_tasks.engine import ranking
-from drift_tasks.engine.chunking import Cut
+from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.explain import priority
 from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.storage import pack, unpack
 from drift_tasks.engine.wording import counted
@@ -49,8 +49,8 @@ class Results:
         if by not in ("alerts", "performance"):
             raise DataError(f"rank by alerts or by performance, not by {by!r}")
         if by == "alerts":
-            return ranking.by_alerts(self.table).to_pandas()
-        return ranking.by_performance(self.table, metric, self.baseline.reference.table).to_pandas()
+            return priority.by_alerts(self.table).to_pandas()
+        return priority.by_performance(self.table, metric, self.baseline.reference.table).to_pandas()
 
     @property
     def data(self) -> pa.Table | None:

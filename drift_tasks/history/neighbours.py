@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
-from drift_tasks.engine.neighbours import REACH, READ, metrics_with_neighbours, verdicts
+from drift_tasks.engine.thresholds.neighbours import REACH, READ, metrics_with_neighbours, verdicts
 from drift_tasks.history.tables import chunks, reference_results, results
 
 

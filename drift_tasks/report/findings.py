@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK, shorten
-from drift_tasks.engine.pooling import is_pooled
+from drift_tasks.engine.thresholds.pooling import is_pooled
 from drift_tasks.engine.wording import number
 from drift_tasks.history import page_queries
 from drift_tasks.history.rollup import subject_of

@@ -10,7 +10,7 @@ from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Window
 from drift_tasks.config.monitor import short_hash
 from drift_tasks.config.periods import microseconds
-from drift_tasks.engine.dataset import Dataset
+from drift_tasks.engine.chunks.dataset import Dataset
 from drift_tasks.history.fingerprints import Fingerprint
 
 _MOST_DIGESTED_VALUES = 2_000_000  # beyond that, hashing would add much to every run

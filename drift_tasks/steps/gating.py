@@ -9,12 +9,12 @@ import pyarrow.compute as pc
 from drift_tasks.alerts.digest import SMALL_CHUNK, listing, shorten
 from drift_tasks.config import Monitor, Source
 from drift_tasks.config.schedule import periods_before
-from drift_tasks.engine.dataset import Dataset
+from drift_tasks.engine.chunks.dataset import Dataset
 from drift_tasks.engine.records import SEGMENT_ROWS
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.history.rollup import due_to_muted, is_muted, subject_of
-from drift_tasks.io.sources import read
+from drift_tasks.sources.sources import read
 from drift_tasks.steps.messages import warn
 from drift_tasks.steps.run import Run
 from drift_tasks.steps.work import Work, working

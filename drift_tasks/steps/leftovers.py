@@ -5,7 +5,7 @@ import logging
 import re
 import time
 
-from drift_tasks.io.staging import Staging
+from drift_tasks.sources.staging import Staging
 from drift_tasks.steps.run import Run
 
 log = logging.getLogger(__name__)

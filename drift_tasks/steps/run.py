@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from sqlalchemy import URL
 
     from drift_tasks.history.origins import Origin
-    from drift_tasks.io.connections import Connections
+    from drift_tasks.sources.connections import Connections
 
 Handover = dict[str, Any]
 """What one step passes to the next: small, JSON-safe, and free of data and secrets."""

@@ -11,7 +11,7 @@ from drift_tasks.config.periods import hull
 from drift_tasks.config.schedule import describe
 from drift_tasks.errors import NoReferenceError
 from drift_tasks.history import baselines
-from drift_tasks.io.piece import StagingError
+from drift_tasks.sources.piece import StagingError
 from drift_tasks.steps import catching_up
 from drift_tasks.steps.changes import STILL_THERE
 from drift_tasks.steps.messages import raise_problems, warn

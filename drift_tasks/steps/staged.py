@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, TypeVar
 from drift_tasks.config import Monitor, Source, Window
 from drift_tasks.config.periods import hull
 from drift_tasks.config.schedule import describe, recheck_start, windows_in
-from drift_tasks.engine.dataset import Dataset
+from drift_tasks.engine.chunks.dataset import Dataset
 from drift_tasks.engine.parallel import limit_arrow_threads
 from drift_tasks.errors import ConfigError, NoReferenceError
 from drift_tasks.history.fingerprints import Fingerprint
-from drift_tasks.io.connections import Connections
-from drift_tasks.io.labels import labels_of, stage_labels, with_labels
-from drift_tasks.io.piece import StagingError
-from drift_tasks.io.sources import Reading, read
-from drift_tasks.io.staging import Staging
+from drift_tasks.sources.connections import Connections
+from drift_tasks.sources.labels import labels_of, stage_labels, with_labels
+from drift_tasks.sources.piece import StagingError
+from drift_tasks.sources.sources import Reading, read
+from drift_tasks.sources.staging import Staging
 from drift_tasks.steps.changes import fingerprint_of
 from drift_tasks.steps.messages import gathering, naming, raise_problems, warn
 from drift_tasks.steps.plan import Job
@@ -210,7 +210,7 @@ class Staged:
         return self.monitor.target in self.staging.open(self._name("reference")).schema.names
 
     def _wanted(self) -> list[str] | None:
-        from drift_tasks.engine.roles import wanted_columns
+        from drift_tasks.engine.chunks.roles import wanted_columns
 
         return wanted_columns(self.monitor)
 

@@ -11,14 +11,14 @@ from drift_tasks.config import Window
 from drift_tasks.config.periods import gaps, hull
 from drift_tasks.config.schedule import CATCH_UP, describe, windows_in
 from drift_tasks.config.source import Place
-from drift_tasks.engine.dataset import Dataset
+from drift_tasks.engine.chunks.dataset import Dataset
 from drift_tasks.errors import DataError, NoReferenceError
 from drift_tasks.history import baselines, listing, queries
 from drift_tasks.history.fingerprints import Fingerprint
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import chunks
 from drift_tasks.history.windows import StoredWindow
-from drift_tasks.io.sources import place_of
+from drift_tasks.sources.sources import place_of
 from drift_tasks.steps import changes, fitting
 from drift_tasks.steps.leftovers import note_owner
 from drift_tasks.steps.messages import naming

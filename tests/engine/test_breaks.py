@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from drift_tasks import ConfigError, DataError, Monitor
-from drift_tasks.engine.advice import advise
-from drift_tasks.engine.seasons import _medians_of_the_others
+from drift_tasks.engine.thresholds.advice import advise
+from drift_tasks.engine.thresholds.seasons import _medians_of_the_others
 
 START = pd.Timestamp("2026-01-05")  # a Monday
 

@@ -8,7 +8,7 @@ import pytest
 
 from drift_tasks import Baseline, Monitor
 from drift_tasks.engine.metrics import NAMES, REGISTRY
-from drift_tasks.engine.metrics.regression import Regression
+from drift_tasks.engine.metrics.performance.regression import Regression
 from drift_tasks.engine.records import MEASUREMENT
 from tests.engine.samples import MODEL, REGRESSION, binary, regression
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from drift_tasks import Monitor, Results
-from drift_tasks.engine import groups
+from drift_tasks.engine.chunks import groups
 from tests.engine.samples import MODEL, alerts, binary, by_day, features, one, scored
 
 

@@ -12,9 +12,11 @@ from hypothesis import settings as hypothesis_settings
 from hypothesis import strategies as st
 
 from drift_tasks import Monitor
-from drift_tasks.engine import calibration, columns, curves, decoding, parallel
+from drift_tasks.engine import parallel
+from drift_tasks.engine.chunks import columns, decoding
+from drift_tasks.engine.chunks.rows import Rows, gathered
+from drift_tasks.engine.problems import calibration, curves
 from drift_tasks.engine.results import Results
-from drift_tasks.engine.rows import Rows, gathered
 from tests.engine.samples import MODEL, MULTICLASS, REGRESSION, binary, by_day, features, multiclass, regression, scored
 
 

@@ -7,7 +7,7 @@ from sklearn import metrics as sk
 from sklearn.isotonic import IsotonicRegression
 
 from drift_tasks import ConfigError, Monitor
-from drift_tasks.engine import curves
+from drift_tasks.engine.problems import curves
 from tests.engine.samples import (
     CLASSES,
     MODEL,

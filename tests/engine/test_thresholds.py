@@ -4,7 +4,7 @@ import pytest
 from scipy import stats
 
 from drift_tasks import Monitor
-from drift_tasks.engine.advice import advise
+from drift_tasks.engine.thresholds.advice import advise
 from tests.engine.samples import MODEL, NUMERIC_DRIFT, alerts, binary, by_day, features, one, scored
 
 

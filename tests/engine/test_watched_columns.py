@@ -7,7 +7,7 @@ import pytest
 from drift_tasks import Monitor
 from drift_tasks.config.parts import PERFORMANCE
 from drift_tasks.engine.metrics.base import REGISTRY
-from drift_tasks.engine.metrics.performance import Performance
+from drift_tasks.engine.metrics.performance.base import Performance
 from drift_tasks.history.rollup import subject_of
 from tests.engine.samples import MODEL, alerts, binary, by_day, features, one, scored
 

@@ -50,9 +50,9 @@ def exit_codes(processes, target, *calls):
 @pytest.mark.parametrize(
     ("step", "target", "number"),
     [
-        ("extract", "drift_tasks.io.staging.Staging.put", 2),  # some pieces are staged
+        ("extract", "drift_tasks.sources.staging.Staging.put", 2),  # some pieces are staged
         ("fit_on_reference", "drift_tasks.history.bulk.insert", 2),  # inside the transaction
-        ("chunk_and_validate", "drift_tasks.io.staging.Staging.open", 2),
+        ("chunk_and_validate", "drift_tasks.sources.staging.Staging.open", 2),
         ("compute_drift", "drift_tasks.history.bulk.insert", 4),  # inside the second window's transaction
         ("alert", "tests.support.pipeline.Pipeline._receive", 1),  # stored, and not sent
     ],

@@ -19,7 +19,7 @@ N_DAYS = 30
 COLUMNS = ["amount", "age", "region"]
 # A killed process runs no handler, and neither does anything that catches Exception.
 KILL_POINTS = [
-    ("drift_tasks.io.staging.Staging.put", 3),
+    ("drift_tasks.sources.staging.Staging.put", 3),
     ("drift_tasks.steps.catching_up.mark_stale", 1),
     ("drift_tasks.history.bulk.insert", 1),
     ("drift_tasks.history.bulk.insert", 3),

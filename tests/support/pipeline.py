@@ -17,8 +17,8 @@ from drift_tasks import Monitor, steps
 from drift_tasks.config import Window
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
-from drift_tasks.io.connections import EnvironmentConnections
 from drift_tasks.report.state import states_of
+from drift_tasks.sources.connections import EnvironmentConnections
 
 ROWS_A_DAY = 200
 STEPS = ["extract", "fit_on_reference", "chunk_and_validate", "compute_drift", "alert"]

@@ -5,8 +5,8 @@ from datetime import datetime, timedelta, timezone
 import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
-from drift_tasks.io.connections import EnvironmentConnections
-from drift_tasks.io.sources import read
+from drift_tasks.sources.connections import EnvironmentConnections
+from drift_tasks.sources.sources import read
 
 
 def moment(day, hour=0):

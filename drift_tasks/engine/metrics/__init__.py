@@ -1,7 +1,7 @@
-"""Every metric by name. A file in this folder is found by being here."""
+"""Every metric by name. A file under this folder is found by being here."""
 
 from importlib import import_module
-from pkgutil import iter_modules
+from pkgutil import walk_packages
 
 from pydantic import ValidationError
 
@@ -12,8 +12,8 @@ from drift_tasks.engine.metrics.base import REGISTRY, Metric
 from drift_tasks.engine.metrics.custom import custom_metric
 from drift_tasks.errors import ConfigError, suggestion
 
-for _module in iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
+for _module in walk_packages(__path__, f"{__name__}."):
+    import_module(_module.name)
 
 NAMES = sorted(REGISTRY)
 

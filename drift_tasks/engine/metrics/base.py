@@ -7,9 +7,9 @@ from typing import Any, ClassVar, Literal, NamedTuple
 import numpy as np
 
 from drift_tasks.config.base import Settings
+from drift_tasks.engine.chunks.roles import Kind, Roles
+from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.noise import Distance, Level, Numbers
-from drift_tasks.engine.roles import Kind, Roles
-from drift_tasks.engine.rows import Rows
 
 State = dict[str, Any]
 """Numbers, text and arrays, in dicts and lists."""

@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config.parts import MetricChoice
-from drift_tasks.engine import privacy
+from drift_tasks.engine.chunks import privacy
+from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import REGISTRY, RowMetric, Scores, State
 from drift_tasks.engine.noise import Level
-from drift_tasks.engine.roles import Roles
-from drift_tasks.engine.rows import Rows
 from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.personal import without_contacts
 

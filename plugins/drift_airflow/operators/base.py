@@ -101,7 +101,7 @@ def _monitor_name(task: Any) -> str | None:
 def mask_secrets_in(url: str) -> None:
     """Airflow masks the passwords of its connections, but does not know those in a monitor's URLs."""
     if "://" in url:
-        from drift_tasks.io.stores import secrets_in
+        from drift_tasks.sources.stores import secrets_in
 
         for secret in secrets_in(url):
             mask_secret(secret)

@@ -6,7 +6,7 @@ from pathlib import Path
 from drift_tasks import Monitor, steps
 from drift_tasks.alerts.outbox import announce
 from drift_tasks.history.store import History
-from drift_tasks.io.connections import EnvironmentConnections
+from drift_tasks.sources.connections import EnvironmentConnections
 from tests.support.customers import MONITOR, customers
 from tests.support.stored_results import days
 

@@ -1,0 +1,21 @@
+"""What a person should know about how the rows were cut."""
+
+import numpy as np
+
+from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.wording import counted
+
+
+def about_chunks(cut: Cut, min_rows: dict[str, int], noun: str = "chunk") -> list[str]:
+    sizes = np.diff(cut.offsets)
+    notes = [f"Left out: {counted(cut.untimed, 'row')} with no timestamp."] if cut.untimed else []
+    if empty := np.count_nonzero(sizes == 0):
+        notes.append(f"No rows in {empty:,} of {counted(len(sizes), noun)}.")
+    sizes, total = sizes[sizes > 0], counted(len(sizes), noun)
+    for least in sorted({size for size in min_rows.values() if (sizes < size).any()}, reverse=True)[:3]:
+        metrics = [name for name, size in min_rows.items() if size == least]
+        notes.append(
+            f"Small chunks: {np.count_nonzero(sizes < least):,} of {total} (the smallest has "
+            f"{counted(sizes.min(), 'row')}); at least {least:,} rows are recommended for {', '.join(metrics)}."
+        )
+    return notes

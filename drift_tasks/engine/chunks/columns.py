@@ -1,0 +1,107 @@
+"""A table's columns, decoded on demand and kept if they are few enough."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.engine.chunks.dataset import Dataset
+from drift_tasks.engine.chunks.decoding import Categories, categories_of, numbers_of
+from drift_tasks.errors import DataError, suggestion
+
+# A staged data set of up to this many values is loaded whole, and a table of up to this many keeps what it decodes.
+_LOADED_VALUES = 15_000_000
+_CACHED_VALUES = 100_000_000
+_GATHERED_VALUES, _GATHERED_ROWS = 30_000_000, 2_000_000
+_VALUES_IN_A_PIECE = 4_000_000
+
+
+class Columns:
+    def __init__(self, data: pa.Table | Dataset, wanted: Sequence[str] | None = None) -> None:
+        names = data.schema.names
+        self.types = dict(zip(names, data.schema.types, strict=True))
+        if len(self.types) < len(names):
+            repeated = sorted({name for name in names if names.count(name) > 1})
+            raise DataError(f"more than one column is named {', '.join(map(repr, repeated))}")
+        self.n_rows = data.num_rows
+        self.refused: dict[str, str] = {}
+        """Why a column that is there must not be read."""
+        self.numbered: set[str] = set()
+        """Categories that the reference has as numbers, and this data as text."""
+        self._data = data
+        self._positions: np.ndarray | None = None
+        self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
+        used = [name for name in wanted or names if name in self.types]
+        if used and not isinstance(data, pa.Table) and self.n_rows * len(used) <= _LOADED_VALUES:
+            self._data = pa.table({name: self.raw(name) for name in used})
+        self._keeps = isinstance(self._data, pa.Table) and self.n_rows * len(used) <= _CACHED_VALUES
+        self._width = max(len(used), 1)
+
+    @property
+    def rows_to_gather(self) -> int:
+        """How many rows `only` can hold; 0 if all are held anyway."""
+        return 0 if self._keeps else min(_GATHERED_VALUES // self._width, _GATHERED_ROWS)
+
+    def only(self, positions: np.ndarray) -> "Columns":
+        """These rows, which are in rising order. Each column is read once, and kept."""
+        some = copy.copy(self)
+        some._positions, some.n_rows, some._keeps, some._decoded = positions, len(positions), True, {}
+        return some
+
+    def parts(self, name: str) -> Iterator[pa.ChunkedArray]:
+        """A table's column in one part, and that of any other data set in many."""
+        self._require(name)
+        start = 0
+        for part in [self._data[name]] if isinstance(self._data, pa.Table) else self._data.arrays(name):
+            if self._positions is not None:
+                first, last = self._positions.searchsorted([start, start + len(part)])
+                part, start = part.take(self._positions[first:last] - start), start + len(part)
+            yield part if isinstance(part, pa.ChunkedArray) else pa.chunked_array([part])
+
+    def raw(self, name: str) -> pa.ChunkedArray:
+        chunks = [chunk for part in self.parts(name) for chunk in part.chunks]
+        return pa.chunked_array(chunks, self.types[name])
+
+    def numbers(self, name: str) -> np.ndarray:
+        """Floats, with NaN for a missing value. The array may be the caller's own, so it must not be changed."""
+        return self._decode(numbers_of, name)
+
+    def categories(self, name: str) -> Categories:
+        return self._decode(categories_of, name, name in self.numbered)
+
+    def pieces(self, names: Sequence[str]) -> Iterator["Columns"]:
+        """Consecutive runs of rows, each small enough to decode all these columns at once."""
+        if self._keeps:
+            yield self
+            return
+        for name in names:
+            self._require(name)
+        if isinstance(self._data, pa.Table):
+            step = max(1, _VALUES_IN_A_PIECE // len(names))
+            tables: Iterator[pa.Table] = (
+                self._data.select(names).slice(at, step) for at in range(0, self.n_rows, step)
+            )
+        else:
+            tables = self._data.parts(names)
+        for piece in map(Columns, tables):
+            piece.numbered = self.numbered
+            yield piece
+
+    def _require(self, name: str) -> None:
+        if name not in self.types:
+            raise DataError(f"column {name!r} is missing.{suggestion(name, self.types)}")
+        if name in self.refused:
+            raise DataError(self.refused[name])
+
+    def _decode(self, decode: Callable[..., Any], name: str, *options: Any) -> Any:
+        self._require(name)
+        if (decode, name) in self._decoded:
+            return self._decoded[decode, name]
+        decoded = decode(self.parts(name), self.n_rows, name, *options)
+        if self._keeps:
+            self._decoded[decode, name] = decoded
+        elif decode is categories_of:  # Arrow would hold on to what decoding took, and numpy cannot use that
+            pa.default_memory_pool().release_unused()
+        return decoded

@@ -1,0 +1,153 @@
+"""Rows cut into chunks: what a metric is given. They point into the columns and copy nothing until asked."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.decoding import Categories
+from drift_tasks.engine.chunks.roles import Roles
+
+Shared = TypeVar("Shared")
+
+
+class Periods(NamedTuple):
+    """Chunks that are calendar periods, by their number in the results."""
+
+    calendar: np.ndarray
+    """The day of the month, weekday and hour at which each starts; 0 for what is finer than the period."""
+    covered: np.ndarray
+    """The share of each that lies between its first row and its last."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    columns: Columns
+    roles: Roles
+    positions: np.ndarray | slice
+    """Where the rows are in the columns, chunk after chunk."""
+    offsets: np.ndarray
+    """Where each chunk starts among these rows, and where the last one ends."""
+    index: np.ndarray
+    """Each chunk's number in the results."""
+    is_reference: bool
+    periods: Periods | None = None
+
+    _shared: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def __len__(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def n_chunks(self) -> int:
+        return len(self.index)
+
+    @cached_property
+    def sizes(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        return [slice(start, end) for start, end in pairwise(self.offsets.tolist())]
+
+    @property
+    def chunk(self) -> np.ndarray:
+        """The chunk of each row, counted from 0 among these chunks."""
+        return np.repeat(np.arange(self.n_chunks, dtype=np.int32), self.sizes)
+
+    def numbers(self, name: str) -> np.ndarray:
+        return self.columns.numbers(name)[self.positions]
+
+    def categories(self, name: str) -> Categories:
+        column = self.columns.categories(name)
+        return column._replace(codes=column.codes[self.positions])
+
+    def count(self, chosen: np.ndarray) -> np.ndarray:
+        """How many rows of each chunk are chosen."""
+        return np.array([np.count_nonzero(chosen[span]) for span in self.spans])
+
+    def once(self, work: Callable[..., Shared], *arguments: Any) -> Shared:
+        """`work(rows, *arguments)`, done once for all the metrics that need it. Dicts count by identity."""
+        key = (work, *(id(argument) if isinstance(argument, dict) else argument for argument in arguments))
+        if key not in self._shared:
+            self._shared[key] = work(self, *arguments)
+        return self._shared[key]
+
+    def forget(self) -> None:
+        self._shared.clear()
+
+    def take(self, places: np.ndarray) -> "Rows":
+        """The same chunks with only these rows. `places` must be in rising order."""
+        positions = places + self.positions.start if isinstance(self.positions, slice) else self.positions[places]
+        return replace(
+            self, positions=narrowed(positions, self.columns.n_rows), offsets=np.searchsorted(places, self.offsets)
+        )
+
+    def only_chunks(self, chunks: Sequence[int] | np.ndarray) -> "Rows":
+        kept = self.take(np.concatenate([np.arange(*self.offsets[chunk : chunk + 2]) for chunk in chunks]))
+        return replace(
+            kept, offsets=np.append(kept.offsets[np.asarray(chunks)], len(kept)), index=self.index[np.asarray(chunks)]
+        )
+
+    def sample(self, limit: int) -> "Rows":
+        """At most this many rows, the same ones every time."""
+        return self if len(self) <= limit else self.take(_spread(len(self), limit))
+
+    def thinned(self, limit: int) -> "Rows":
+        """At most this many rows of each chunk."""
+        if self.sizes.max() <= limit:
+            return self
+        return self.take(np.concatenate([span.start + _spread(span.stop - span.start, limit) for span in self.spans]))
+
+    def in_stored_order(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows' positions in rising order, and the chunk of each."""
+        positions = self.positions
+        if isinstance(positions, slice):
+            return np.arange(positions.start, positions.stop, dtype=np.min_scalar_type(self.columns.n_rows)), self.chunk
+        if (positions[1:] > positions[:-1]).all():
+            return positions, self.chunk
+        order = np.argsort(positions, kind="stable")
+        return positions[order], self.chunk[order]
+
+
+def narrowed(positions: np.ndarray, n_rows: int) -> np.ndarray:
+    """Half the size, where size counts for more than the little that they are slower to look up."""
+    return positions.astype(np.int32, copy=False) if 2**21 < n_rows < 2**31 else positions
+
+
+def gathered(several: Sequence[Rows]) -> Iterator[Rows]:
+    """The same rows in the same order, in memory where they are few. As many as fit share one pass over the columns."""
+    batch: list[Rows] = []
+    for rows in several:
+        room = rows.columns.rows_to_gather
+        is_few = len(rows) < room
+        if not is_few or sum(map(len, batch)) + len(rows) > room:
+            yield from _gather(batch)
+            batch = []
+        if is_few:
+            batch.append(rows)
+        else:
+            yield rows
+    yield from _gather(batch)
+
+
+def _gather(batch: list[Rows]) -> Iterator[Rows]:
+    if not batch:
+        return
+    each = [np.r_[rows.positions] for rows in batch]
+    positions, places = np.unique(np.concatenate(each), return_inverse=True)
+    columns = batch[0].columns.only(positions)
+    for rows, own in zip(batch, np.split(places, np.cumsum(list(map(len, each)))[:-1]), strict=True):
+        yield replace(rows, columns=columns, positions=own)
+
+
+def _spread(n: int, limit: int) -> np.ndarray:
+    """One random place from each of `limit` equal runs: no cycle in the data can fall in step with that."""
+    if n <= limit:
+        return np.arange(n)
+    edges = np.arange(limit + 1) * n // limit
+    return np.random.default_rng(0).integers(edges[:-1], edges[1:])

@@ -1,0 +1,1 @@
+"""Why a chunk alerts, and whether it matters."""

@@ -1,0 +1,176 @@
+"""How badly the reference's principal axes reconstruct a row. It rises when the features stop moving together."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from drift_tasks.engine.chunks.decoding import commonest_first
+from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
+from drift_tasks.engine.metrics.encoding import Block, map_blocks, sum_blocks
+from drift_tasks.engine.noise import Level, allowing_for_skew
+from drift_tasks.engine.parallel import thread_map
+from drift_tasks.engine.wording import change, percent
+
+_FOLDS = 5
+_SHOWN_FEATURES = 10
+
+
+class ReconstructionError(SummedMetric):
+    names = ("reconstruction_error",)
+
+    variance: float = Field(default=0.65, gt=0, lt=1)
+    """Keep the fewest axes that hold more than this share of the variance."""
+    components: int | None = Field(default=None, ge=1)
+    """Keep this many axes instead."""
+
+    def unsuited(self, roles: Roles) -> str | None:
+        return None if len(self.columns(roles)) >= 2 else "needs two features or more"
+
+    def columns(self, roles: Roles) -> list[str]:
+        return self.chosen or list(roles.features)
+
+    def fit(self, reference: Rows) -> State:
+        if len(reference) < 2 * _FOLDS:
+            raise NothingToLearn("the reference has too few rows")
+        names = self.columns(reference.roles)
+        codings = thread_map(lambda name: _coding(reference, name), names, len(reference))
+        encoding = dict(zip(names, codings, strict=True))
+        scatter = np.zeros((_FOLDS, len(names), len(names)))
+        for fold, product in map_blocks([reference], [encoding], _scatter, _FOLDS):
+            scatter[fold] += product
+        total = scatter.sum(axis=0)
+        sd = np.sqrt(total.diagonal() / len(reference))
+        varying = np.count_nonzero(sd)
+        sd[sd == 0] = 1
+
+        scatters = [each / np.outer(sd, sd) for each in (total, *(total - scatter))]
+        (variances, axes), *without_a_fold = thread_map(np.linalg.eigh, scatters, total.size)
+        enough = 1 + np.count_nonzero(np.cumsum(variances[::-1]) <= self.variance * variances.sum())
+        # With every axis kept, the error would be rounding noise.
+        dropped = len(names) - max(0, min(self.components or enough, varying - 1))
+        lost = axes[:, :dropped].T / sd
+        residual = lost.T @ lost  # x·residual·x is the squared error of a centred row x
+
+        # Axes fit the rows they were found from better than new rows, so each fold is also scored by the others' axes.
+        others = [found[:, :dropped].T / sd for _, found in without_a_fold]
+        unseen = {name: _as_if_unseen(how, len(reference)) for name, how in encoding.items()}
+        [held_out] = sum_blocks([reference], [unseen], lambda block: _held_out(block, others), 3, _FOLDS)
+        mean, square, cube = held_out.sum(axis=1) / len(reference)
+        variance = max(square - mean**2, 0)
+
+        state = {"encoding": encoding, "residual": residual, "held_out": held_out[0] / reference.sizes}
+        state |= {"variance": variance, "skewness": (cube - 3 * mean * variance - mean**3) / (variance**1.5 or 1)}
+        state["squares"] = (residual * total).sum(axis=1) / len(reference)
+        return {self.name: state}
+
+    def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
+        encodings, residuals = ([state[self.name][key] for state in states] for key in ("encoding", "residual"))
+        return sum_blocks(
+            groups, encodings, lambda block: _errors(block, residuals[block.group]), 1 + len(encodings[0])
+        )
+
+    def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
+        fitted, n = state[self.name], rows.sizes
+        names = list(fitted["encoding"])
+        mean, squares = sums[0] / n, sums[1:].T / n[:, None]
+        mean[mean < 1e-6] = 0  # rounding noise, when some features are exact copies
+        variance = np.where(n > 1, np.maximum(squares.sum(axis=1) - mean**2, 0) * n / (n - 1), np.nan)
+
+        rises = np.maximum(squares - fitted["squares"], 0)
+        rises /= rises.sum(axis=1, keepdims=True)
+        contributions = {
+            chunk: {names[place]: float(row[place]) for place in np.argsort(-row)[:_SHOWN_FEATURES] if row[place] > 0}
+            for chunk, row in enumerate(rises)
+            if row.sum() > 0
+        }
+
+        def explain(chunk: int, before: float) -> str:
+            told = f"reconstruction error {change(before, mean[chunk])}"
+            shares = list(contributions.get(chunk, {}).items()) if mean[chunk] > before else []
+            main = [f"{name} ({percent(share)})" for name, share in shares[:4] if share >= max(0.1, shares[0][1] / 4)]
+            return f"{told}; the rise comes from {', '.join(main)}" if main else told
+
+        # The chunk's own variance counts, so that a single wild row does not pass for a change in all of them.
+        noise = Level(
+            allowing_for_skew(np.fmax(variance, fitted["variance"]) / n, fitted["skewness"], n),
+            effect=np.sqrt(fitted["variance"]),
+            reading=fitted["held_out"] if rows.is_reference else None,
+            covers_three_sd=True,
+        )
+        return [
+            Scores(
+                mean,
+                n,
+                noise,
+                sampling_error=np.sqrt(variance / n),
+                explain=explain,
+                min_rows=int(20 * len(names) ** (5 / 6)),
+                summaries={chunk: {"contributions": shares} for chunk, shares in contributions.items()},
+            )
+        ]
+
+
+def _coding(reference: Rows, name: str) -> dict[str, Any]:
+    """Centred values; a category is its share of the reference. Missing is the mean, or the commonest category."""
+    if reference.roles.kinds[name] == "continuous":
+        values = reference.numbers(name)
+        if not np.isfinite(values.sum()):
+            values = values[np.isfinite(values)]
+        if not len(values):
+            return {"centre": np.nan}  # makes every value missing
+        return {"centre": float(np.clip(values.mean(), values.min(), values.max()))}
+    column, n_rows = reference.categories(name), len(reference)
+    order, counts = commonest_first(column)
+    if not len(counts):
+        return {"keys": column.keys[order], "numbers": np.zeros(2), "counts": counts}
+    counts[0] += n_rows - counts.sum()
+    numbers = (np.append(counts, [0, counts[0]]) - counts @ counts / n_rows) / n_rows
+    return {"keys": column.keys[order], "numbers": numbers, "counts": counts}
+
+
+def _as_if_unseen(how: dict[str, Any], n_rows: int) -> dict[str, Any]:
+    """A reference row adds one to its own level's count; a new row does not. That matters when levels are rare."""
+    if "centre" in how:
+        return how
+    counts = how["counts"]
+    mean = counts @ counts / n_rows
+    by_chance = (counts - mean) ** 2 @ counts / n_rows >= (mean - 1) / 2  # not, say, each hour once a day
+    return {**how, "numbers": how["numbers"] - by_chance / n_rows}
+
+
+def _filled(block: Block) -> np.ndarray:
+    gaps = ~np.isfinite(block.values)
+    if gaps.any():
+        block.values[gaps] = 0
+    return block.values
+
+
+def _scatter(block: Block) -> tuple[int, np.ndarray]:
+    values = _filled(block)
+    return block.number % _FOLDS, values @ values.T
+
+
+def _held_out(block: Block, others: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    residuals = others[block.number % _FOLDS] @ _filled(block)
+    squares = np.einsum("ij,ij->j", residuals, residuals)
+    errors = np.sqrt(squares)
+    return block.sum_by_chunk(np.stack([errors, squares, errors * squares]))
+
+
+def _errors(block: Block, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For each chunk, the sum of the rows' errors and then each feature's part of their squares.
+
+    A part is the feature's value times its residual. The squared residual alone would spread one feature's jump over
+    those that it usually moves with.
+    """
+    values = _filled(block)
+    residuals = residual @ values
+    errors = np.sqrt(np.maximum(np.einsum("ij,ij->j", residuals, values), 0))
+    chunks, sums = block.sum_by_chunk(errors)
+    if len(chunks) == 1:  # as in nearly every block of a large chunk; it spares two passes
+        return chunks, np.vstack([sums, np.einsum("ij,ij->i", residuals, values)[:, None]])
+    return chunks, np.vstack([sums, block.sum_by_chunk(residuals * values)[1]])

@@ -1,0 +1,1 @@
+"""A model's performance, realized or estimated."""

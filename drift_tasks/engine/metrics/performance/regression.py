@@ -1,0 +1,168 @@
+"""A regression's performance: the mean of a row's loss, observed or predicted by a model of the loss (DLE)."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.chunks.rows import Rows, gathered
+from drift_tasks.engine.metrics import boosting
+from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
+from drift_tasks.engine.metrics.encoding import Block, matrix, sum_blocks
+from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance, both_kinds
+from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew, largest_plausible
+from drift_tasks.engine.parallel import by_blocks
+from drift_tasks.engine.wording import counted, percent
+
+_LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "mae": lambda true, predicted: np.abs(true - predicted),
+    "mape": lambda true, predicted: np.abs((true - predicted) / true),
+    "mse": lambda true, predicted: (true - predicted) ** 2,
+    "msle": lambda true, predicted: np.where(
+        np.minimum(true, predicted) < 0, np.nan, (np.log1p(true) - np.log1p(predicted)) ** 2
+    ),
+}
+_UNDEFINED = {"mape": "a target of 0", "msle": "a negative target or prediction"}
+_SQUARED = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
+_TRAINING_ROWS, _TRAINING_VALUES = 100_000, 1_500_000
+_CHUNK_ROWS = 250_000
+_REFERENCE_CHUNK_ROWS = 1_000  # these estimates are only drawn; thresholds come from the realized metric
+_EXTRAPOLATING = 0.1
+
+
+class MeanLoss(NamedTuple):
+    mean: np.ndarray
+    n: np.ndarray
+    notes: dict[int, str]
+    largest: np.ndarray | float = 0.0
+
+
+class Regression(Performance):
+    names = both_kinds(*_LOSSES, "rmse", "rmsle")
+
+    @property
+    def loss(self) -> str:
+        return self.measure.removeprefix("r")
+
+    def unsuited(self, roles: Roles) -> str | None:
+        if not (roles.prediction and roles.target):
+            return "needs prediction and target"
+        return None if roles.problem == "regression" else "needs a regression; set problem: regression if it is one"
+
+    def fit(self, reference: Rows) -> State:
+        state = {f"{self.loss} moments": reference.once(_moments, self.loss)}
+        if self.needs_target:
+            return state
+        return state | {"loss inputs": reference.once(_inputs), f"{self.loss} model": reference.once(_model, self.loss)}
+
+    def score(self, state: State, rows: Rows) -> list[Scores]:
+        if self.needs_target:
+            found = rows.once(_observed, self.loss)
+        else:
+            found = rows.once(_estimated, state[f"{self.loss} model"], state["loss inputs"])
+        usual, variance, skewness, plausible = state[f"{self.loss} moments"]
+        scale = PLAIN if self.measure == self.loss else _SQUARED
+        slope = 1 if scale is PLAIN else 1 / (2 * np.sqrt(usual))
+        step = scale.back(usual + np.minimum(found.largest, plausible) / found.n) - scale.back(usual)
+        noise = Level(allowing_for_skew(variance / found.n, skewness, found.n), scale.back(usual), scale, step=step)
+        return [
+            Scores(
+                scale.back(found.mean),
+                found.n,
+                noise,
+                sampling_error=np.sqrt(variance / found.n) * slope,
+                notes=self.left_out(rows.sizes, found.n) | found.notes,
+                basis=scale.back(rows.once(_observed, self.loss).mean) if rows.is_reference else None,
+                min_rows=FEWEST_ROWS,
+            )
+        ]
+
+
+def _pairs(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    target, prediction = str(rows.roles.target), str(rows.roles.prediction)
+    true = rows.numbers(target) if target in rows.columns.types else np.full(len(rows), np.nan)
+    return true, rows.numbers(prediction)
+
+
+def _observed(rows: Rows, loss: str) -> MeanLoss:
+    true, predicted = _pairs(rows)
+    losses = by_blocks(_LOSSES[loss], true, predicted)
+    usable = np.isfinite(losses)
+    n = rows.count(usable)
+    undefined = rows.count(np.isfinite(true) & np.isfinite(predicted)) - n
+    reason = _UNDEFINED.get(loss, "an infinite loss")
+    notes = {
+        chunk: f"{counted(undefined[chunk], 'row')} with {reason} left out"
+        for chunk in np.flatnonzero(undefined).tolist()
+    }
+    losses[~usable] = 0
+    total, largest = np.array([(losses[span].sum(), losses[span].max(initial=0)) for span in rows.spans]).T
+    return MeanLoss(total / n, n, notes, largest)
+
+
+def _moments(reference: Rows, loss: str) -> np.ndarray:
+    """The mean, variance and skewness of a row's loss, and the largest that is plausible."""
+    losses = _LOSSES[loss](*_pairs(reference.sample(1_000_000)))
+    losses = losses[np.isfinite(losses)]
+    if not len(losses):
+        return np.full(4, np.nan)
+    centred = losses - losses.mean()
+    squares = centred * centred
+    skewness = squares @ centred / len(losses) / squares.mean() ** 1.5
+    return np.array([losses.mean(), squares.mean(), skewness, largest_plausible(losses, len(losses))])
+
+
+def _inputs(reference: Rows) -> State:
+    """How the models of the loss read a row, and the range of the values that they learn from."""
+    encoding = boosting.tree_encoding(reference, [*reference.roles.features, str(reference.roles.prediction)])
+    values = reference.once(_training_rows, encoding)[1]
+    continuous = np.array(["centre" in how for how in encoding.values()])
+    reach = np.fmax.reduce(values) - np.fmin.reduce(values)
+    low = np.where(continuous, np.fmin.reduce(values) - reach / 100, -np.inf)
+    return {"encoding": encoding, "low": low, "high": np.where(continuous, low + 1.02 * reach, np.inf)}
+
+
+def _training_rows(reference: Rows, encoding: State) -> tuple[Rows, np.ndarray]:
+    labelled = np.flatnonzero(np.isfinite(np.add(*_pairs(reference))))
+    if len(labelled) < 2:
+        raise NothingToLearn("the reference has no rows with a prediction and a target")
+    rows = reference.take(labelled).sample(boosting.sample_size(_TRAINING_ROWS, encoding, _TRAINING_VALUES))
+    return rows, np.ascontiguousarray(matrix(rows, encoding))
+
+
+def _binned(reference: Rows, encoding: State) -> Any:
+    values = reference.once(_training_rows, encoding)[1]
+    return boosting.binned(values, np.zeros(len(values)), encoding)
+
+
+def _model(reference: Rows, loss: str) -> str:
+    encoding = reference.once(_inputs)["encoding"]
+    rows = reference.once(_training_rows, encoding)[0]
+    losses = _LOSSES[loss](*_pairs(rows))
+    usable = np.isfinite(losses)
+    if usable.sum() < 2:
+        raise NothingToLearn(f"every row of the reference has {_UNDEFINED.get(loss, 'an infinite loss')}")
+    data = reference.once(_binned, encoding).subset(np.flatnonzero(usable).tolist()).construct()
+    data.set_label(losses[usable])
+    return boosting.train(data, trees=100, objective="l2").model_to_string()
+
+
+def _rows_to_estimate(rows: Rows) -> Rows:
+    return next(gathered([rows.thinned(_REFERENCE_CHUNK_ROWS if rows.is_reference else _CHUNK_ROWS)]))
+
+
+def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
+    booster = boosting.from_text(model)
+
+    def totals(block: Block) -> tuple[np.ndarray, np.ndarray]:
+        predicted = np.isfinite(block.values[-1])
+        losses = np.maximum(booster.predict(block.values.T.astype(np.float32, order="C"), num_threads=1), 0)
+        outside = ((block.values < inputs["low"][:, None]) | (block.values > inputs["high"][:, None])).any(axis=0)
+        return block.sum_by_chunk(np.stack([losses, outside, np.ones(len(losses))]) * predicted)
+
+    [sums] = sum_blocks([rows.once(_rows_to_estimate)], [inputs["encoding"]], totals, 3)
+    mean, outside = sums[:2] / sums[2]
+    told = "of rows are outside the reference's range, where the estimate may be far off"
+    notes = {chunk: f"{percent(outside[chunk])} {told}" for chunk in np.flatnonzero(outside > _EXTRAPOLATING).tolist()}
+    return MeanLoss(mean, rows.count(np.isfinite(rows.numbers(str(rows.roles.prediction)))), notes)

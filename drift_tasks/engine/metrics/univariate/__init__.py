@@ -1,0 +1,1 @@
+"""Metrics of one column's distribution."""

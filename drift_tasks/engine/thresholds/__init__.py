@@ -1,0 +1,1 @@
+"""From what is normal to the limits that a value is held against."""

@@ -1,0 +1,176 @@
+"""From how a metric behaved on the reference chunks to the limits for a new chunk."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammainccinv, ndtri
+
+from drift_tasks.config.parts import Limits, Threshold
+from drift_tasks.engine.metrics.base import Metric, Scores
+from drift_tasks.engine.noise import SHARE, Distance, Level, Numbers
+from drift_tasks.engine.thresholds.variation import MIN_CHUNKS, Observed, Variation, variations
+
+_TINY = 0.1
+"""A chunk with less than this share of the usual rows says nothing about what is normal."""
+_TOO_FEW_FOR_STD = 30
+_ODD_SDS, _MOST_ODD, _CHUNKS_TO_TELL_ODD = 12, 0.1, 6
+_SIGN_CAUTION = 3
+
+
+@dataclass(frozen=True)
+class Habit:
+    """How one metric of one feature behaved over the reference chunks."""
+
+    mean: float = np.nan
+    sd: float = np.nan
+    usual_n: float = np.nan
+    total_n: float = np.nan
+    centre: float = np.nan
+    """The usual value of a Level."""
+    spread: float = np.nan
+    """The variance of a Level's readings."""
+    margin: float = 0.0
+    """The squared allowance for day-to-day variation."""
+    variation: Variation | None = None
+
+    def for_budget(self, alpha: float, fitted_alpha: float) -> "Habit":
+        """With the margin for another part of the budget. If only the margin is known, τ is taken as certain."""
+        if self.variation:
+            return replace(self, margin=self.variation.margin(alpha))
+        return replace(self, margin=self.margin * (ndtri(alpha / 2) / ndtri(fitted_alpha / 2)) ** 2)
+
+
+class Band(NamedTuple):
+    """NaN stands for no limit."""
+
+    lower: Numbers
+    upper: Numbers
+    usual: Numbers
+
+
+def learn_habits(checks: list[tuple[Scores, np.ndarray]], alpha: float) -> list[Habit]:
+    """Habits for the reference scores of one metric, which are given with their chunks' sizes."""
+    described = [_describe(scores, sizes) for scores, sizes in checks]
+    habits = [habit for habit, _ in described]
+    # A check that never moved has no variation to learn.
+    observed = {place: seen for place, (_, seen) in enumerate(described) if seen and seen.evidence.any()}
+    if observed:
+        for place, variation in zip(observed, variations(list(observed.values())), strict=True):
+            habits[place] = replace(habits[place], margin=variation.margin(alpha), variation=variation)
+    return habits
+
+
+def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None]:
+    values = scores.value if scores.basis is None else scores.basis
+    used = np.isfinite(values) & (scores.n > 0)
+    if not used.any():
+        return Habit(), None
+    usual_n = _usual(scores.n[used])
+    used &= (scores.n >= _TINY * usual_n) & (sizes >= _TINY * _usual(sizes[used]))
+    n = scores.n[used]
+    habit = Habit(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
+    noise, everywhere = scores.noise, np.ones(len(used))
+    if isinstance(noise, Level) and noise.scale is SHARE and noise.reading is None and not habit.mean:  # as most are
+        return replace(habit, centre=0.0), None
+    used[used] = ~_odd(scores, values, used)
+
+    n = scores.n[used]
+    habit = replace(habit, total_n=float(n.sum()))
+
+    if isinstance(noise, Distance):
+        evidence = _stretch(noise.evidence) if noise.at_most_one else noise.evidence
+        seen = Observed(evidence[used], (noise.mean * everywhere)[used], (noise.sd * everywhere)[used] ** 2)
+    else:
+        readings = ((values if noise.reading is None else noise.reading) / noise.per)[used]
+        centre = readings[0] + (readings - readings[0]) @ n / habit.total_n
+        spread = readings.var(ddof=1) if len(n) >= MIN_CHUNKS else np.nan
+        habit = replace(habit, centre=float(centre), spread=float(spread))
+        growth = habit.total_n / (habit.total_n - n)  # when the chunk is left out of the centre
+        variance = (_variance(noise, habit, scores.n) * everywhere)[used] * growth
+        deviations = (noise.scale.forward(readings) - noise.scale.forward(centre)) * growth
+        seen = Observed(deviations**2, variance, 2 * variance**2)
+    sound = np.isfinite(seen.evidence + seen.mean) & (seen.variance > 0)
+    return habit, Observed(*(part[sound] for part in seen)) if sound.sum() >= MIN_CHUNKS else None
+
+
+def _odd(scores: Scores, values: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Which of the used chunks lie so far from the others that they were broken. If many do, that is the habit."""
+    noise = scores.noise
+    if isinstance(noise, Distance):
+        squares, sampling = (_stretch(noise.evidence) if noise.at_most_one else noise.evidence)[used], noise.mean
+    else:
+        readings = noise.scale.forward((values if noise.reading is None else noise.reading) / noise.per)[used]
+        squares, sampling = (readings - _usual(readings)) ** 2, 0.0 if noise.variance is None else noise.variance
+    # Four in five squares of a normal are under 1.64 times its variance.
+    variance = np.maximum(np.sort(squares)[int(0.8 * (len(squares) - 1))] / 1.64, (sampling * np.ones(len(used)))[used])
+    is_odd = (squares > _ODD_SDS**2 * variance) & (variance > 0)
+    return is_odd & (len(squares) >= _CHUNKS_TO_TELL_ODD and is_odd.sum() <= max(1, _MOST_ODD * len(squares)))
+
+
+def _usual(sizes: np.ndarray) -> float:
+    return float(np.sort(sizes)[len(sizes) // 2])
+
+
+def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: float, min_effect: float) -> Band:
+    if isinstance(rule, Limits) and not rule.worse_by:
+        lower, upper = (np.nan if limit is None else limit for limit in (rule.lower, rule.upper))
+        return Band(lower, upper, habit.mean)
+    if rule == "std":
+        found = _three_sd(metric, scores, habit)
+    elif isinstance(scores.noise, Distance):
+        found = _calibrated_distance(scores.noise, habit, alpha, min_effect)
+    elif isinstance(rule, Limits) and rule.worse_by:  # it takes the place of the floor and of day-to-day variation
+        noise = replace(scores.noise, effect=abs(habit.centre))
+        found = _calibrated_level(noise, scores.n, replace(habit, margin=0), alpha, rule.worse_by)
+    else:
+        if metric.is_sign:  # one that varies by nature also has seasons and wild days, which the reference may lack
+            habit = replace(habit, margin=_SIGN_CAUTION * habit.margin)
+        found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
+    if rule != "std" and (better := metric.better(habit.centre)):
+        found = found._replace(upper=np.nan) if better == "higher" else found._replace(lower=np.nan)
+    least, most = metric.bounds
+    return Band(
+        np.nan if metric.upper_only else np.maximum(found.lower, least), np.minimum(found.upper, most), found.usual
+    )
+
+
+def _three_sd(metric: Metric, scores: Scores, habit: Habit) -> Band:
+    if metric.std_p_value:
+        return Band(np.nan, np.nan, habit.mean)
+    lower, upper = metric.std_limits or (habit.mean - 3 * habit.sd, habit.mean + 3 * habit.sd)
+    judged = np.where(scores.n < min(_TOO_FEW_FOR_STD, _TINY * habit.usual_n), np.nan, 1)
+    return Band(lower * judged, upper * judged, habit.mean)
+
+
+def _calibrated_distance(noise: Distance, habit: Habit, alpha: float, min_effect: float) -> Band:
+    sampling = noise.mean + noise.sd * (gammainccinv(noise.shape, alpha) - noise.shape) / np.sqrt(noise.shape)
+    margin = np.where(noise.beyond_variation, 0, habit.margin)
+    limit = 1 - (1 - np.minimum(sampling, 1)) * np.exp(-margin) if noise.at_most_one else sampling + margin
+    return Band(np.nan, noise.to_value(np.maximum(limit, noise.effect * min_effect**2)), 0.0)
+
+
+def _stretch(evidence: np.ndarray) -> np.ndarray:
+    """A distance levels off towards 1 as a shift grows. This keeps growing with the square of the shift."""
+    return -np.log1p(-np.minimum(evidence, 1 - 1e-4))
+
+
+def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, min_effect: float) -> Band:
+    variance = _variance(noise, habit, n) * (1 + n / habit.total_n)
+    reach = np.maximum(np.sqrt(ndtri(alpha / 2) ** 2 * variance + habit.margin), noise.least_reach)
+    middle, least = noise.scale.forward(habit.centre), noise.effect * min_effect
+    lower, upper = noise.scale.back(middle - reach) - noise.step, noise.scale.back(middle + reach) + noise.step
+    if noise.scale is SHARE and habit.centre == 0:
+        # The reference has no such row. If nothing has changed, k of them all fall in this chunk with the chance
+        # (n/(n + N))^k, which is far sharper than the normal approximation.
+        by_chance = np.floor(np.log(alpha) / np.log(n / (n + habit.total_n)))
+        upper = np.minimum(upper, np.where(noise.beyond_chance, 0, np.maximum(by_chance, 1) * noise.step))
+    lower, upper = np.minimum(lower, habit.centre - least), np.maximum(upper, habit.centre + least)
+    lower, upper = lower * noise.per, upper * noise.per
+    if noise.covers_three_sd:
+        lower, upper = np.minimum(lower, habit.mean - 3 * habit.sd), np.maximum(upper, habit.mean + 3 * habit.sd)
+    return Band(np.nan if noise.only_rises else lower, np.nan if noise.only_falls else upper, habit.centre * noise.per)
+
+
+def _variance(noise: Level, habit: Habit, n: np.ndarray) -> Numbers:
+    return habit.spread * np.maximum(habit.usual_n / n, 1) if noise.variance is None else noise.variance

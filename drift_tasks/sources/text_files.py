@@ -1,0 +1,110 @@
+"""Reads CSV and JSON Lines: first as text, then in the types that the whole file shows."""
+
+from collections.abc import Collection, Iterator, Sequence
+from functools import reduce
+from typing import Protocol
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drift_tasks.config.source import Source
+from drift_tasks.errors import DataError
+from drift_tasks.personal import quoted
+from drift_tasks.sources.columns import assemble
+from drift_tasks.sources.csv_files import CsvFile
+from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.text_types import Evidence, convert, tidy
+from drift_tasks.timestamps import parse_timestamps
+
+
+class TextFile(Protocol):
+    @property
+    def names(self) -> list[str]: ...
+
+    @property
+    def delimiter(self) -> str | None: ...
+
+    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]: ...
+
+
+def read_text(
+    path: str, name: str, format: str, source: Source, partitions: dict[str, pa.Array], selection: Selection
+) -> Iterator[pa.RecordBatch]:
+    file: TextFile
+    if format == "csv":
+        file = CsvFile(path, name, source, selection.expected)
+    else:
+        from drift_tasks.sources.json_files import JsonFile
+
+        file = JsonFile(path, name)
+    if not file.names:
+        return
+    chosen = selection.choose([*file.names, *(key for key in partitions if key not in file.names)], name)
+    stored = [column for column in chosen if column in file.names]
+    typed = [column for column in stored if chosen[column] not in (selection.timestamp, *selection.keys)]
+    timestamp = selection.timestamp_in(chosen)
+    if timestamp not in stored or selection.keep_undated:
+        timestamp = None
+    kinds = None
+    for text in _rows(file, stored or file.names[:1]):
+        batch = selection.keep(assemble(text, partitions, chosen))
+        if not batch.num_rows:
+            continue
+        if kinds is None:  # a file outside the window never gets here
+            evidence = _survey(file, typed, timestamp, [one for one in typed if chosen[one] in selection.categories])
+            mark = source.decimal or _decimal_mark(file, name, evidence, timestamp)
+            kinds = {chosen[column]: found.kind(mark) for column, found in evidence.items()}
+            for column, found in evidence.items():
+                if found.intruder:
+                    remark = (
+                        f"The column {column!r} of {name} is read as text, because it holds {quoted(found.intruder)}."
+                    )
+                    selection.remarks.setdefault(column, remark)
+        pairs = zip(batch.column_names, batch.columns, strict=True)
+        columns = [_typed(values, column, kinds.get(column, "text"), selection) for column, values in pairs]
+        yield pa.RecordBatch.from_arrays(columns, batch.column_names)
+
+
+def _typed(text: pa.Array, name: str, kind: str, selection: Selection) -> pa.Array:
+    if kind == "time" and name.casefold() in map(str.casefold, selection.optional):  # a condition needs the exact time
+        return parse_timestamps(text, name, selection.timezone)
+    return convert(text, kind)
+
+
+def _rows(file: TextFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    """Trimmed cells, null if empty, without the rows that are empty."""
+    for batch in file.batches(names):
+        columns = [tidy(column) for column in batch.columns]
+        filled = reduce(pc.or_, (column.is_valid() for column in columns))
+        yield pa.RecordBatch.from_arrays(columns, list(names)).filter(filled)
+
+
+def _survey(
+    file: TextFile, names: Sequence[str], timestamp: str | None, categories: Collection[str] = ()
+) -> dict[str, Evidence]:
+    """Rows with no timestamp, such as one of units below the header, have no say."""
+    evidence = {name: Evidence(name in categories) for name in names if name != timestamp}
+    for batch in _rows(file, [*evidence, *filter(None, [timestamp])]) if evidence else []:
+        if timestamp and batch[timestamp].null_count:
+            batch = batch.filter(batch[timestamp].is_valid())
+        for name, column in evidence.items():
+            column.add(batch[name])
+    return evidence
+
+
+def _decimal_mark(file: TextFile, name: str, evidence: dict[str, Evidence], timestamp: str | None) -> str:
+    """The mark of the columns that do not show theirs."""
+    doubtful = {column: found.example for column, found in evidence.items() if found.is_ambiguous}
+    if not doubtful or file.delimiter is None:
+        return "."
+    # Every column has a say, so that the answer does not depend on which of them are read.
+    marks = {mark for found in _survey(file, file.names, timestamp).values() if (mark := found.decimal_mark)}
+    if len(marks) == 1:
+        return marks.pop()
+    for column, example in doubtful.items():
+        if file.delimiter == ";" or "," in example:
+            raise DataError(
+                f"the column {column!r} of {name} holds {example!r}, whose mark may start the decimals or part the "
+                "thousands. Set the source's decimal to '.' or ','."
+            )
+    return "."

@@ -1,0 +1,17 @@
+import pytest
+
+from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.staging import Staging
+
+
+@pytest.fixture
+def staging(tmp_path):
+    return Staging(str(tmp_path / "staging"))
+
+
+@pytest.fixture
+def fetched(monkeypatch):
+    """How many rows came from the source, before the exact cut."""
+    counts, keep = [], Selection.keep
+    monkeypatch.setattr(Selection, "keep", lambda self, batch: counts.append(len(batch)) or keep(self, batch))
+    return counts
