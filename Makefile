@@ -8,7 +8,7 @@ PYTEST := PATH="$(abspath $(BIN)):$$PATH" pytest
 unexport PYTHONDONTWRITEBYTECODE
 
 .DELETE_ON_ERROR:
-.PHONY: demo up test lint cluster-test install-test pins
+.PHONY: demo up test lint slow-test cluster-test install-test pins
 
 demo: $(READY)  ## Run the example DAGs through Airflow and print what drifted
 	$(BIN)/drift-airflow demo $(ARGS)
@@ -17,13 +17,16 @@ up: $(READY)  ## Start a local Airflow with the examples
 	$(BIN)/drift-airflow up $(ARGS)
 
 test: $(READY)
-	$(PYTEST) -m "not cluster and not install" $(ARGS)
+	$(PYTEST) -m "not slow and not cluster and not install" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+slow-test: $(READY)  ## The checks that take too long for every commit
+	$(PYTEST) -m slow $(ARGS)
 
 cluster-test: $(READY)  ## Needs redis-server and Postgres
 	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m cluster tests/cluster $(ARGS)
