@@ -76,6 +76,8 @@ class Monitor(Settings):
     positive_label: Label | None = None
     estimator: Literal["plain", "weighted"] = "plain"
     """weighted refits a classifier's calibration for each chunk, on the reference rows that resemble it."""
+    version: str | None = None
+    """The column that names the model's version."""
     labels: Labels | None = None
     segments: Names = []
     """Columns for each of whose values every metric is computed again."""
@@ -195,7 +197,7 @@ class Monitor(Settings):
     def role_columns(self) -> list[str]:
         """The columns that are not features unless `features` lists them."""
         keys = self.labels.key if self.labels else []
-        named = [self.timestamp, self.prediction, *self.score_columns, self.target, *self.segments, *keys]
+        named = [self.timestamp, self.prediction, *self.score_columns, self.target, self.version, *self.segments, *keys]
         return list(dict.fromkeys(name for name in named if name))
 
     @property

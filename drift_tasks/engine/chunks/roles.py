@@ -161,6 +161,7 @@ def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
         "prediction": [monitor.prediction],
         "score": monitor.score_columns,
         "target": [None if monitor.labels else monitor.target],
+        "version": [monitor.version],
         "segments": monitor.segments,
     }
     wanted = wanted_columns(monitor)
