@@ -14,7 +14,7 @@ import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.sources.columns import common_schema, conform, respell
-from drift_tasks.sources.row_groups import RowGroup
+from drift_tasks.sources.files.row_groups import RowGroup
 from drift_tasks.timestamps import is_text
 
 _PART_BYTES = 64 * 2**20

@@ -15,10 +15,10 @@ from drift_tasks.config.periods import microseconds
 from drift_tasks.config.source import Place, Source
 from drift_tasks.errors import suggestion
 from drift_tasks.sources.columns import common_schema, conform
-from drift_tasks.sources.conditions import meeting, words_in
 from drift_tasks.sources.connections import Connections
+from drift_tasks.sources.files.conditions import meeting, words_in
+from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.patience import impatiently
-from drift_tasks.sources.row_groups import InPlace
 from drift_tasks.sources.selection import Selection
 from drift_tasks.sources.stores import shown
 from drift_tasks.timestamps import UTC, find_day_first
@@ -133,11 +133,11 @@ class Reading:
     def _scan(self, selection: Selection) -> Batches:
         source = self._source
         if source.path is not None:
-            from drift_tasks.sources.files import read_files
+            from drift_tasks.sources.files.folders import read_files
 
             options = self._connections.storage_options(source.conn_id) if source.conn_id else None
             return impatiently(read_files(source, options, selection), source.timeout)
-        from drift_tasks.sources.databases import database_url, read_database
+        from drift_tasks.sources.sql.databases import database_url, read_database
 
         return impatiently(read_database(source, database_url(source, self._connections), selection), source.timeout)
 
@@ -159,7 +159,7 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 def place_of(source: Source, connections: Connections) -> Place:
     if source.path is not None:
         return Place(short_hash([source.conn_id, shown(source.location)]), short_hash(shown(source.path)))
-    from drift_tasks.sources.databases import database_url
+    from drift_tasks.sources.sql.databases import database_url
 
     url = database_url(source, connections)
     schema = [url.username, url.query.get("options")]  # either may choose the schema

@@ -22,8 +22,8 @@ from drift_tasks.config import Window
 from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import ConfigError
 from drift_tasks.sources.columns import common_schema
+from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.piece import Piece, StagingError, checksum, read_sealed, seal
-from drift_tasks.sources.row_groups import InPlace
 from drift_tasks.sources.sources import Reading
 from drift_tasks.sources.stores import open_store, shown
 from drift_tasks.sources.writer import Part, Writer

@@ -7,8 +7,8 @@ from typing import IO, Any, NamedTuple, TypeAlias
 import numpy as np
 import pyarrow as pa
 
+from drift_tasks.sources.files.row_groups import InPlace, RowGroup
 from drift_tasks.sources.piece import KEPT, checksum
-from drift_tasks.sources.row_groups import InPlace, RowGroup
 
 Part: TypeAlias = pa.RecordBatch | InPlace
 

@@ -12,7 +12,7 @@ import sqlalchemy as sa
 from drift_airflow.local.processes import free_port
 from drift_tasks.config import Window
 from drift_tasks.errors import ConfigError, DataError, DriftError
-from drift_tasks.sources import postgres
+from drift_tasks.sources.sql import postgres
 from tests.support.postgres import PASSWORD
 from tests.support.reading import days, execute, moment, reading, values
 

@@ -8,7 +8,7 @@ import pytest
 
 from drift_tasks.config import Monitor
 from drift_tasks.errors import ConfigError, DataError
-from drift_tasks.sources import csv_files
+from drift_tasks.sources.files import csv_files
 from tests.support.reading import days, moment, reading, values
 
 CLEAN = "at,amount,count,zip,paid\n2026-01-01,1234.5,1,01234,true\n2026-01-02,,,NA,\n2026-01-03,-0.25,3,99999,false\n"

@@ -7,8 +7,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from drift_tasks.sources import parquet as parquet_module
 from drift_tasks.sources import piece as piece_module
+from drift_tasks.sources.files import parquet as parquet_module
 from drift_tasks.sources.piece import StagingError
 from drift_tasks.sources.staging import Staging
 from tests.support.reading import days, moment, reading

@@ -5,7 +5,7 @@ import pytest
 
 from drift_tasks import steps
 from drift_tasks.errors import DataError
-from drift_tasks.sources import parquet
+from drift_tasks.sources.files import parquet
 from tests.support.pipeline import MODEL, STEPS, loans, on_days
 
 FRAME = loans(last=1)

@@ -11,9 +11,9 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import DataError
 from drift_tasks.personal import quoted
 from drift_tasks.sources.columns import assemble
-from drift_tasks.sources.csv_files import CsvFile
+from drift_tasks.sources.files.csv_files import CsvFile
+from drift_tasks.sources.files.text_types import Evidence, convert, tidy
 from drift_tasks.sources.selection import Selection
-from drift_tasks.sources.text_types import Evidence, convert, tidy
 from drift_tasks.timestamps import parse_timestamps
 
 
@@ -34,7 +34,7 @@ def read_text(
     if format == "csv":
         file = CsvFile(path, name, source, selection.expected)
     else:
-        from drift_tasks.sources.json_files import JsonFile
+        from drift_tasks.sources.files.json_files import JsonFile
 
         file = JsonFile(path, name)
     if not file.names:

@@ -15,8 +15,8 @@ from sqlalchemy.dialects.postgresql.base import PGDialect
 
 from drift_tasks.buffers import as_text
 from drift_tasks.config.source import Source
-from drift_tasks.sources.relations import Kind, Relation
 from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.sql.relations import Kind, Relation
 
 ERRORS = (adbc.Error, OSError, pa.ArrowInvalid)  # once rows stream, errors come through Arrow
 _BATCH_BYTES = 16 * 2**20

@@ -6,7 +6,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from drift_tasks.config import Window
-from drift_tasks.sources.relations import MARKED_COLUMNS, Bind, Kind, Relation
+from drift_tasks.sources.sql.relations import MARKED_COLUMNS, Bind, Kind, Relation
 
 _MYSQL_TIMESTAMP = 7  # the type's code in the protocol
 _CLOCK_CHANGE = timedelta(hours=2)

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from drift_tasks.errors import DataError, UnfinishedFileError
 from drift_tasks.sources.columns import rows_at_a_time
-from drift_tasks.sources.csv_files import ends_with
 from drift_tasks.sources.duck import Database, open_duckdb
+from drift_tasks.sources.files.csv_files import ends_with
 
 _OPTIONS = "hive_partitioning = false"
 

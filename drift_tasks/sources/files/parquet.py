@@ -13,7 +13,7 @@ from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config.periods import microseconds
 from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import assemble, filterable, rows_at_a_time
-from drift_tasks.sources.row_groups import InPlace, RowGroup, open_parquet, version_of
+from drift_tasks.sources.files.row_groups import InPlace, RowGroup, open_parquet, version_of
 from drift_tasks.sources.selection import Selection
 
 # Each column that is read in place opens the file anew, which takes the longer the more columns the file has.

@@ -19,12 +19,12 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, DataError, DriftError, UnfinishedFileError
 from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import respell
-from drift_tasks.sources.parquet import read_parquet
-from drift_tasks.sources.row_groups import InPlace
+from drift_tasks.sources.files.parquet import read_parquet
+from drift_tasks.sources.files.row_groups import InPlace
+from drift_tasks.sources.files.text_files import read_text
+from drift_tasks.sources.files.text_types import partition_value
 from drift_tasks.sources.selection import Selection
 from drift_tasks.sources.stores import open_store, secrets_in, shown
-from drift_tasks.sources.text_files import read_text
-from drift_tasks.sources.text_types import partition_value
 
 _FORMATS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),

@@ -11,9 +11,9 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError
 from drift_tasks.personal import without_contacts
 from drift_tasks.sources.connections import Connections
-from drift_tasks.sources.dialects import MySqlRelation, SqliteRelation
-from drift_tasks.sources.relations import Relation
 from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.sql.dialects import MySqlRelation, SqliteRelation
+from drift_tasks.sources.sql.relations import Relation
 from drift_tasks.sql_urls import parse_url
 
 # Drivers agree on no error class, and Postgres gives no code for a failed connection.
@@ -32,7 +32,7 @@ def read_database(source: Source, url: sa.URL, selection: Selection) -> Generato
     kind = Relation
     errors: tuple[type[Exception], ...] = (sa.exc.DBAPIError,)
     if url.get_backend_name() == "postgresql":
-        from drift_tasks.sources import postgres
+        from drift_tasks.sources.sql import postgres
 
         kind, errors = postgres.PostgresRelation, errors + postgres.ERRORS
     elif url.get_backend_name() in ("mysql", "mariadb"):

@@ -1,0 +1,1 @@
+"""Reads files, folders and lake tables, local or on an object store."""
