@@ -68,7 +68,7 @@ class Baseline:
         self.monitor = monitor
         self.sample = sample
         """Some reference rows for scatter plots, after a fit in memory. They are not stored."""
-        self._fit = fit
+        self.fit = fit
 
     @cached_property
     def id(self) -> str:
@@ -77,15 +77,15 @@ class Baseline:
 
     @property
     def n_rows(self) -> int:
-        return self._fit.n_rows
+        return self.fit.n_rows
 
     @property
     def problem(self) -> Problem | None:
-        return self._fit.roles.problem
+        return self.fit.roles.problem
 
     @property
     def features(self) -> dict[str, Kind]:
-        return dict(self._fit.roles.features)
+        return dict(self.fit.roles.features)
 
     @property
     def columns(self) -> list[str]:
@@ -94,65 +94,65 @@ class Baseline:
 
     @property
     def metrics(self) -> list[str]:
-        return list(dict.fromkeys(check.metric.name for check in self._plan.checks))
+        return list(dict.fromkeys(check.metric.name for check in self.plan.checks))
 
     @property
     def notes(self) -> list[str]:
-        return list(self._fit.notes)
+        return list(self.fit.notes)
 
     @property
     def min_chunk_sizes(self) -> dict[str, int]:
-        return dict(self._fit.min_chunk_sizes)
+        return dict(self.fit.min_chunk_sizes)
 
     @property
     def personal(self) -> list[str]:
         """The columns whose values are counted, and never stored or shown."""
-        return list(self._fit.roles.personal)
+        return list(self.fit.roles.personal)
 
     @property
     def never_null(self) -> list[str]:
         """The model's outputs that every row of the reference has."""
-        wholes = [learned.profiles for (segment, _), learned in self._fit.learned.items() if not segment]
-        outputs = self._fit.roles.model_outputs
+        wholes = [learned.profiles for (segment, _), learned in self.fit.learned.items() if not segment]
+        outputs = self.fit.roles.model_outputs
         return [name for name in outputs if all(name in each and each[name].n == each[name].n_rows for each in wholes)]
 
     @cached_property
     def check_alpha(self) -> float:
         """The chance of a false alarm that each calibrated threshold is set for."""
-        fit = self._fit
+        fit = self.fit
         if self.monitor.fit_settings() == fit.settings:
             return fit.alpha
         chunks = fit.table.group_by("chunk_index").aggregate([("chunk_start", "min")]).sort_by("chunk_index")
         starts = chunks["chunk_start_min"].cast(pa.int64()).to_numpy() if self.monitor.timestamp else None
         n_segments = len({segment for segment, _ in fit.learned})
-        return self._plan.alpha(self.monitor, fit.roles, n_segments, chunks_per_run(self.monitor, starts))
+        return self.plan.alpha(self.monitor, fit.roles, n_segments, chunks_per_run(self.monitor, starts))
 
     @cached_property
     def _learned(self) -> dict[tuple[str, str], Learned]:
         """What was learned, under the monitor's budget of today."""
-        budget = self.check_alpha, self._fit.alpha
+        budget = self.check_alpha, self.fit.alpha
         if budget[0] == budget[1]:
-            return self._fit.learned
+            return self.fit.learned
         return {
             group: replace(
                 learned, habits={check: habit.for_budget(*budget) for check, habit in learned.habits.items()}
             )
-            for group, learned in self._fit.learned.items()
+            for group, learned in self.fit.learned.items()
         }
 
     def usual_rows(self, duration: timedelta) -> float:
         """How many rows the reference has in so much time."""
-        first, last = pc.min(self._fit.table["chunk_start"]).as_py(), pc.max(self._fit.table["chunk_end"]).as_py()
+        first, last = pc.min(self.fit.table["chunk_start"]).as_py(), pc.max(self.fit.table["chunk_end"]).as_py()
         return self.n_rows * duration / max(last - first, duration)
 
     @property
     def reference(self) -> Results:
         """The reference's own chunks, scored."""
-        return Results(self, self._fit.table, self._fit.summaries, self.notes)
+        return Results(self, self.fit.table, self.fit.summaries, self.notes)
 
     @cached_property
-    def _plan(self) -> Plan:
-        return make_plan(self.monitor, self._fit.roles, self._fit.default_metrics)
+    def plan(self) -> Plan:
+        return make_plan(self.monitor, self.fit.roles, self.fit.default_metrics)
 
     def score(
         self, data: Any, window: Window | None = None, *, targets_only: bool = False, share: tuple[int, int] = (0, 1)
@@ -168,11 +168,11 @@ class Baseline:
         if window is None:  # the pipeline has told these already
             for note in notes:
                 log.warning(note)
-        checks = [check for check in self._plan.checks if check.needs_target or not targets_only]
+        checks = [check for check in self.plan.checks if check.needs_target or not targets_only]
         table, summaries = self._measure(checks, cut, rows, share, of_segments=share[0] == 0 and not targets_only)
         return Results(
             self,
-            with_neighbours(self.monitor, self._fit.table, table),
+            with_neighbours(self.monitor, self.fit.table, table),
             summaries,
             notes,
             (data, cut) if isinstance(data, pa.Table) else None,
@@ -182,14 +182,14 @@ class Baseline:
         """Measure all the rows as one chunk, whatever their number and times. The moment tells the weekday."""
         columns = Columns(as_rows(data), self.columns)
         cut = cut_batch(columns.n_rows, moment)
-        checks = [check for check in self._plan.checks if not check.metric.reads_times]
+        checks = [check for check in self.plan.checks if not check.metric.reads_times]
         table, summaries = self._measure(checks, cut, self._rows(columns, cut), (0, 1), of_segments=True)
-        return Results(self, table, summaries, about_chunks(cut, self._fit.min_chunk_sizes))
+        return Results(self, table, summaries, about_chunks(cut, self.fit.min_chunk_sizes))
 
     def _measure(
         self, checks: list[Check], cut: Cut, rows: Rows, share: tuple[int, int], of_segments: bool
     ) -> tuple[pa.Table, list[Summary]]:
-        fit = self._fit
+        fit = self.fit
         groups = groups_to_score(self.monitor, cut, rows, self._learned, fit.small_segments)
         found = measure(Plan(checks), rows.columns, groups, share)
         table = judge(self.monitor, self.check_alpha, cut, found.measured)
@@ -198,10 +198,16 @@ class Baseline:
             table = pa.concat_tables([table, changes]).sort_by(ORDER) if len(changes) else table
         return table, found.summaries
 
+    def amended(self, **fields: Any) -> "Baseline":
+        """A copy with other values for these fields of its fit, under the same id."""
+        other = Baseline(self.monitor, replace(self.fit, **fields), self.sample)
+        vars(other)["id"] = self.id
+        return other
+
     def for_labels(self) -> "Baseline":
         """Only what `score(targets_only=True)` needs, which is a small part."""
-        fit, checks = self._fit, {check.key for check in self._plan.checks if check.needs_target}
-        unneeded = {check.metric.name for check in self._plan.checks} - {metric for metric, _ in checks}
+        fit, checks = self.fit, {check.key for check in self.plan.checks if check.needs_target}
+        unneeded = {check.metric.name for check in self.plan.checks} - {metric for metric, _ in checks}
         learned = {
             group: Learned(
                 {name: profile for name, profile in one.profiles.items() if name == self.monitor.target},
@@ -217,7 +223,7 @@ class Baseline:
     def inspect(self, data: Any, window: Window | None = None) -> list[str]:
         """Cut the data without scoring it. Returns what a person should know, and raises what `score` would refuse."""
         cut, rows = self._cut(Columns(as_rows(data), [self.monitor.timestamp or "", *self.monitor.segments]), window)
-        groups_to_score(self.monitor, cut, rows, self._fit.learned, self._fit.small_segments)
+        groups_to_score(self.monitor, cut, rows, self.fit.learned, self.fit.small_segments)
         return self._cautions(cut, rows.columns)
 
     def _cut(self, columns: Columns, window: Window | None) -> tuple[Cut, Rows]:
@@ -226,20 +232,20 @@ class Baseline:
 
     def _rows(self, columns: Columns, cut: Cut) -> Rows:
         index = np.arange(len(cut.offsets) - 1)
-        return Rows(columns, self._fit.roles, cut.positions, cut.offsets, index, False, cut.periods)
+        return Rows(columns, self.fit.roles, cut.positions, cut.offsets, index, False, cut.periods)
 
     def _cautions(self, cut: Cut, columns: Columns) -> list[str]:
         keys = self.monitor.labels.key if self.monitor.labels else []
         absent = [name for name in self.columns if name not in {*columns.types, self.monitor.target, *keys}]
         notes = [f"Missing from the data: {', '.join(map(repr, absent))}."] if absent and columns.n_rows else []
-        return notes + about_chunks(cut, self._fit.min_chunk_sizes)
+        return notes + about_chunks(cut, self.fit.min_chunk_sizes)
 
     @cached_property
     def _packed(self) -> bytes:
-        fit = dict(vars(self._fit))
+        fit = dict(vars(self.fit))
         fit["learned"] = [
             [*group, {**vars(learned), "habits": [[*check, habit] for check, habit in learned.habits.items()]}]
-            for group, learned in self._fit.learned.items()
+            for group, learned in self.fit.learned.items()
         ]
         return pack({"format": FORMAT_VERSION, "name": self.monitor.name, "fit": fit})
 
@@ -265,7 +271,7 @@ class Baseline:
 
     def __repr__(self) -> str:
         kinds = list(self.features.values())
-        chunks = len(self._fit.table["chunk_index"].unique())
+        chunks = len(self.fit.table["chunk_index"].unique())
         lines = [
             f"Baseline {self.monitor.name or self.id}: {counted(self.n_rows, 'row')} in {counted(chunks, 'chunk')}",
             f"  features: {kinds.count('continuous')} continuous, {kinds.count('categorical')} categorical",

@@ -10,11 +10,11 @@ import pyarrow as pa
 from drift_tasks.config import Monitor
 from drift_tasks.engine.baseline import Baseline, Fit
 from drift_tasks.engine.chunks.cautions import about_chunks
-from drift_tasks.engine.chunks.chunking import chunks_per_run, cut_reference
+from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_reference
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group, Learned, groups_to_fit, segments_of
-from drift_tasks.engine.chunks.roles import infer_roles, wanted_columns
+from drift_tasks.engine.chunks.roles import Roles, infer_roles, wanted_columns
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured, measure
@@ -42,11 +42,30 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     roles, notes = infer_roles(monitor, columns)
     defaults = default_metrics(monitor, roles)
     plan = make_plan(monitor, roles, defaults)
+    cut, rows = _cut(monitor, columns, roles)
+    fitted = _fit(monitor, cut, rows, defaults, plan, notes)
+    for note in fitted.notes:
+        log.warning(note)
+    return Baseline(monitor, fitted, sample=_sample(data, rows))
+
+
+def fit_plan(
+    monitor: Monitor, columns: Columns, roles: Roles, defaults: list[str], plan: Plan, notes: list[str]
+) -> Baseline:
+    """What some of a baseline's checks learn from other rows."""
+    return Baseline(monitor, _fit(monitor, *_cut(monitor, columns, roles), defaults, plan, notes))
+
+
+def _cut(monitor: Monitor, columns: Columns, roles: Roles) -> tuple[Cut, Rows]:
     cut = cut_reference(monitor, columns)
     rows = Rows(columns, roles, cut.positions, cut.offsets, np.arange(len(cut.offsets) - 1), True, cut.periods)
     if not len(rows):
         raise DataError(f"the reference has {counted(columns.n_rows, 'row')}, which is less than one chunk")
+    return cut, rows
 
+
+def _fit(monitor: Monitor, cut: Cut, rows: Rows, defaults: list[str], plan: Plan, notes: list[str]) -> Fit:
+    columns, roles = rows.columns, rows.roles
     segments = segments_of(monitor, rows)
     small = [name for name, part in segments.items() if name and len(part) < MIN_SEGMENT_ROWS]
     segments = {name: part for name, part in segments.items() if name not in small}
@@ -62,12 +81,10 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
         if isinstance(scores, Scores) and scores.min_rows and not group.segment:
             min_rows[check.metric.name] = max(scores.min_rows, min_rows.get(check.metric.name, 0))
 
-    notes += _about_the_reference(monitor, groups, small) + about_chunks(cut, min_rows, "reference chunk")
-    for note in notes:
-        log.warning(note)
+    notes = notes + _about_the_reference(monitor, groups, small) + about_chunks(cut, min_rows, "reference chunk")
     learned = {(group.segment, group.weekday): group.learned for group in groups}
     table = judge(monitor, alpha, cut, found.measured)
-    fitted = Fit(
+    return Fit(
         monitor.fit_settings(),
         roles,
         defaults,
@@ -80,7 +97,6 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
         table,
         found.summaries,
     )
-    return Baseline(monitor, fitted, sample=_sample(data, rows))
 
 
 @np.errstate(all="ignore")

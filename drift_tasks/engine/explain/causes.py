@@ -1,0 +1,113 @@
+"""The causes of one chunk's alerts, and how they are stored among its summaries."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from drift_tasks.engine.records import Summary
+
+# These stand in a summary's `segment`. A real segment is empty or holds "=".
+CAUSES = "causes"
+CAUSES_BY_LABELS = "causes by labels"
+"""Those that late labels replace."""
+CORRELATIONS = "correlations"
+"""`{"pairs": [[x, y, correlation], …]}` for the reference's closest pairs, in quiet chunks too."""
+
+Scope = Literal["slice", "everywhere", "unknown"]
+
+
+@dataclass(frozen=True)
+class Slice:
+    """The rows in which one column changed."""
+
+    feature: str
+    scope: Scope
+    words: str
+    """Such as `channel is "web" and age is over 40`, or `everywhere`, or why it cannot be told."""
+    where: str | None = None
+    """Standard SQL on other columns, if the scope is a slice."""
+    share: float | None = None
+    """Of the chunk's rows."""
+    n_rows: int | None = None
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Two columns whose correlation changed."""
+
+    x: str
+    y: str
+    before: float
+    after: float
+    x_edges: list[float]
+    """Of the bins, outer ends included. Values beyond those count in the first and last bin."""
+    y_edges: list[float]
+    counts_before: list[list[int]] | None
+    """Indexed [y bin][x bin], from a sample. None if the baseline has not counted this pair."""
+    counts_after: list[list[int]]
+
+
+@dataclass(frozen=True)
+class Harm:
+    """How much each feature's change is estimated to have made a measure of performance worse."""
+
+    measure: str
+    """Such as `accuracy` or `mae`."""
+    by_feature: dict[str, float]
+    """In the measure's unit, worst first. A gain is negative, and a feature that is left out does no harm."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """A loss in a measure's unit, with its 95 % interval. A gain is negative."""
+
+    loss: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Split:
+    """Why a realized measure went from `before` to `after`. The two parts add up to the loss."""
+
+    measure: str
+    before: float
+    after: float
+    inputs: Part
+    concept: Part
+
+
+@dataclass(frozen=True)
+class Causes:
+    slices: dict[str, Slice] = field(default_factory=dict)
+    """For each column that alerts."""
+    pairs: list[Pair] = field(default_factory=list)
+    """The largest change first."""
+    harms: list[Harm] = field(default_factory=list)
+    """The main measure first."""
+    splits: list[Split] = field(default_factory=list)
+    """Also of a measure that is only somewhat worse, since pooling with other chunks may yet make that an alert."""
+
+    def to_summaries(self, chunk: int, target: str | None) -> list[Summary]:
+        found = [
+            Summary(CAUSES_BY_LABELS if name == target else CAUSES, chunk, name, {"slice": asdict(one)})
+            for name, one in self.slices.items()
+        ]
+        for segment, key in ((CAUSES, "pairs"), (CAUSES, "harms"), (CAUSES_BY_LABELS, "splits")):
+            if parts := getattr(self, key):
+                found.append(Summary(segment, chunk, "", {key: list(map(asdict, parts))}))
+        return found
+
+    @classmethod
+    def from_stored(cls, stored: Iterable[dict[str, Any]]) -> "Causes":
+        """From the `data` of one chunk's summaries of causes."""
+        causes = cls()
+        for data in stored:
+            if "slice" in data:
+                causes.slices[data["slice"]["feature"]] = Slice(**data["slice"])
+            causes.pairs.extend(Pair(**pair) for pair in data.get("pairs", ()))
+            causes.harms.extend(Harm(**harm) for harm in data.get("harms", ()))
+            for split in data.get("splits", ()):
+                parts = {name: Part(**split[name]) for name in ("inputs", "concept")}
+                causes.splits.append(Split(**split | parts))
+        return causes
