@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, field
 
 from drift_tasks.config.alerts import Alerts
 from drift_tasks.config.base import Duration, Names, Settings, Timezone, problems_in
-from drift_tasks.config.parts import Chunking, Labels, MetricEntry, Reference, Threshold
+from drift_tasks.config.parts import Chunking, Labels, MetricEntry, Problem, Reference, Threshold
 from drift_tasks.config.periods import Period, Window, to_utc
 from drift_tasks.config.source import Source
 from drift_tasks.config.yaml_file import read_yaml
@@ -71,7 +71,7 @@ class Monitor(Settings):
     score: str | dict[Label, str] | None = None
     """The probability of the positive class, or {class: column} for a multiclass model."""
     target: str | None = None
-    problem: Literal["binary", "multiclass", "regression"] | None = None
+    problem: Problem | None = None
     """Default: inferred from the score, the prediction and the target."""
     positive_label: Label | None = None
     estimator: Literal["plain", "weighted"] = "plain"

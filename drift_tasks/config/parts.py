@@ -10,6 +10,11 @@ from drift_tasks.config.base import Duration, Names, Settings
 from drift_tasks.config.periods import Period, read_moment
 from drift_tasks.config.source import Source
 
+Kind = Literal["continuous", "categorical", "text", "embedding"]
+"""Of a column. Each has a module in `engine.kinds`."""
+Problem = Literal["binary", "multiclass", "regression"]
+"""What a model predicts. Each is defined in `engine.problems`."""
+
 MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
 """The measures that run by default, in the order in which people want to hear of them."""
 LOSSES = ("mae", "rmse", "mape", "mse", "msle", "rmsle")

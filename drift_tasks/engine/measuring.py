@@ -8,12 +8,12 @@ from typing import Any, NamedTuple, TypeVar
 import numpy as np
 import pyarrow as pa
 
-from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.chunks.columns import Columns
-from drift_tasks.engine.chunks.decoding import Categories, family, positions_in
+from drift_tasks.engine.chunks.decoding import family
 from drift_tasks.engine.chunks.groups import Group
-from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows, gathered
+from drift_tasks.engine.kinds import KINDS
+from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Part
 from drift_tasks.engine.metrics.base import (
     ColumnMetric,
     ColumnSign,
@@ -24,12 +24,9 @@ from drift_tasks.engine.metrics.base import (
     Unscored,
 )
 from drift_tasks.engine.noise import Level
-from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
 from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.records import Summary
-from drift_tasks.engine.sketches import sketch_of
-from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
 
 T = TypeVar("T")
@@ -84,33 +81,27 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
 
 @np.errstate(all="ignore")  # an empty chunk's 0/0 is its NaN
 def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check]) -> Findings:
-    found, whole = Findings(), groups[0]
-    values: np.ndarray | Categories | Unscored
-    try:
-        values = _decoded(columns, whole.rows.roles, name)
-    except DataError as error:
-        if whole.rows.is_reference:
-            raise
-        values = Unscored("error", str(error))
-    for group in (group for group in groups if not (group.segment and name in whole.rows.roles.segments)):
-        if why := group.skipped or (values if isinstance(values, Unscored) else None):
-            found.skip(group, checks, why)
-            continue
-        profile = group.learned.profiles.get(name)
-        if profile is None and not group.rows.is_reference:
+    found, whole = Findings(), groups[0].rows
+    able = []
+    for group in (group for group in groups if not (group.segment and name in whole.roles.segments)):
+        is_unknown = name not in group.learned.profiles and not whole.is_reference
+        if group.skipped:
+            found.skip(group, checks, group.skipped)
+        elif name == whole.roles.target and name not in columns.types:
+            found.skip(group, checks, Unscored("no_data", _NO_LABELS))
+        elif is_unknown:
             found.skip(group, checks, Unscored("no_data", "the reference has no labels"))
-        elif isinstance(values, Categories):
-            _score_column(found, group, checks, CategoricalChunks(values, group.rows, profile, name))
         else:
-            assert isinstance(values, np.ndarray)
-            _score_column(found, group, checks, NumericChunks(values, group.rows, profile, group.kept_values))
+            able.append(group)
+    kind = KINDS[whole.roles.watched[name]]
+    parts = [Part(group.rows, group.learned.profiles.get(name), group.kept_values) for group in able]
+    summarized = _guarded(partial(kind.summarize, columns, name, parts), whole.is_reference) if able else iter(())
+    for group in able:
+        if isinstance(summarized, Unscored):
+            found.skip(group, checks, summarized)
+        else:
+            _score_column(found, group, checks, kind, next(summarized))
     return found
-
-
-def _decoded(columns: Columns, roles: Roles, name: str) -> np.ndarray | Categories | Unscored:
-    if name == roles.target and name not in columns.types:
-        return Unscored("no_data", _NO_LABELS)
-    return columns.numbers(name) if roles.watched[name] == "continuous" else columns.categories(name)
 
 
 def _refuse_retyped(columns: Columns, whole: Group) -> None:
@@ -119,32 +110,20 @@ def _refuse_retyped(columns: Columns, whole: Group) -> None:
         now = family(columns.types[name]) if name in columns.types else was
         if was == now or "empty" in (was, now) or columns.raw(name).null_count == columns.n_rows:
             continue
-        profile = whole.learned.profiles.get(name)
         if (was, now) == ("number", "text"):
             columns.numbered.add(name)
-        if roles.watched[name] == "continuous":
-            changed = now != "number"
-        elif now == "other" or not profile or not profile.n or name not in roles.features:
-            changed = now == "other"
-        else:  # codes may come as numbers one day and as text the next; only if none is known is it another column
-            places = positions_in(columns.categories(name).keys, profile.keys)
-            changed = bool(len(places)) and (places == len(profile.keys)).all()
-        if changed:
+        profile = whole.learned.profiles.get(name) if name in roles.features else None
+        if KINDS[roles.watched[name]].is_another_column(columns, name, profile):
             columns.refused[name] = f"column {name!r} changed its type from {was} to {now}"
 
 
-def _score_column(
-    found: Findings, group: Group, checks: list[Check], column: NumericChunks | CategoricalChunks
-) -> None:
+def _score_column(found: Findings, group: Group, checks: list[Check], kind: ColumnKind, column: Chunks) -> None:
     name, rows = checks[0].feature, group.rows
     if rows.is_reference:
         group.learned.profiles[name] = column.reference
     empty = _NO_LABELS if name == rows.roles.target else "every value is missing"
-    notes = dict.fromkeys(np.flatnonzero(column.n == 0).tolist(), empty)
-    for chunk in np.flatnonzero(column.n_infinite).tolist():
-        notes[chunk] = f"{counted(column.n_infinite[chunk], 'infinite value')}, counted as missing"
-
-    sketch = sketch_of(column) if column.reference.n else None
+    notes = dict.fromkeys(np.flatnonzero(column.n == 0).tolist(), empty) | kind.notes(column)
+    sketch = kind.sketch(column) if column.reference.n else None
     # No share of null scores is too small to matter, if the model has always answered.
     always_answers = name in rows.roles.model_outputs and column.reference.n == column.reference.n_rows
     for check in (check for check in checks if check.watches(group.segment)):
@@ -161,7 +140,7 @@ def _score_column(
         else:
             scores = metric.score(column)
 
-        explain = sketch.what_changed if sketch and metric.is_drift else scores.explain
+        explain = scores.explain or (sketch.what_changed if sketch and metric.is_drift else None)
         if always_answers and not metric.needs_values and isinstance(scores.noise, Level):
             scores = replace(scores, noise=replace(scores.noise, effect=0))
         scores = replace(scores, notes=notes, explain=explain, min_rows=0 if metric.is_sign else UNIVARIATE_ROWS)

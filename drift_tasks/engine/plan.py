@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from drift_tasks.config import Monitor
-from drift_tasks.config.parts import MAIN_PERFORMANCE, Limits, MetricChoice, Threshold
+from drift_tasks.config.parts import Limits, MetricChoice, Threshold
 from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.metrics import build, quality
 from drift_tasks.engine.metrics.base import ColumnMetric, Metric, RowMetric
+from drift_tasks.engine.problems import PROBLEMS
 from drift_tasks.errors import ConfigError, suggestion
-
-_USUAL = ("kolmogorov_smirnov", "chi2", "reconstruction_error", "missing_rate", "unseen_rate")
 
 
 class Check(NamedTuple):
@@ -62,9 +62,11 @@ def default_metrics(monitor: Monitor, roles: Roles) -> list[str]:
     names = ["label_coverage"] if monitor.labels else []
     if monitor.metrics:
         return [name for name in names if all(choice.metric != name for choice in monitor.metrics)]
-    names += [*_USUAL, *quality.defaults(monitor)]
-    names += [f"{kind}_{measure}" for measure in MAIN_PERFORMANCE for kind in ("realized", "estimated")]
-    metrics = (build(MetricChoice(metric=name)) for name in names)
+    present = set(roles.watched.values())
+    names += [name for kind in KINDS if kind in present for name in KINDS[kind].metrics]
+    names += ["reconstruction_error", *quality.defaults(monitor)]
+    names += PROBLEMS[roles.problem].metrics if roles.problem else ()
+    metrics = (build(MetricChoice(metric=name)) for name in dict.fromkeys(names))
     return [metric.name for metric in metrics if not (isinstance(metric, RowMetric) and metric.unsuited(roles))]
 
 

@@ -3,26 +3,28 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
+from drift_tasks.config.parts import Kind, Problem
 from drift_tasks.engine.chunks import privacy
 from drift_tasks.engine.chunks.clocks import Clock
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.decoding import commonest_first, family, numbers_of
 from drift_tasks.engine.parallel import thread_map
-from drift_tasks.engine.problems.classes import Classes, Problem, infer_classes, infer_problem
+from drift_tasks.engine.problems import PROBLEMS
+from drift_tasks.engine.problems.base import Outputs
+from drift_tasks.engine.problems.classes import Classes, infer_problem
 from drift_tasks.errors import DataError, suggestion
 from drift_tasks.personal import quoted
 from drift_tasks.timestamps import parse_timestamps
 
-Kind = Literal["continuous", "categorical"]
-
+_TABULAR = ("continuous", "categorical")
 MAX_CODES = 39
 """An integer column with more distinct values than this is continuous."""
 _INSPECTED_ROWS, _SPACED_ROWS = 500_000, 2_000
@@ -37,6 +39,7 @@ _DATE = r"^(\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4})([T ]\d.*)?$"
 @dataclass(frozen=True)
 class Roles:
     features: dict[str, Kind]
+    """Those that hold a number or a category, and so can be used together by metrics of whole rows."""
     outputs: dict[str, Kind] = field(default_factory=dict)
     """The prediction, the scores and the target."""
     families: dict[str, str] = field(default_factory=dict)
@@ -81,19 +84,8 @@ def infer_features(monitor: Monitor, data: Any) -> tuple[dict[str, Kind], list[s
 def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
     features, notes = _features(monitor, columns)
     problem = infer_problem(monitor, columns)
-    classes = infer_classes(monitor, columns, problem) if problem in ("binary", "multiclass") else None
-    if classes and problem == "binary" and classes.names[1] != "1" and not monitor.positive_label:
-        notes.append(f"The positive class is {classes.names[1]!r}. Set positive_label if that is wrong.")
-    scores = monitor.score_columns
-    if classes and isinstance(monitor.score, dict):
-        scored = classes.names[1:] if problem == "binary" else classes.names
-        column_of = {classes.name_of(label): column for label, column in monitor.score.items()}
-        if scored[0] not in column_of:
-            raise DataError(f"score names no column for the positive class {scored[0]!r}")
-        scores = [column_of[name] for name in scored]
-    outputs: dict[str, Kind] = dict.fromkeys(monitor.score_columns, "continuous")
-    for name in filter(None, (monitor.prediction, monitor.target)):
-        outputs[name] = "categorical" if classes else "continuous"
+    outputs, scores, classes, remarks = PROBLEMS[problem].outputs(monitor, columns) if problem else Outputs({}, [])
+    notes += remarks
     segments = [name for name in monitor.segments if name not in features | outputs]
     families = {name: family(columns.types[name]) for name in [*features, *outputs, *segments] if name in columns.types}
     categories = [name for name in dict.fromkeys([*features, *monitor.segments]) if features.get(name) != "continuous"]
@@ -130,7 +122,7 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
 
     def kind_of(name: str) -> str:
         kind = declared.get(name) or _kind(columns, name, listed)
-        if clock and name not in declared and family(columns.types[name]) == "number" and kind in get_args(Kind):
+        if clock and name not in declared and family(columns.types[name]) == "number" and kind in _TABULAR:
             some = _spaced(columns, name)
             kind = clock.told_by(name, numbers_of([some], len(some), name)) or kind
 
@@ -142,7 +134,7 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
     features: dict[str, Any] = {}
     left_out = []
     for name, verdict in zip(names, verdicts, strict=True):
-        if verdict in ("continuous", "categorical"):
+        if verdict in _TABULAR:
             features[name] = verdict
         else:
             left_out.append(f"Column {name!r} is left out: it {verdict}.")

@@ -96,7 +96,7 @@ class ColumnMetric(Metric):
     """Whether the reference must have a value that is not missing."""
 
     def score(self, column: Any) -> Scores:
-        """`column` is NumericChunks or CategoricalChunks."""
+        """`column` is what its kind makes of the chunks, such as NumericChunks or CategoricalChunks."""
         raise NotImplementedError
 
 

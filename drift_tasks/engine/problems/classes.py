@@ -1,17 +1,15 @@
 """The kind of model, and a classifier's classes whatever their labels look like."""
 
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config import Monitor
+from drift_tasks.config.parts import Problem
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import Categories, family
 from drift_tasks.errors import DataError
-
-Problem = Literal["binary", "multiclass", "regression"]
 
 MAX_CLASSES = 500
 MISSING, UNKNOWN = -1, -2

@@ -13,10 +13,6 @@ FEWEST_ROWS = 300
 _WANTED_SD = 0.02
 
 
-def both_kinds(*measures: str) -> tuple[str, ...]:
-    return tuple(f"{kind}_{measure}" for kind in ("realized", "estimated") for measure in measures)
-
-
 class Performance(RowMetric):
     """An estimate's thresholds and sampling error are those of the realized metric on the reference."""
 

@@ -7,9 +7,10 @@ import numpy as np
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
-from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance, both_kinds, joined, rows_needed
+from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance, joined, rows_needed
 from drift_tasks.engine.noise import Level, allowing_for_skew, share_level
 from drift_tasks.engine.problems import calibration, confusion
+from drift_tasks.engine.problems.base import both_kinds
 from drift_tasks.engine.problems.curves import influences
 from drift_tasks.engine.problems.outcomes import (
     Outcomes,

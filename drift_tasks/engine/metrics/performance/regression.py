@@ -10,9 +10,10 @@ from drift_tasks.engine.chunks.rows import Rows, gathered
 from drift_tasks.engine.metrics import boosting
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.encoding import Block, matrix, sum_blocks
-from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance, both_kinds
+from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance
 from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew, largest_plausible
 from drift_tasks.engine.parallel import by_blocks
+from drift_tasks.engine.problems.base import both_kinds
 from drift_tasks.engine.wording import counted, percent
 
 _LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {

@@ -1,0 +1,87 @@
+"""Categories. Their profile and chunks are in `engine.categorical`."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from drift_tasks.engine.categorical import CategoricalChunks, CategoricalProfile
+from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.decoding import family, positions_in
+from drift_tasks.engine.kinds.base import ColumnKind, Part
+from drift_tasks.engine.wording import change, label, percent
+
+# A chunk's summary has all of so few levels. Of more, it has the commonest and those that moved most.
+_FEW_LEVELS, _COMMONEST, _MOST_MOVED = 30, 12, 8
+_DECIMALS = 5
+
+
+class Categorical(ColumnKind):
+    metrics = ("chi2", "missing_rate", "unseen_rate")
+
+    def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[CategoricalChunks]:
+        values = columns.categories(name)
+        return (CategoricalChunks(values, part.rows, part.profile, name) for part in parts)
+
+    def restore(self, stored: dict[str, Any]) -> CategoricalProfile:
+        return CategoricalProfile(**stored)
+
+    def sketch(self, column: CategoricalChunks) -> "CategoricalSketch":
+        return CategoricalSketch(column)
+
+    def is_another_column(self, columns: Columns, name: str, profile: CategoricalProfile | None) -> bool:
+        """Codes may come as numbers one day and as text the next; only if none is known is it another column."""
+        if family(columns.types[name]) == "other":
+            return True
+        if not profile or not profile.n:
+            return False
+        places = positions_in(columns.categories(name).keys, profile.keys)
+        return bool(len(places) and (places == len(profile.keys)).all())
+
+
+class CategoricalSketch:
+    def __init__(self, column: CategoricalChunks) -> None:
+        reference = column.reference
+        shown = [place for place, name in enumerate(reference.names) if name is not None]
+        self._levels = [name for name in reference.names if name is not None]
+        self._before = reference.counts[shown] / reference.n
+        self._chunks = column.cells[:, shown] / column.n[:, None]
+        self._unseen_share = column.unseen.rows / column.n
+        self.can_be_drawn = bool(shown)
+        self._new = column.unseen.commonest
+        self._new_share = column.unseen.commonest_rows / column.n
+
+    def of_reference(self) -> dict[str, Any]:
+        return {"shares": dict(zip(self._levels, self._before.round(_DECIMALS).tolist(), strict=True))}
+
+    def of_chunk(self, chunk: int) -> dict[str, Any]:
+        row = self._chunks[chunk]
+        shown = np.arange(len(row))
+        if len(row) > _FEW_LEVELS:
+            shown = np.union1d(shown[:_COMMONEST], self._by_move(row)[:_MOST_MOVED])
+        shares = {self._levels[place]: round(float(row[place]), _DECIMALS) for place in shown}
+        if not self._unseen_share[chunk]:
+            return {"shares": shares}
+        new = {self._new[chunk]: round(float(self._new_share[chunk]), _DECIMALS)} if chunk in self._new else {}
+        return {"shares": shares | new, "new": list(new), "unseen": round(float(self._unseen_share[chunk]), _DECIMALS)}
+
+    def _by_move(self, shares: np.ndarray) -> np.ndarray:
+        return np.argsort(-abs(np.sqrt(shares) - np.sqrt(self._before)), kind="stable")
+
+    def what_changed(self, chunk: int, usual: float) -> str:
+        after = self._chunks[chunk]
+        moves = [
+            (abs(after[place] - self._before[place]), f"{label(self._levels[place])} {self._change(place, after)}")
+            for place in self._by_move(after)[: 1 if len(after) == 2 else 2]
+        ]
+        if chunk in self._new:
+            share = self._new_share[chunk]
+            moves.append((2 * share, f"new category {label(self._new[chunk])}, {percent(share)} of rows"))
+        elif share := self._unseen_share[chunk]:
+            moves.append((share, f"new values in {percent(share)} of rows"))
+        moves.sort(reverse=True)
+        told = [text for size, text in moves[:2] if size >= moves[0][0] / 4]
+        return ", ".join(told) or "the mix of its values changed"
+
+    def _change(self, place: int, after: np.ndarray) -> str:
+        return change(self._before[place], after[place], as_percent=True)
