@@ -77,7 +77,7 @@ class Monitor(Settings):
     estimator: Literal["plain", "weighted"] = "plain"
     """weighted refits a classifier's calibration for each chunk, on the reference rows that resemble it."""
     version: str | None = None
-    """The column that names the model's version."""
+    """The column that names the model's version. Each version gets its own normal for scores and estimates."""
     labels: Labels | None = None
     segments: Names = []
     """Columns for each of whose values every metric is computed again."""
@@ -145,6 +145,10 @@ class Monitor(Settings):
             problems.append("reference.exclude needs a timestamp column")
         if self.labels and not self.target:
             problems.append("labels needs target, the name of the label column")
+        if self.version and not (self.prediction or self.score):
+            problems.append("version needs prediction or score")
+        if self.version in [*self.segments, *(self.features or [])]:
+            problems.append(f"{self.version!r} is the version, and so cannot be under segments or features")
         if self.by_weekday and self.chunking.period not in ("hour", "day"):
             problems.append("reference.by_weekday needs chunks of a day or an hour")
         if problems:

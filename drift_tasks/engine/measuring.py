@@ -87,6 +87,8 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
         is_unknown = name not in group.learned.profiles and not whole.is_reference
         if group.skipped:
             found.skip(group, checks, group.skipped)
+        elif reason := group.learned.unfitted.get(f"column {name}"):
+            found.skip(group, checks, Unscored("no_data", reason))
         elif name == whole.roles.target and name not in columns.types:
             found.skip(group, checks, Unscored("no_data", _NO_LABELS))
         elif is_unknown:

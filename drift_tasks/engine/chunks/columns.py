@@ -10,6 +10,7 @@ import pyarrow as pa
 from drift_tasks.engine.chunks.dataset import Dataset
 from drift_tasks.engine.chunks.decoding import Categories, categories_of, numbers_of
 from drift_tasks.errors import DataError, suggestion
+from drift_tasks.samples import sample_of
 
 # A staged data set of up to this many values is loaded whole, and a table of up to this many keeps what it decodes.
 _LOADED_VALUES = 15_000_000
@@ -26,6 +27,7 @@ class Columns:
             repeated = sorted({name for name in names if names.count(name) > 1})
             raise DataError(f"more than one column is named {', '.join(map(repr, repeated))}")
         self.n_rows = data.num_rows
+        self.sample = sample_of(data)
         self.refused: dict[str, str] = {}
         """Why a column that is there must not be read."""
         self.numbered: set[str] = set()
@@ -33,6 +35,7 @@ class Columns:
         self._data = data
         self._positions: np.ndarray | None = None
         self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
+        self._filled: Columns | None = None
         used = [name for name in wanted or names if name in self.types]
         if used and not isinstance(data, pa.Table) and self.n_rows * len(used) <= _LOADED_VALUES:
             self._data = pa.table({name: self.raw(name) for name in used})
@@ -48,7 +51,12 @@ class Columns:
         """These rows, which are in rising order. Each column is read once, and kept."""
         some = copy.copy(self)
         some._positions, some.n_rows, some._keeps, some._decoded = positions, len(positions), True, {}
+        some._filled = None
         return some
+
+    def fill(self, sample: "Columns") -> None:
+        """From now on, hand this result of `only` its rows of each column that is decoded. It need not read those."""
+        self._filled = sample
 
     def parts(self, name: str) -> Iterator[pa.ChunkedArray]:
         """A table's column in one part, and that of any other data set in many."""
@@ -100,6 +108,9 @@ class Columns:
         if (decode, name) in self._decoded:
             return self._decoded[decode, name]
         decoded = decode(self.parts(name), self.n_rows, name, *options)
+        if self._filled is not None and decode in (numbers_of, categories_of):
+            at, is_coded = self._filled._positions, decode is categories_of
+            self._filled._decoded[decode, name] = decoded._replace(codes=decoded.codes[at]) if is_coded else decoded[at]
         if self._keeps:
             self._decoded[decode, name] = decoded
         elif decode is categories_of:  # Arrow would hold on to what decoding took, and numpy cannot use that

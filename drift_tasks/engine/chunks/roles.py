@@ -57,6 +57,7 @@ class Roles:
     personal: list[str] = field(default_factory=list)
     """The columns whose values are counted, and never stored or shown."""
     timestamp: str | None = None
+    version: str | None = None
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -93,8 +94,22 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
     personal = [name for name, verdict in zip(categories, verdicts, strict=True) if verdict]
     if personal:
         notes.append(f"The values of {', '.join(map(repr, personal))} look personal; they are counted, and not shown.")
-    model = problem, classes, monitor.prediction, scores, monitor.target, monitor.estimator == "weighted"
-    return Roles(features, outputs, families, *model, segments, personal, monitor.timestamp), notes
+    roles = Roles(
+        features=features,
+        outputs=outputs,
+        families=families,
+        problem=problem,
+        classes=classes,
+        prediction=monitor.prediction,
+        scores=scores,
+        target=monitor.target,
+        weighted=monitor.estimator == "weighted",
+        segments=segments,
+        personal=personal,
+        timestamp=monitor.timestamp,
+        version=monitor.version,
+    )
+    return roles, notes
 
 
 def _is_personal(monitor: Monitor, columns: Columns, name: str) -> bool:

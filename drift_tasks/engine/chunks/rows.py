@@ -11,6 +11,7 @@ import numpy as np
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import Categories
 from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.samples import ALL_ROWS, Totals
 
 Shared = TypeVar("Shared")
 
@@ -36,6 +37,8 @@ class Rows:
     """Each chunk's number in the results."""
     is_reference: bool
     periods: Periods | None = None
+    totals: Totals | None = None
+    """If the rows are a sample: the source's exact counts, by the chunks' numbers."""
 
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
@@ -49,6 +52,11 @@ class Rows:
     @cached_property
     def sizes(self) -> np.ndarray:
         return np.diff(self.offsets)
+
+    @property
+    def total_sizes(self) -> np.ndarray:
+        """The rows that each chunk has in the source, of which `sizes` were drawn."""
+        return self.sizes if self.totals is None else self.totals.rows[self.index]
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -86,6 +94,13 @@ class Rows:
         return replace(
             self, positions=narrowed(positions, self.columns.n_rows), offsets=np.searchsorted(places, self.offsets)
         )
+
+    def sampled(self, column: str = ALL_ROWS) -> "Rows":
+        """Those that are a fair sample of all rows, or of their segment of this column, with their totals."""
+        if (sample := self.columns.sample) is None:
+            return self
+        rows = self.take(np.flatnonzero(sample.strata_by(column)[self.positions] >= 0))
+        return replace(rows, totals=sample.totals_of(column, rows.positions, rows.chunk, rows.n_chunks))
 
     def only_chunks(self, chunks: Sequence[int] | np.ndarray) -> "Rows":
         kept = self.take(np.concatenate([np.arange(*self.offsets[chunk : chunk + 2]) for chunk in chunks]))
