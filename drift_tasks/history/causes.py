@@ -19,7 +19,7 @@ def of_chunks(connection: sa.Connection, chunk_ids: Collection[int]) -> dict[int
 
 
 def correlations(connection: sa.Connection, chunk_ids: Collection[int], x: str, y: str) -> dict[int, float]:
-    """A pair's correlation by chunk id: in every chunk if it is among the reference's closest, else where it changed."""
+    """A pair's correlation by chunk id: in all if it is among the reference's closest, else where it changed."""
     return _of_pair(connection.execute(_query(chunk_ids, CORRELATIONS)), x, y)
 
 
