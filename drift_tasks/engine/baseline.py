@@ -12,20 +12,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor, Window
+from drift_tasks.config.parts import Kind, Problem
 from drift_tasks.engine import first_format
-from drift_tasks.engine.categorical import CategoricalProfile
 from drift_tasks.engine.chunks.cautions import about_chunks
 from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_batch, cut_window
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.groups import Learned, groups_to_score
-from drift_tasks.engine.chunks.roles import Kind, Roles
+from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.judging import judge
+from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.measuring import measure
-from drift_tasks.engine.numeric import NumericProfile
 from drift_tasks.engine.plan import Check, Plan, make_plan
-from drift_tasks.engine.problems.classes import Classes, Problem
+from drift_tasks.engine.problems.classes import Classes
 from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.results import Results
 from drift_tasks.engine.storage import pack, unpack
@@ -123,7 +123,7 @@ class Baseline:
         if self.monitor.fit_settings() == fit.settings:
             return fit.alpha
         chunks = fit.table.group_by("chunk_index").aggregate([("chunk_start", "min")]).sort_by("chunk_index")
-        starts = chunks["chunk_start_min"].cast(pa.int64()).to_numpy() if self.monitor.timestamp else None
+        starts = chunks["chunk_start_min"].cast(pa.int64()).to_numpy() if self._is_timed else None
         n_segments = len({segment for segment, _ in fit.learned})
         return self.plan.alpha(self.monitor, fit.roles, n_segments, chunks_per_run(self.monitor, starts))
 
@@ -140,8 +140,14 @@ class Baseline:
             for group, learned in self.fit.learned.items()
         }
 
+    @property
+    def _is_timed(self) -> bool:
+        return not self.fit.table["chunk_start"].null_count
+
     def usual_rows(self, duration: timedelta) -> float:
-        """How many rows the reference has in so much time."""
+        """How many rows the reference has in so much time. One without times counts as a chunk in any."""
+        if not self._is_timed:
+            return self.n_rows / len(self.fit.table["chunk_index"].unique())
         first, last = pc.min(self.fit.table["chunk_start"]).as_py(), pc.max(self.fit.table["chunk_end"]).as_py()
         return self.n_rows * duration / max(last - first, duration)
 
@@ -263,7 +269,8 @@ class Baseline:
             data = pack(stored)
         fit, roles = stored["fit"], stored["fit"]["roles"]
         fit["roles"] = Roles(**roles | {"classes": roles["classes"] and Classes(**roles["classes"])})
-        fit["learned"] = {(segment, weekday): _restored(learned) for segment, weekday, learned in fit["learned"]}
+        kinds = fit["roles"].watched
+        fit["learned"] = {(segment, weekday): _restored(one, kinds) for segment, weekday, one in fit["learned"]}
         fit["summaries"] = [Summary(**summary) for summary in fit["summaries"]]
         baseline = cls(monitor or Monitor(name=stored["name"], **fit["settings"]), Fit(**fit))
         vars(baseline).update({"_packed": bytes(data)} | ({"id": stored_id} if stored_id else {}))
@@ -281,11 +288,8 @@ class Baseline:
         return "\n".join(lines + [f"  {note}" for note in self.notes])
 
 
-def _restored(stored: dict[str, Any]) -> Learned:
-    profiles = {
-        name: (CategoricalProfile if "keys" in profile else NumericProfile)(**profile)
-        for name, profile in stored["profiles"].items()
-    }
+def _restored(stored: dict[str, Any], kinds: dict[str, Kind]) -> Learned:
+    profiles = {name: KINDS[kinds[name]].restore(profile) for name, profile in stored["profiles"].items()}
     habits = {
         (metric, feature): Habit(**habit | {"variation": habit.get("variation") and Variation(*habit["variation"])})
         for metric, feature, habit in stored["habits"]

@@ -91,7 +91,7 @@ def _fit(monitor: Monitor, cut: Cut, rows: Rows, defaults: list[str], plan: Plan
         learned,
         small,
         alpha,
-        len(rows),
+        int(segments[""].total_sizes.sum()),
         min_rows,
         notes,
         table,

@@ -42,10 +42,9 @@ SEGMENT_ROWS = "segment_rows"
 class Summary:
     """What a column looked like in one chunk, small enough to store with the results.
 
-    `data` is one of
-    - `{"quantiles": [...]}`: 21 values, from the minimum to the maximum in steps of 5 %;
-    - `{"shares": {category: share}}`: the commonest categories, which may sum to less than 1;
-    - `{"contributions": {feature: share}}`, with an empty `feature`: shares of the rise in reconstruction error.
+    `data` is what the column's kind (engine/kinds) makes of it or, with an empty `feature`,
+    `{"contributions": {feature: share}}`: shares of the rise in reconstruction error. The causes of alerts are stored
+    as summaries too; see engine/explain/causes.py.
     """
 
     segment: str

@@ -50,7 +50,7 @@ class Group:
 
 def segments_of(monitor: Monitor, rows: Rows, known: Collection[str] = ()) -> dict[str, Rows]:
     """The whole data under "", and the rows of each value of each segment column, in the same chunks."""
-    segments = {"": rows}
+    segments = {"": rows.sampled()}
     for name in (name for name in monitor.segments if name in rows.columns.types and len(rows)):
         codes, levels, keys = rows.categories(name)
         sizes = np.bincount(codes, minlength=len(levels) + 1)
@@ -65,7 +65,7 @@ def segments_of(monitor: Monitor, rows: Rows, known: Collection[str] = ()) -> di
         for segment, places in zip(
             [*names, f"{name}=(missing)"], np.split(order, np.cumsum(sizes[present])[:-1]), strict=False
         ):
-            segments[segment] = rows.take(places)
+            segments[segment] = rows.take(places).sampled(name)
     return segments
 
 
