@@ -7,7 +7,6 @@ from zlib import crc32
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from drift_tasks.engine.chunks import privacy
 from drift_tasks.engine.chunks.decoding import Categories, commonest_first, positions_in
@@ -21,7 +20,7 @@ _COMMON_SHARE, _COMMON_ROWS = 0.005, 20
 # Pooled by a hash of the label. Pooling by rank would set apart the levels that were merely lucky in the reference,
 # and their return to normal would look like drift.
 _POOLS = 64
-_FEW_NEW_LEVELS = 10
+_FEW_NEW_LEVELS, _NAMED_LEVELS = 10, 3
 _BLOCK = 262_144  # numpy widens codes to 8 bytes, so a whole chunk would take several times its size
 
 
@@ -88,15 +87,19 @@ class Unseen(NamedTuple):
 
     rows: np.ndarray
     levels: np.ndarray
-    commonest: dict[int, str]
-    """Its name, where that may be shown."""
+    named: dict[int, dict[str, int]]
+    """The rows of the few commonest, where their names may be shown."""
     commonest_rows: np.ndarray
+
+    @property
+    def commonest(self) -> dict[int, str]:
+        return {chunk: next(iter(rows)) for chunk, rows in self.named.items()}
 
 
 class CategoricalChunks:
     def __init__(self, column: Categories, rows: Rows, reference: CategoricalProfile | None, name: str) -> None:
         self._column = column._replace(codes=column.codes[rows.positions])
-        self._rows = rows
+        self.rows = rows
         self.is_reference = rows.is_reference
         self._is_personal = name in rows.roles.personal
         self.reference = reference = reference or CategoricalProfile.of(self._column, name, self._is_personal)
@@ -122,28 +125,30 @@ class CategoricalChunks:
         unseen = Unseen(np.zeros_like(self.n), np.zeros_like(self.n), {}, np.zeros_like(self.n))
         if self._is_unseen.any() and not self.is_reference:
             is_unseen = np.append(self._is_unseen, False)
-            for chunk, span in enumerate(self._rows.spans):
+            for chunk, span in enumerate(self.rows.spans):
                 codes = self._column.codes[span]
                 codes, counts = np.unique(codes[is_unseen[codes]], return_counts=True)
                 if len(codes):
                     unseen.rows[chunk], unseen.levels[chunk] = counts.sum(), len(codes)
                     unseen.commonest_rows[chunk] = counts.max()
-                    tied = codes[counts == counts.max()]  # by their labels, since codes follow the order of the rows
-                    commonest = tied[pc.sort_indices(self._column.levels.take(tied))[0].as_py()]
-                    if name := self._name_of_unseen(commonest, counts, self.sizes[chunk]):
-                        unseen.commonest[chunk] = name
+                    if named := self._named_unseen(codes, counts, self.sizes[chunk]):
+                        unseen.named[chunk] = named
         return unseen
 
-    def _name_of_unseen(self, code: int, counts: np.ndarray, n_rows: int) -> str | None:
+    def _named_unseen(self, codes: np.ndarray, counts: np.ndarray, n_rows: int) -> dict[str, int]:
         """One of a few new levels is a category. One of very many may be a person's value, unless it is common."""
+        if self._is_personal:
+            return {}
         are_few = len(counts) <= _FEW_NEW_LEVELS and not self.reference.is_pooled
-        if self._is_personal or not (are_few or counts.max() >= max(_COMMON_SHARE * n_rows, _COMMON_ROWS)):
-            return None
-        return privacy.name_of(self._column.levels[code].as_py(), int(self._column.keys[code]))
+        shown = np.flatnonzero(are_few | (counts >= max(_COMMON_SHARE * n_rows, _COMMON_ROWS)))
+        levels, keys = self._column.levels, self._column.keys
+        # Ties go by their labels, since codes follow the order of the rows.
+        found = sorted((-int(counts[at]), levels[codes[at]].as_py(), int(keys[codes[at]])) for at in shown)
+        return {name: -count for count, level, key in found[:_NAMED_LEVELS] if (name := privacy.name_of(level, key))}
 
     def rows_of_own_levels(self) -> np.ndarray:
         """For each chunk, the rows whose level no other chunk has."""
-        codes, chunk = self._column.codes, self._rows.chunk
+        codes, chunk = self._column.codes, self.rows.chunk
         first, last = np.zeros((2, len(self._column.levels) + 1), np.int32)
         last[codes], first[codes[::-1]] = chunk, chunk[::-1]
         own = np.flatnonzero((first == last)[:-1])

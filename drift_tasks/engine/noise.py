@@ -39,6 +39,7 @@ class Scale(NamedTuple):
 
 PLAIN = Scale(lambda value: value, lambda value: value)
 LOG = Scale(np.log, np.exp)
+SQUARED = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
 SHARE = Scale(
     lambda share: np.arcsin(np.sqrt(np.clip(share, 0, 1))), lambda angle: np.sin(np.clip(angle, 0, np.pi / 2)) ** 2
 )

@@ -148,7 +148,7 @@ class NumericChunks:
 
     def __init__(self, column: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int) -> None:
         """Without a `reference`, the chunks are one, of which so many values are kept."""
-        self.is_reference, self.sizes = rows.is_reference, rows.sizes
+        self.rows, self.is_reference, self.sizes = rows, rows.is_reference, rows.sizes
         self.values = _sorted_by_chunk(column, rows)
         """Each chunk in rising order, end to end. That leaves −∞ at its start, and ∞ and then NaN at its end."""
         self.starts, self.n, self.n_infinite = rows.offsets[:-1].copy(), rows.sizes.copy(), np.zeros_like(rows.sizes)

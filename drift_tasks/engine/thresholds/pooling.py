@@ -78,6 +78,11 @@ def pooled(
     return verdicts
 
 
+def pooled_span(note: str) -> int:
+    """How many chunks a verdict rests on; 0 unless it is pooled."""
+    return int(note.partition(_MARK)[2].split()[0]) if is_pooled(note) else 0
+
+
 def is_pooled(note: str) -> bool:
     return _MARK in note
 

@@ -20,6 +20,9 @@ def segment_changes(
     usual: dict[str, Counter[int]] = defaultdict(Counter)
     for row in reference.group_by(["segment", "chunk_index"]).aggregate([("n_rows", "max")]).to_pylist():
         usual[row["segment"]][row["chunk_index"]] = row["n_rows_max"]
+    whole = np.zeros(len(cut.offsets) - 1, np.int64)
+    for group in (group for group in groups if not group.segment):
+        whole[group.rows.index] = group.rows.sizes
     alerts = [
         {
             "monitor": monitor.name or "",
@@ -38,7 +41,7 @@ def segment_changes(
         }
         for group in groups
         if group.segment and group.segment not in small
-        for chunk, n_rows, note in _changes(group, np.diff(cut.offsets), usual.get(group.segment), usual[""], alpha)
+        for chunk, n_rows, note in _changes(group, whole, usual.get(group.segment), usual[""], alpha)
     ]
     return pa.Table.from_pylist(alerts, MEASUREMENT)
 

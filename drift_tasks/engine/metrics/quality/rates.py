@@ -1,7 +1,10 @@
 """Data quality: missing, unseen and out-of-range values, and how many labels arrived."""
 
+from typing import get_args
+
 import numpy as np
 
+from drift_tasks.config.parts import Kind
 from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
@@ -23,6 +26,7 @@ class MissingRate(Rate):
     """Nulls, NaN and infinities: all that the other metrics have to leave out."""
 
     names = ("missing_rate",)
+    kinds = get_args(Kind)
     covers = "arrivals"
     needs_values = False
 
@@ -54,9 +58,9 @@ class UnseenRate(Rate):
         rate = np.where(column.n > 0, unseen.rows / sizes, np.nan)
 
         def explain(chunk: int, before: float) -> str:
-            if chunk not in unseen.commonest:
+            if chunk not in unseen.named:
                 return f"{counted(unseen.levels[chunk], 'new value')}, {percent(rate[chunk])} of rows"
-            name, others = label(unseen.commonest[chunk]), unseen.levels[chunk] - 1
+            name, others = label(next(iter(unseen.named[chunk]))), unseen.levels[chunk] - 1
             which = f"new categories {name} and {others:,} more" if others else f"new category {name}"
             return f"{which}, {percent(rate[chunk])} of rows"
 

@@ -25,13 +25,13 @@ class RowCount(SummedMetric):
         return lower < 0.1 * usual, "the loss of nine rows in ten"
 
     def fit(self, reference: Rows) -> State:
-        state: State = {"usual_rows": float(reference.sizes.mean())}
+        state: State = {"usual_rows": float(reference.total_sizes.mean())}
         if reference.periods:
-            state[self.name] = vars(Season.of(reference.periods.calendar[reference.index], reference.sizes))
+            state[self.name] = vars(Season.of(reference.periods.calendar[reference.index], reference.total_sizes))
         return state
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
-        return [rows.sizes[None].astype(float) for rows in groups]
+        return [rows.total_sizes[None].astype(float) for rows in groups]
 
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
         usual, count, factor = state["usual_rows"], sums[0], np.ones(rows.n_chunks)
