@@ -73,6 +73,10 @@ class Monitor(Settings):
     target: str | None = None
     problem: Problem | None = None
     """Default: inferred from the score, the prediction and the target."""
+    group: str | None = None
+    """For a ranking: the column that says which query a row belongs to."""
+    weight: str | None = None
+    """The column that says how much each row counts in the measures of performance."""
     positive_label: Label | None = None
     estimator: Literal["plain", "weighted"] = "plain"
     """weighted refits a classifier's calibration for each chunk, on the reference rows that resemble it."""
@@ -145,6 +149,14 @@ class Monitor(Settings):
             problems.append("reference.exclude needs a timestamp column")
         if self.labels and not self.target:
             problems.append("labels needs target, the name of the label column")
+        if self.problem == "ranking" and not self.group:
+            problems.append("a ranking needs group, the column that says which query a row belongs to")
+        if self.group and self.problem not in (None, "ranking"):
+            problems.append(f"group is for a ranking, and the problem is {self.problem}")
+        if self.group and (isinstance(self.score, dict) or not (self.score or self.prediction)):
+            problems.append("a ranking needs score, one column whose highest values come first")
+        if self.weight and self.weight in self.categorical:
+            problems.append(f"{self.weight!r} is the weight, and so cannot be categorical")
         if self.version and not (self.prediction or self.score):
             problems.append("version needs prediction or score")
         if self.version in [*self.segments, *(self.features or [])]:
@@ -201,7 +213,8 @@ class Monitor(Settings):
     def role_columns(self) -> list[str]:
         """The columns that are not features unless `features` lists them."""
         keys = self.labels.key if self.labels else []
-        named = [self.timestamp, self.prediction, *self.score_columns, self.target, self.version, *self.segments, *keys]
+        model = [self.prediction, *self.score_columns, self.target, self.group, self.weight, self.version]
+        named = [self.timestamp, *model, *self.segments, *keys]
         return list(dict.fromkeys(name for name in named if name))
 
     @property

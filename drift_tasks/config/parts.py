@@ -12,21 +12,22 @@ from drift_tasks.config.source import Source
 
 Kind = Literal["continuous", "categorical", "text", "embedding"]
 """Of a column. Each has a module in `engine.kinds`."""
-Problem = Literal["binary", "multiclass", "regression"]
+Problem = Literal["binary", "multiclass", "regression", "ranking"]
 """What a model predicts. Each is defined in `engine.problems`."""
 
-MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse")
-"""The measures that run by default, in the order in which people want to hear of them."""
-LOSSES = ("mae", "rmse", "mape", "mse", "msle", "rmsle")
+MAIN_PERFORMANCE = ("roc_auc", "accuracy", "f1", "mae", "rmse", "ndcg", "mrr")
+"""The main measures, in the order in which people want to hear of them."""
+_ESTIMATED_LOSSES = ("mae", "rmse", "mape", "mse", "msle", "rmsle")
+LOSSES = (*_ESTIMATED_LOSSES, "wape", "log_loss", "brier_score", "calibration_error")
 """The measures for which lower is better."""
+_OF_CLASSES = (
+    *("roc_auc", "average_precision", "accuracy", "precision", "recall", "specificity", "f1"),
+    *("confusion_matrix", "business_value"),
+)
+_OF_RANKINGS = ("ndcg", "mrr", "precision_at_k", "recall_at_k")
 PERFORMANCE = frozenset(
-    f"{kind}_{measure}"
-    for kind in ("realized", "estimated")
-    for measure in (
-        *MAIN_PERFORMANCE,
-        *("average_precision", "precision", "recall", "specificity", "confusion_matrix", "business_value"),
-        *LOSSES,
-    )
+    [f"realized_{measure}" for measure in (*_OF_CLASSES, *LOSSES, "bias", *_OF_RANKINGS)]
+    + [f"estimated_{measure}" for measure in (*_OF_CLASSES, *_ESTIMATED_LOSSES)]
 )
 """The built-in metrics of a model's performance. A user's metric is not one of them, whatever its name."""
 

@@ -11,6 +11,7 @@ MODEL = {"prediction": "predicted", "score": "score", "target": "true"}
 CLASSES = ["bus", "car", "van"]
 MULTICLASS = {"prediction": "predicted", "score": {name: f"p_{name}" for name in CLASSES}, "target": "true"}
 REGRESSION = {"prediction": "predicted", "target": "true"}
+RANKING = {"group": "query", "score": "score", "target": "true"}
 
 
 def features(n, seed=0):
@@ -40,6 +41,13 @@ def regression(n, seed=0):
     frame, random = features(n, seed), np.random.default_rng([seed, 1])
     predicted = 50 + 5 * frame.a
     return frame.assign(predicted=predicted, true=predicted + np.sqrt(frame.b) * random.standard_normal(n))
+
+
+def ranking(n, seed=0):
+    """Queries of ten rows, with tied scores and graded relevance."""
+    frame, random = features(n, seed), np.random.default_rng([seed, 1])
+    true = np.digitize(frame.a + random.standard_normal(n), [1.3, 2.2, 3])
+    return frame.assign(query=[f"q{seed}-{row // 10}" for row in range(n)], score=frame.a.round(1), true=true)
 
 
 def by_day(frame, rows, first="2026-01-05"):

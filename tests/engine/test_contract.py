@@ -8,17 +8,25 @@ import pytest
 
 from drift_tasks import Baseline, Monitor
 from drift_tasks.engine.metrics import NAMES, REGISTRY
+from drift_tasks.engine.metrics.performance.forecasts import Forecast
+from drift_tasks.engine.metrics.performance.ranking import Ranked
 from drift_tasks.engine.metrics.performance.regression import Regression
 from drift_tasks.engine.records import MEASUREMENT
-from tests.engine.samples import MODEL, REGRESSION, binary, regression
+from tests.engine.samples import MODEL, RANKING, REGRESSION, binary, ranking, regression
 
 pytestmark = [pytest.mark.parametrize("name", NAMES), pytest.mark.filterwarnings("error::RuntimeWarning")]
 
 OPTIONS = {"matrix": [[1, -2], [-5, 3]]}
 
 
+def sample_for(metric):
+    if issubclass(metric, Regression | Forecast):
+        return regression, REGRESSION
+    return (ranking, RANKING) if issubclass(metric, Ranked) else (binary, MODEL)
+
+
 def monitor_and_data(name):
-    make, roles = (regression, REGRESSION) if REGISTRY[name] is Regression else (binary, MODEL)
+    make, roles = sample_for(REGISTRY[name])
     options = {key: value for key, value in OPTIONS.items() if key in REGISTRY[name].model_fields}
     return Monitor(chunk={"size": 300}, metrics=[{name: options}], **roles), make(1200), make(600, 1)
 

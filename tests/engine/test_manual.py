@@ -47,5 +47,5 @@ def test_the_example_of_adding_a_metric():
 
 
 def test_every_metric_is_documented():
-    page = (DOCS / "metrics.md").read_text()
+    page = (DOCS / "metrics.md").read_text() + (DOCS / "models.md").read_text()
     assert [name for name in NAMES if f"`{re.sub('^(realized|estimated)_', '', name)}`" not in page] == []

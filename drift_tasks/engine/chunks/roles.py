@@ -58,6 +58,8 @@ class Roles:
     """The columns whose values are counted, and never stored or shown."""
     timestamp: str | None = None
     version: str | None = None
+    group: str | None = None
+    weight: str | None = None
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -108,6 +110,8 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
         personal=personal,
         timestamp=monitor.timestamp,
         version=monitor.version,
+        group=monitor.group,
+        weight=monitor.weight,
     )
     return roles, notes
 
@@ -124,7 +128,8 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
     _require_named_columns(monitor, columns)
     taken = {*monitor.ignore, *(monitor.role_columns if monitor.features is None else [])}
     names = [name for name in (columns.types if monitor.features is None else monitor.features) if name not in taken]
-    declared = dict.fromkeys(monitor.continuous, "continuous") | dict.fromkeys(monitor.categorical, "categorical")
+    numbers = filter(None, [*monitor.continuous, monitor.weight])
+    declared = dict.fromkeys(numbers, "continuous") | dict.fromkeys(monitor.categorical, "categorical")
     declared |= {name: "categorical" for name, is_personal in monitor.personal.items() if is_personal}
     listed = monitor.features is not None
 
@@ -168,6 +173,8 @@ def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
         "prediction": [monitor.prediction],
         "score": monitor.score_columns,
         "target": [None if monitor.labels else monitor.target],
+        "group": [monitor.group],
+        "weight": [monitor.weight],
         "version": [monitor.version],
         "segments": monitor.segments,
     }

@@ -25,6 +25,15 @@ class Periods(NamedTuple):
     """The share of each that lies between its first row and its last."""
 
 
+class Sizes(NamedTuple):
+    """How much some rows of each chunk amount to."""
+
+    n: np.ndarray
+    weight: np.ndarray
+    effective_n: np.ndarray
+    """The rows of equal weight that would give as steady a mean: (Σw)²/Σw² (Kish 1965)."""
+
+
 @dataclass(frozen=True)
 class Rows:
     columns: Columns
@@ -74,9 +83,30 @@ class Rows:
         column = self.columns.categories(name)
         return column._replace(codes=column.codes[self.positions])
 
+    def targets(self) -> np.ndarray:
+        """As numbers. Before any label has arrived there is no such column."""
+        name = str(self.roles.target)
+        return self.numbers(name) if name in self.columns.types else np.full(len(self), np.nan)
+
+    def weights(self) -> np.ndarray | None:
+        """How much each row counts in performance, or None if all count alike."""
+        return usable_weights(self.numbers(self.roles.weight)) if self.roles.weight else None
+
+    def counts_at_all(self) -> np.ndarray | bool:
+        weights = self.weights()
+        return True if weights is None else weights > 0
+
     def count(self, chosen: np.ndarray) -> np.ndarray:
         """How many rows of each chunk are chosen."""
         return np.array([np.count_nonzero(chosen[span]) for span in self.spans])
+
+    def sizes_of(self, chosen: np.ndarray) -> Sizes:
+        if (weights := self.weights()) is None:
+            n = self.count(chosen)
+            return Sizes(n, n, n)
+        weights = weights * chosen
+        total, squares = np.array([(weights[span].sum(), weights[span] @ weights[span]) for span in self.spans]).T
+        return Sizes(self.count(weights > 0), total, np.where(total > 0, total**2 / squares, 0))
 
     def once(self, work: Callable[..., Shared], *arguments: Any) -> Shared:
         """`work(rows, *arguments)`, done once for all the metrics that need it. Dicts count by identity."""
@@ -127,6 +157,11 @@ class Rows:
             return positions, self.chunk
         order = np.argsort(positions, kind="stable")
         return positions[order], self.chunk[order]
+
+
+def usable_weights(values: np.ndarray) -> np.ndarray:
+    """A row whose weight is missing, negative or infinite does not count."""
+    return np.where(np.isfinite(values) & (values > 0), values, 0.0)
 
 
 def narrowed(positions: np.ndarray, n_rows: int) -> np.ndarray:

@@ -58,6 +58,9 @@ class Metric(Settings):
     is_sign: ClassVar[bool] = False
     """A sign of breakage. Unless a monitor lists it, it watches the whole data, and leaves a row only if it alerts."""
 
+    ideal: ClassVar[float | None] = None
+    """The best value of a metric that can be worse on either side. A move towards it is no reason to alert."""
+
     std_limits: ClassVar[tuple[float, float] | None] = None
     """Fixed limits that stand in for mean ± 3 sd under `threshold: std`."""
     std_p_value: ClassVar[float | None] = None

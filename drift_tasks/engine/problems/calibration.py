@@ -27,6 +27,7 @@ _BINS, _SWEEPS, _PRIOR_ROWS = 20, 4, 5
 def labelled(reference: Rows, limit: int) -> Rows:
     """A sample of the rows that have a score and a label."""
     usable = reference.once(is_scored) & (reference.once(classes_in, reference.roles.target) >= 0)
+    usable &= reference.counts_at_all()
     if not usable.any():
         raise NothingToLearn("the reference has no rows with a score and a label")
     return (reference if usable.all() else reference.take(np.flatnonzero(usable))).sample(limit)
@@ -36,7 +37,7 @@ def fit_calibration(reference: Rows) -> State:
     rows = labelled(reference, _CALIBRATION_ROWS)
     true = rows.once(classes_in, rows.roles.target)
     pairs = list(zip(rows.once(scores_in), scored_classes(rows), strict=True))
-    curves = [_isotonic(score, true == number) for score, number in pairs]
+    curves = [_isotonic(score, true == number, rows.weights()) for score, number in pairs]
     if not rows.roles.weighted:
         return {"curves": curves}
     encoding = tree_encoding(rows, [*rows.roles.features, *rows.roles.scores])
@@ -50,6 +51,7 @@ def fit_calibration(reference: Rows) -> State:
         "bins": _bins(values, edges).astype(np.uint8),
         "scores": sample.once(scores_in),
         "true": sample.once(classes_in, rows.roles.target),
+        "weights": sample.weights(),
     }
 
 
@@ -75,6 +77,8 @@ def _curves_of_chunks(fitted: State, rows: Rows) -> dict[int, list[np.ndarray]]:
         if len(new) < _FEWEST_ROWS:
             return []
         weights = _density_ratio(old, _bins(new, fitted["edges"]))
+        if rows.roles.weight:
+            weights *= fitted["weights"]
         pairs = zip(fitted["scores"], scored_classes(rows), strict=True)
         return [_isotonic(score, fitted["true"] == number, weights) for score, number in pairs]
 

@@ -37,6 +37,8 @@ class Classes:
 def infer_problem(monitor: Monitor, columns: Columns) -> Problem | None:
     if monitor.problem:
         return monitor.problem
+    if monitor.group:
+        return "ranking"
     if monitor.score:
         return "multiclass" if len(monitor.score_columns) > 2 else "binary"
     names = _label_columns(monitor, columns)

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.chunks.rows import Rows, Sizes
 from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.problems.classes import MISSING, UNKNOWN
 from drift_tasks.engine.problems.curves import areas
@@ -15,7 +15,7 @@ from drift_tasks.engine.wording import counted
 class Outcomes:
     def __init__(self, rows: Rows, known: np.ndarray, truth: Callable[[int], np.ndarray]) -> None:
         """`truth(k)` says how much of each row is of class k, for the rows that are `known`."""
-        self._rows, self._known, self._truth = rows, known, truth
+        self._rows, self._known, self._truth = rows, known & rows.counts_at_all(), truth
 
     @cached_property
     def confusion(self) -> np.ndarray:
@@ -25,25 +25,27 @@ class Outcomes:
         size = len(rows.roles.classes.names)
         predicted = np.where(self._predicted_and_known, rows.once(classes_in, rows.roles.prediction), size)
         matrices = np.empty((rows.n_chunks, size, size))
+        weights = rows.weights()
         for true in range(size):
-            truth = self._truth(true)
+            truth = self._truth(true) if weights is None else self._truth(true) * weights
             matrices[:, true] = [np.bincount(predicted[span], truth[span], size + 1)[:size] for span in rows.spans]
         return matrices
 
     @cached_property
     def areas(self) -> np.ndarray:
         """AUROC and average precision, indexed [area, chunk, scored class]."""
-        rows, usable = self._rows, self._scored_and_known
+        rows, usable, weights = self._rows, self._scored_and_known, self._rows.weights()
         found = np.empty((2, rows.n_chunks, len(rows.roles.scores)))
         for place, (number, name) in enumerate(zip(scored_classes(rows), rows.roles.scores, strict=True)):
             truth, score = self._truth(number), rows.numbers(name)
             for chunk, span in enumerate(rows.spans):
-                found[:, chunk, place] = areas(score[span], truth[span], usable[span])
+                own = None if weights is None else weights[span]
+                found[:, chunk, place] = areas(score[span], truth[span], usable[span], own)
             del truth, score  # or two classes' would be held at once
         return found
 
-    def usable_rows(self, for_areas: bool) -> np.ndarray:
-        return self._rows.count(self._scored_and_known if for_areas else self._predicted_and_known)
+    def usable_rows(self, for_areas: bool) -> Sizes:
+        return self._rows.sizes_of(self._scored_and_known if for_areas else self._predicted_and_known)
 
     @cached_property
     def _predicted_and_known(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import numpy as np
 
 from drift_tasks.config.parts import LOSSES
 from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import RowMetric
 from drift_tasks.engine.wording import counted
 
@@ -29,24 +30,25 @@ class Performance(RowMetric):
 
     def better(self, usual: float = np.nan) -> Literal["higher", "lower"] | None:
         is_reversed = self.measure == "roc_auc" and usual < 0.5  # the scores fall with the chance
-        return (
-            None
-            if self.measure == "confusion_matrix" or is_reversed
-            else "lower"
-            if self.measure in LOSSES
-            else "higher"
-        )
+        if self.measure in ("confusion_matrix", "bias") or is_reversed:
+            return None
+        return "lower" if self.measure in LOSSES else "higher"
 
-    def left_out(self, sizes: np.ndarray, used: np.ndarray) -> dict[int, str]:
-        if self.needs_target:
-            return {
-                chunk: f"{used[chunk]:,} of {counted(sizes[chunk], 'row')} count" if used[chunk] else "no labels yet"
-                for chunk in np.flatnonzero(used < sizes).tolist()
-            }
-        return {
-            chunk: f"{counted(sizes[chunk] - used[chunk], 'row')} without the model's output left out"
-            for chunk in np.flatnonzero(used < sizes).tolist()
+    def left_out(self, rows: Rows, used: np.ndarray) -> dict[int, str]:
+        """For each chunk of which not all rows were used, why."""
+        sizes, weights = rows.sizes, rows.weights()
+        weighed = sizes if weights is None else rows.count(weights > 0)
+        weightless = {
+            chunk: f"{counted(sizes[chunk] - weighed[chunk], 'row')} without a positive weight left out"
+            for chunk in np.flatnonzero(weighed < sizes).tolist()
         }
+
+        def lacking(chunk: int) -> str:
+            if not self.needs_target:
+                return f"{counted(weighed[chunk] - used[chunk], 'row')} without the model's output left out"
+            return f"{used[chunk]:,} of {counted(sizes[chunk], 'row')} count" if used[chunk] else "no labels yet"
+
+        return joined({chunk: lacking(chunk) for chunk in np.flatnonzero(used < weighed).tolist()}, weightless)
 
 
 def rows_needed(variance: float) -> int:

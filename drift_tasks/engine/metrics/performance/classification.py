@@ -5,7 +5,7 @@ from typing import Literal
 import numpy as np
 
 from drift_tasks.engine.chunks.roles import Roles
-from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.chunks.rows import Rows, Sizes
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance, joined, rows_needed
 from drift_tasks.engine.noise import Level, allowing_for_skew, share_level
@@ -33,7 +33,7 @@ class Classification(Performance):
         needs["score"] = bool(roles.scores) or (self.needs_target and self.measure not in _AREAS)
         if lacking := [key for key, given in needs.items() if not given]:
             return f"needs {' and '.join(lacking)}"
-        return None if roles.classes else "needs a classifier, and this model is a regression"
+        return None if roles.classes else f"needs a classifier, and this model is a {roles.problem}"
 
     def fit(self, reference: Rows) -> State:
         state: State = {}
@@ -48,10 +48,10 @@ class Classification(Performance):
             return rows.once(observed)
         return rows.once(_expected, state["calibration"])
 
-    def sizes_and_notes(self, state: State, rows: Rows) -> tuple[np.ndarray, dict[int, str]]:
-        n = self.outcomes(state, rows).usable_rows(for_areas=self.measure in _AREAS)
+    def sizes_and_notes(self, state: State, rows: Rows) -> tuple[Sizes, dict[int, str]]:
+        sizes = self.outcomes(state, rows).usable_rows(for_areas=self.measure in _AREAS)
         read = [rows.roles.target] * self.needs_target + [rows.roles.prediction] * (self.measure not in _AREAS)
-        return n, joined(self.left_out(rows.sizes, n), *(rows.once(unknown_classes, name) for name in read))
+        return sizes, joined(self.left_out(rows, sizes.n), *(rows.once(unknown_classes, name) for name in read))
 
 
 def _expected(rows: Rows, fitted: State) -> Outcomes:
@@ -74,7 +74,7 @@ class Share(Classification):
 
     def score(self, state: State, rows: Rows) -> list[Scores]:
         by_class = self.by_class(self.outcomes(state, rows), rows.roles)
-        n, notes = self.sizes_and_notes(state, rows)
+        (n, _, effective_n), notes = self.sizes_and_notes(state, rows)
         defined, classes = np.isfinite(by_class).sum(axis=1), by_class.shape[1]
         undefined = {
             chunk: f"the mean of the {defined[chunk]} of {classes} classes for which it is defined"
@@ -83,14 +83,14 @@ class Share(Classification):
             for chunk in np.flatnonzero((defined < classes) & (n > 0)).tolist()
         }
         usual, variance = self.usual(state, rows.roles)
-        trials = n * (usual * (1 - usual) / variance if variance > 1e-12 else 0.25)
+        trials = effective_n * (usual * (1 - usual) / variance if variance > 1e-12 else 0.25)
         basis = self.by_class(rows.once(observed), rows.roles) if rows.is_reference else None
         return [
             Scores(
                 confusion.mean_of_defined(by_class),
                 n,
                 share_level(trials),
-                sampling_error=np.sqrt(variance / n),
+                sampling_error=np.sqrt(variance / effective_n),
                 notes=joined(notes, undefined),
                 basis=None if basis is None else confusion.mean_of_defined(basis),
                 min_rows=rows_needed(variance),
@@ -129,10 +129,13 @@ def _usual_areas(reference: Rows) -> np.ndarray:
     except NothingToLearn:  # labels may yet come for new data
         return np.full((2, 2), np.nan)
     true, pulls, classes = rows.once(classes_in, rows.roles.target), np.zeros((2, len(rows))), 0
+    weights = rows.weights()
     for score, number in zip(rows.once(scores_in), scored_classes(rows), strict=True):
         if 0 < np.count_nonzero(true == number) < len(true):
-            pulls, classes = pulls + influences(score, true == number), classes + 1
+            pulls, classes = pulls + influences(score, true == number, weights), classes + 1
     usual = confusion.mean_of_defined(reference.once(observed).areas.reshape(2, -1))
+    if weights is not None:
+        pulls *= weights / np.sqrt(np.mean(weights**2))
     return np.array([usual, (pulls / classes).var(axis=1)])
 
 
@@ -148,7 +151,7 @@ class ConfusionMatrix(Classification):
         return _BINARY_CELLS if roles.problem == "binary" else [f"true_{a}_pred_{b}" for a in names for b in names]
 
     def score(self, state: State, rows: Rows) -> list[Scores]:
-        n, notes = self.sizes_and_notes(state, rows)
+        (n, weight, effective_n), notes = self.sizes_and_notes(state, rows)
         axes = {"true": -1, "pred": -2}.get(self.normalize or "", (-2, -1))
 
         def cells(matrices: np.ndarray) -> np.ndarray:
@@ -158,15 +161,15 @@ class ConfusionMatrix(Classification):
 
         usual = state["confusion"] / state["confusion"].sum()
         margins = np.broadcast_to(usual.sum(axis=axes, keepdims=True), usual.shape).ravel()
-        per = 1.0 if self.normalize else n
+        per = 1.0 if self.normalize else weight
         values = cells(self.outcomes(state, rows).confusion)
         bases = cells(rows.once(observed).confusion) if rows.is_reference else [None] * len(values)
         return [
             Scores(
                 value,
                 n,
-                share_level(n * margin, per=per),
-                sampling_error=np.sqrt(share * (1 - share) / (n * margin)) * per,
+                share_level(effective_n * margin, per=per),
+                sampling_error=np.sqrt(share * (1 - share) / (effective_n * margin)) * per,
                 notes=notes,
                 basis=basis,
                 min_rows=FEWEST_ROWS,
@@ -193,9 +196,9 @@ class BusinessValue(Classification):
         return super().unsuited(roles)
 
     def score(self, state: State, rows: Rows) -> list[Scores]:
-        n, notes = self.sizes_and_notes(state, rows)
+        (n, weight, effective_n), notes = self.sizes_and_notes(state, rows)
         worth, shares = np.array(self.matrix), state["confusion"] / state["confusion"].sum()
-        per = 1.0 if self.per_prediction else n
+        per = 1.0 if self.per_prediction else weight
 
         def value(matrices: np.ndarray) -> np.ndarray:
             return (matrices * worth).sum(axis=(1, 2)) / matrices.sum(axis=(1, 2)) * per
@@ -206,8 +209,12 @@ class BusinessValue(Classification):
             Scores(
                 value(self.outcomes(state, rows).confusion),
                 n,
-                Level(allowing_for_skew(variance / n, skewness, n), effect=0.4 * np.sqrt(variance), per=per),
-                sampling_error=np.sqrt(variance / n) * per,
+                Level(
+                    allowing_for_skew(variance / effective_n, skewness, effective_n),
+                    effect=0.4 * np.sqrt(variance),
+                    per=per,
+                ),
+                sampling_error=np.sqrt(variance / effective_n) * per,
                 notes=notes,
                 basis=value(rows.once(observed).confusion) if rows.is_reference else None,
                 min_rows=FEWEST_ROWS,

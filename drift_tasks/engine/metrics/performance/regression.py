@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from drift_tasks.engine.chunks.roles import Roles
-from drift_tasks.engine.chunks.rows import Rows, gathered
+from drift_tasks.engine.chunks.rows import Rows, gathered, usable_weights
 from drift_tasks.engine.metrics import boosting
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.encoding import Block, matrix, sum_blocks
 from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance
-from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew, largest_plausible
+from drift_tasks.engine.metrics.performance.means import Means, Moments, Terms
+from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew
 from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.problems.base import both_kinds
 from drift_tasks.engine.wording import counted, percent
@@ -33,10 +34,8 @@ _EXTRAPOLATING = 0.1
 
 
 class MeanLoss(NamedTuple):
-    mean: np.ndarray
-    n: np.ndarray
+    means: Means
     notes: dict[int, str]
-    largest: np.ndarray | float = 0.0
 
 
 class Regression(Performance):
@@ -47,9 +46,7 @@ class Regression(Performance):
         return self.measure.removeprefix("r")
 
     def unsuited(self, roles: Roles) -> str | None:
-        if not (roles.prediction and roles.target):
-            return "needs prediction and target"
-        return None if roles.problem == "regression" else "needs a regression; set problem: regression if it is one"
+        return needs_of_regression(roles)
 
     def fit(self, reference: Rows) -> State:
         state = {f"{self.loss} moments": reference.once(_moments, self.loss)}
@@ -59,59 +56,51 @@ class Regression(Performance):
 
     def score(self, state: State, rows: Rows) -> list[Scores]:
         if self.needs_target:
-            found = rows.once(_observed, self.loss)
+            found, notes = rows.once(_observed, self.loss)
         else:
-            found = rows.once(_estimated, state[f"{self.loss} model"], state["loss inputs"])
-        usual, variance, skewness, plausible = state[f"{self.loss} moments"]
-        scale = PLAIN if self.measure == self.loss else _SQUARED
+            found, notes = rows.once(_estimated, state[f"{self.loss} model"], state["loss inputs"])
+        usual, variance, skewness, plausible = Moments(*state[f"{self.loss} moments"])
+        scale, n = PLAIN if self.measure == self.loss else _SQUARED, found.effective_n
         slope = 1 if scale is PLAIN else 1 / (2 * np.sqrt(usual))
-        step = scale.back(usual + np.minimum(found.largest, plausible) / found.n) - scale.back(usual)
-        noise = Level(allowing_for_skew(variance / found.n, skewness, found.n), scale.back(usual), scale, step=step)
+        step = scale.back(usual + np.minimum(found.largest, plausible) / n) - scale.back(usual)
         return [
             Scores(
-                scale.back(found.mean),
+                scale.back(found.value),
                 found.n,
-                noise,
-                sampling_error=np.sqrt(variance / found.n) * slope,
-                notes=self.left_out(rows.sizes, found.n) | found.notes,
-                basis=scale.back(rows.once(_observed, self.loss).mean) if rows.is_reference else None,
+                Level(allowing_for_skew(variance / n, skewness, n), scale.back(usual), scale, step=step),
+                sampling_error=np.sqrt(variance / n) * slope,
+                notes=self.left_out(rows, found.n) | notes,
+                basis=scale.back(rows.once(_observed, self.loss).means.value) if rows.is_reference else None,
                 min_rows=FEWEST_ROWS,
             )
         ]
 
 
-def _pairs(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    target, prediction = str(rows.roles.target), str(rows.roles.prediction)
-    true = rows.numbers(target) if target in rows.columns.types else np.full(len(rows), np.nan)
-    return true, rows.numbers(prediction)
+def needs_of_regression(roles: Roles) -> str | None:
+    if not (roles.prediction and roles.target):
+        return "needs prediction and target"
+    return None if roles.problem == "regression" else "needs a regression; set problem: regression if it is one"
+
+
+def true_and_predicted(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
+    return rows.targets(), rows.numbers(str(rows.roles.prediction))
 
 
 def _observed(rows: Rows, loss: str) -> MeanLoss:
-    true, predicted = _pairs(rows)
+    true, predicted = true_and_predicted(rows)
     losses = by_blocks(_LOSSES[loss], true, predicted)
-    usable = np.isfinite(losses)
-    n = rows.count(usable)
-    undefined = rows.count(np.isfinite(true) & np.isfinite(predicted)) - n
+    undefined = rows.count(np.isfinite(true) & np.isfinite(predicted) & ~np.isfinite(losses))
     reason = _UNDEFINED.get(loss, "an infinite loss")
     notes = {
         chunk: f"{counted(undefined[chunk], 'row')} with {reason} left out"
         for chunk in np.flatnonzero(undefined).tolist()
     }
-    losses[~usable] = 0
-    total, largest = np.array([(losses[span].sum(), losses[span].max(initial=0)) for span in rows.spans]).T
-    return MeanLoss(total / n, n, notes, largest)
+    return MeanLoss(Terms(losses, rows.weights(), rows.offsets).means(), notes)
 
 
 def _moments(reference: Rows, loss: str) -> np.ndarray:
-    """The mean, variance and skewness of a row's loss, and the largest that is plausible."""
-    losses = _LOSSES[loss](*_pairs(reference.sample(1_000_000)))
-    losses = losses[np.isfinite(losses)]
-    if not len(losses):
-        return np.full(4, np.nan)
-    centred = losses - losses.mean()
-    squares = centred * centred
-    skewness = squares @ centred / len(losses) / squares.mean() ** 1.5
-    return np.array([losses.mean(), squares.mean(), skewness, largest_plausible(losses, len(losses))])
+    rows = reference.sample(1_000_000)
+    return Terms(_LOSSES[loss](*true_and_predicted(rows)), rows.weights(), rows.offsets).moments()
 
 
 def _inputs(reference: Rows) -> State:
@@ -125,7 +114,7 @@ def _inputs(reference: Rows) -> State:
 
 
 def _training_rows(reference: Rows, encoding: State) -> tuple[Rows, np.ndarray]:
-    labelled = np.flatnonzero(np.isfinite(np.add(*_pairs(reference))))
+    labelled = np.flatnonzero(np.isfinite(np.add(*true_and_predicted(reference))) & reference.counts_at_all())
     if len(labelled) < 2:
         raise NothingToLearn("the reference has no rows with a prediction and a target")
     rows = reference.take(labelled).sample(boosting.sample_size(_TRAINING_ROWS, encoding, _TRAINING_VALUES))
@@ -140,12 +129,14 @@ def _binned(reference: Rows, encoding: State) -> Any:
 def _model(reference: Rows, loss: str) -> str:
     encoding = reference.once(_inputs)["encoding"]
     rows = reference.once(_training_rows, encoding)[0]
-    losses = _LOSSES[loss](*_pairs(rows))
+    losses = _LOSSES[loss](*true_and_predicted(rows))
     usable = np.isfinite(losses)
     if usable.sum() < 2:
         raise NothingToLearn(f"every row of the reference has {_UNDEFINED.get(loss, 'an infinite loss')}")
     data = reference.once(_binned, encoding).subset(np.flatnonzero(usable).tolist()).construct()
     data.set_label(losses[usable])
+    if (weights := rows.weights()) is not None:
+        data.set_weight(weights[usable] / weights[usable].mean())
     return boosting.train(data, trees=100, objective="l2").model_to_string()
 
 
@@ -154,16 +145,21 @@ def _rows_to_estimate(rows: Rows) -> Rows:
 
 
 def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
-    booster = boosting.from_text(model)
+    booster, encoding, weight = boosting.from_text(model), inputs["encoding"], rows.roles.weight
+    read = encoding | {weight: encoding.get(weight, {"centre": 0.0})} if weight else encoding
 
     def totals(block: Block) -> tuple[np.ndarray, np.ndarray]:
-        predicted = np.isfinite(block.values[-1])
-        losses = np.maximum(booster.predict(block.values.T.astype(np.float32, order="C"), num_threads=1), 0)
-        outside = ((block.values < inputs["low"][:, None]) | (block.values > inputs["high"][:, None])).any(axis=0)
-        return block.sum_by_chunk(np.stack([losses, outside, np.ones(len(losses))]) * predicted)
+        values = block.values[: len(encoding)]
+        counts = np.isfinite(values[-1])
+        if weight:
+            counts = counts * usable_weights(block.values[list(read).index(weight)] + read[weight]["centre"])
+        losses = np.maximum(booster.predict(values.T.astype(np.float32, order="C"), num_threads=1), 0)
+        outside = ((values < inputs["low"][:, None]) | (values > inputs["high"][:, None])).any(axis=0)
+        return block.sum_by_chunk(np.stack([losses, outside, np.ones(len(losses))]) * counts)
 
-    [sums] = sum_blocks([rows.once(_rows_to_estimate)], [inputs["encoding"]], totals, 3)
+    [sums] = sum_blocks([rows.once(_rows_to_estimate)], [read], totals, 3)
     mean, outside = sums[:2] / sums[2]
     told = "of rows are outside the reference's range, where the estimate may be far off"
     notes = {chunk: f"{percent(outside[chunk])} {told}" for chunk in np.flatnonzero(outside > _EXTRAPOLATING).tolist()}
-    return MeanLoss(mean, rows.count(np.isfinite(rows.numbers(str(rows.roles.prediction)))), notes)
+    sizes = rows.sizes_of(np.isfinite(rows.numbers(str(rows.roles.prediction))))
+    return MeanLoss(Means(mean, sizes.n, sizes.effective_n), notes)

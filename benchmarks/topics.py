@@ -1,0 +1,59 @@
+"""Short texts with known topics, their MiniLM vectors, and windows in which one topic is new.
+
+    python -m benchmarks.topics BANKING77_CSV WORDNET_FOLDER CACHE
+
+embeds both sets once. It needs onnxruntime, tokenizers and huggingface_hub. Banking77 is by PolyAI (Casanueva et al.
+2020, CC BY 4.0). WordNet is by Princeton University; Debian's wordnet-base puts it in /usr/share/wordnet.
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+MODEL = "Xenova/all-MiniLM-L6-v2"
+_GLOSSES, _LEAST_OF_A_TOPIC = 10_000, 60
+
+
+def banking77(path):
+    return pd.read_csv(path).rename(columns={"category": "topic"})
+
+
+def wordnet(folder):
+    """The definitions of nouns and verbs. A topic is one of WordNet's own files, such as foods or verbs of motion."""
+    lines = [line for part in ("noun", "verb") for line in Path(folder, f"data.{part}").read_text().splitlines()]
+    rows = [(line.partition(" | ")[2].strip(), line.split()[1]) for line in lines if not line.startswith(" ")]
+    frame = pd.DataFrame(rows, columns=["text", "topic"]).sample(_GLOSSES, random_state=0)
+    return frame[frame.groupby("topic").topic.transform("size") >= _LEAST_OF_A_TOPIC].reset_index(drop=True)
+
+
+def embedded(texts):
+    from huggingface_hub import hf_hub_download
+    from onnxruntime import InferenceSession, SessionOptions
+    from tokenizers import Tokenizer
+
+    options = SessionOptions()
+    options.intra_op_num_threads = 1
+    model = InferenceSession(hf_hub_download(MODEL, "onnx/model.onnx"), options)
+    tokenizer = Tokenizer.from_file(hf_hub_download(MODEL, "tokenizer.json"))
+    tokenizer.enable_padding()
+    vectors = np.empty((len(texts), 384), np.float32)
+    for batch in np.array_split(np.argsort([len(text) for text in texts]), len(texts) // 32):
+        encoded = tokenizer.encode_batch([texts[row] for row in batch])
+        ids, mask = np.array([one.ids for one in encoded]), np.array([one.attention_mask for one in encoded])
+        tokens = model.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
+        vectors[batch] = (tokens * mask[..., None]).sum(axis=1)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def load(cache, name):
+    stored = np.load(Path(cache, f"{name}.npz"))
+    return stored["text"], stored["vectors"], stored["topic"]
+
+
+if __name__ == "__main__":
+    csv, folder, cache = sys.argv[1:]
+    for name, frame in {"banking77": banking77(csv), "wordnet": wordnet(folder)}.items():
+        columns = {column: np.array(frame[column].tolist()) for column in ("text", "topic")}
+        np.savez_compressed(Path(cache, name), vectors=embedded(frame.text.tolist()), **columns)
