@@ -48,8 +48,10 @@ class CategoricalSketch:
         self._chunks = column.cells[:, shown] / column.n[:, None]
         self._unseen_share = column.unseen.rows / column.n
         self.can_be_drawn = bool(shown)
-        self._new = column.unseen.commonest
-        self._new_share = column.unseen.commonest_rows / column.n
+        self._new = {
+            chunk: {name: rows / column.n[chunk] for name, rows in named.items()}
+            for chunk, named in column.unseen.named.items()
+        }
 
     def of_reference(self) -> dict[str, Any]:
         return {"shares": dict(zip(self._levels, self._before.round(_DECIMALS).tolist(), strict=True))}
@@ -62,7 +64,7 @@ class CategoricalSketch:
         shares = {self._levels[place]: round(float(row[place]), _DECIMALS) for place in shown}
         if not self._unseen_share[chunk]:
             return {"shares": shares}
-        new = {self._new[chunk]: round(float(self._new_share[chunk]), _DECIMALS)} if chunk in self._new else {}
+        new = {name: round(float(share), _DECIMALS) for name, share in self._new.get(chunk, {}).items()}
         return {"shares": shares | new, "new": list(new), "unseen": round(float(self._unseen_share[chunk]), _DECIMALS)}
 
     def _by_move(self, shares: np.ndarray) -> np.ndarray:
@@ -74,9 +76,9 @@ class CategoricalSketch:
             (abs(after[place] - self._before[place]), f"{label(self._levels[place])} {self._change(place, after)}")
             for place in self._by_move(after)[: 1 if len(after) == 2 else 2]
         ]
-        if chunk in self._new:
-            share = self._new_share[chunk]
-            moves.append((2 * share, f"new category {label(self._new[chunk])}, {percent(share)} of rows"))
+        if new := self._new.get(chunk):
+            name, share = max(new.items(), key=lambda level: level[1])
+            moves.append((2 * share, f"new category {label(name)}, {percent(share)} of rows"))
         elif share := self._unseen_share[chunk]:
             moves.append((share, f"new values in {percent(share)} of rows"))
         moves.sort(reverse=True)

@@ -37,7 +37,7 @@ class Lists:
             return -np.log1p(n) - betaln(n - chosen + 1, chosen + 1)
 
         is_relevant = self._relevance > 0
-        before = np.cumsum(is_relevant) - is_relevant
+        before: np.ndarray = np.cumsum(is_relevant) - is_relevant
         place, start = np.arange(len(before)), self._tie_starts[self._tie]
         t, r, j = self._tied, np.bincount(self._tie, is_relevant)[self._tie], place - start + 1
         can_be = (before[start] == before[place - self._rank + 1]) & (r > 0) & (j <= t - r + 1) & (self._rank <= k)

@@ -12,7 +12,7 @@ from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.encoding import Block, matrix, sum_blocks
 from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance
 from drift_tasks.engine.metrics.performance.means import Means, Moments, Terms
-from drift_tasks.engine.noise import PLAIN, Level, Scale, allowing_for_skew
+from drift_tasks.engine.noise import PLAIN, SQUARED, Level, allowing_for_skew
 from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.problems.base import both_kinds
 from drift_tasks.engine.wording import counted, percent
@@ -26,7 +26,6 @@ _LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
     ),
 }
 _UNDEFINED = {"mape": "a target of 0", "msle": "a negative target or prediction"}
-_SQUARED = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
 _TRAINING_ROWS, _TRAINING_VALUES = 100_000, 1_500_000
 _CHUNK_ROWS = 250_000
 _REFERENCE_CHUNK_ROWS = 1_000  # these estimates are only drawn; thresholds come from the realized metric
@@ -60,7 +59,7 @@ class Regression(Performance):
         else:
             found, notes = rows.once(_estimated, state[f"{self.loss} model"], state["loss inputs"])
         usual, variance, skewness, plausible = Moments(*state[f"{self.loss} moments"])
-        scale, n = PLAIN if self.measure == self.loss else _SQUARED, found.effective_n
+        scale, n = PLAIN if self.measure == self.loss else SQUARED, found.effective_n
         slope = 1 if scale is PLAIN else 1 / (2 * np.sqrt(usual))
         step = scale.back(usual + np.minimum(found.largest, plausible) / n) - scale.back(usual)
         return [
