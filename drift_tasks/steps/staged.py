@@ -106,7 +106,15 @@ class Staged:
 
         return self._mending(attempt, lambda: self.prepare(late=[job]) if late else self.prepare([job]))
 
-    def fit(self, rolling: Window | None) -> "Baseline":
+    def use_all(
+        self, jobs: Sequence[Job], action: Callable[[Dataset], T], columns: Sequence[str], as_of: datetime
+    ) -> T:
+        """Call the action on the rows of all the jobs together, with the labels known at `as_of`."""
+        self.prepare(jobs)
+        names = [self._name("rows", job.rows) for job in jobs]
+        return self._mending(lambda: action(self._open(names, as_of, columns)), lambda: self.prepare(jobs))
+
+    def fit(self, rolling: Window | None, learn: Callable[[Dataset], "Baseline"] | None = None) -> "Baseline":
         """A rolling reference has the labels that were known when it ended, and a fixed one all that there are."""
 
         def attempt() -> "Baseline":
@@ -121,7 +129,7 @@ class Staged:
                 with naming("the reference", rolling or self.monitor.reference_window, self.monitor):
                     raise NoReferenceError("the source has no rows there")
             with naming("the reference", rolling, self.monitor) if rolling else nullcontext():
-                return self.monitor.fit(rows)
+                return (learn or self.monitor.fit)(rows)
 
         return self._mending(attempt, lambda: self.prepare(references=[rolling]))
 
