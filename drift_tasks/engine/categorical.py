@@ -91,15 +91,11 @@ class Unseen(NamedTuple):
     """The rows of the few commonest, where their names may be shown."""
     commonest_rows: np.ndarray
 
-    @property
-    def commonest(self) -> dict[int, str]:
-        return {chunk: next(iter(rows)) for chunk, rows in self.named.items()}
-
 
 class CategoricalChunks:
     def __init__(self, column: Categories, rows: Rows, reference: CategoricalProfile | None, name: str) -> None:
         self._column = column._replace(codes=column.codes[rows.positions])
-        self.rows = rows
+        self.rows, self.name = rows, name
         self.is_reference = rows.is_reference
         self._is_personal = name in rows.roles.personal
         self.reference = reference = reference or CategoricalProfile.of(self._column, name, self._is_personal)

@@ -1,15 +1,15 @@
 """What chance alone does to a metric. Each metric describes that; thresholds are made from the description."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 Numbers = np.ndarray | float
 
 TAIL_ROWS = 50
+_SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
 @dataclass(frozen=True)
@@ -24,25 +24,58 @@ class Distance:
     shape: Numbers
     effect: float
     """The evidence that a shift of one standard deviation would give, if it grew as it does for small shifts."""
-    to_value: Callable[[np.ndarray], np.ndarray] = np.sqrt
+    is_root: bool = True
+    """Whether the metric is the evidence's square root, and not the evidence itself."""
+    inner: Numbers = 0.0
+    """What the data that cannot be judged adds to the square."""
+    times: Numbers = 1.0
+    outer: Numbers = 0.0
+    """What it adds to the metric."""
     at_most_one: bool = False
     beyond_variation: np.ndarray | bool = False
     """Chunks unlike any of the reference in kind, which its day-to-day variation does not excuse."""
 
+    def to_value(self, evidence: np.ndarray) -> np.ndarray:
+        square = evidence + self.inner
+        return (np.sqrt(square) if self.is_root else square) * self.times + self.outer
 
-class Scale(NamedTuple):
+
+@dataclass(frozen=True)
+class Scale:
     """Where a metric's noise is about normal, and of one size whatever its level."""
 
-    forward: Callable[[Any], Any]
-    back: Callable[[Any], Any]
+    name: Literal["plain", "log", "share", "squared", "ranks"]
+    offset: float = 0.0
+    """Added before the logarithm is taken."""
+    knots: np.ndarray | None = None
+    """For ranks: values of the reference at even steps."""
+
+    def forward(self, value: Any) -> Any:
+        match self.name, self.knots:
+            case "log", _:
+                return np.log(value + self.offset)
+            case "share", _:
+                return np.arcsin(np.sqrt(np.clip(value, 0, 1)))
+            case "squared", _:
+                return np.square(value)
+            case "ranks", np.ndarray() as knots:  # of a tied value's ranks, the one nearest to the median's
+                return np.clip(0.5, *(knots.searchsorted(value, side) / len(knots) for side in _SIDES))
+        return value
+
+    def back(self, scaled: Any) -> Any:
+        match self.name, self.knots:
+            case "log", _:
+                return np.exp(scaled) - self.offset
+            case "share", _:
+                return np.sin(np.clip(scaled, 0, np.pi / 2)) ** 2
+            case "squared", _:
+                return np.sqrt(np.maximum(scaled, 0))
+            case "ranks", np.ndarray() as knots:
+                return knots.take(np.searchsorted(np.arange(1, len(knots)) / len(knots), scaled))
+        return scaled
 
 
-PLAIN = Scale(lambda value: value, lambda value: value)
-LOG = Scale(np.log, np.exp)
-SQUARED = Scale(np.square, lambda square: np.sqrt(np.maximum(square, 0)))
-SHARE = Scale(
-    lambda share: np.arcsin(np.sqrt(np.clip(share, 0, 1))), lambda angle: np.sin(np.clip(angle, 0, np.pi / 2)) ** 2
-)
+PLAIN, LOG, SHARE, SQUARED = Scale("plain"), Scale("log"), Scale("share"), Scale("squared")
 
 
 @dataclass(frozen=True)

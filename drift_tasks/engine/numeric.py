@@ -146,9 +146,11 @@ class Sample(NamedTuple):
 class NumericChunks:
     """The finite values of each chunk."""
 
-    def __init__(self, column: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int) -> None:
+    def __init__(
+        self, column: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int, name: str = ""
+    ) -> None:
         """Without a `reference`, the chunks are one, of which so many values are kept."""
-        self.rows, self.is_reference, self.sizes = rows, rows.is_reference, rows.sizes
+        self.rows, self.name, self.is_reference, self.sizes = rows, name, rows.is_reference, rows.sizes
         self.values = _sorted_by_chunk(column, rows)
         """Each chunk in rising order, end to end. That leaves −∞ at its start, and ∞ and then NaN at its end."""
         self.starts, self.n, self.n_infinite = rows.offsets[:-1].copy(), rows.sizes.copy(), np.zeros_like(rows.sizes)

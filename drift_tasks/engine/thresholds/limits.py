@@ -8,7 +8,7 @@ from scipy.special import gammainccinv, ndtri
 
 from drift_tasks.config.parts import Limits, Threshold
 from drift_tasks.engine.metrics.base import Metric, Scores
-from drift_tasks.engine.noise import SHARE, Distance, Level, Numbers
+from drift_tasks.engine.noise import Distance, Level, Numbers
 from drift_tasks.engine.thresholds.variation import MIN_CHUNKS, Observed, Variation, variations
 
 _TINY = 0.1
@@ -71,7 +71,9 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
     n = scores.n[used]
     habit = Habit(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
     noise, everywhere = scores.noise, np.ones(len(used))
-    if isinstance(noise, Level) and noise.scale is SHARE and noise.reading is None and not habit.mean:  # as most are
+    if (
+        isinstance(noise, Level) and noise.scale.name == "share" and noise.reading is None and not habit.mean
+    ):  # as most are
         return replace(habit, centre=0.0), None
     used[used] = ~_odd(scores, values, used)
 
@@ -129,6 +131,9 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
         found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
     if rule != "std" and (better := metric.better(habit.centre)):
         found = found._replace(upper=np.nan) if better == "higher" else found._replace(lower=np.nan)
+    if rule != "std" and metric.ideal is not None:  # a move towards it is no reason to alert
+        towards = metric.ideal - found.usual
+        found = found._replace(lower=found.lower + np.minimum(towards, 0), upper=found.upper + np.maximum(towards, 0))
     least, most = metric.bounds
     return Band(
         np.nan if metric.upper_only else np.maximum(found.lower, least), np.minimum(found.upper, most), found.usual
@@ -160,7 +165,7 @@ def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, m
     reach = np.maximum(np.sqrt(ndtri(alpha / 2) ** 2 * variance + habit.margin), noise.least_reach)
     middle, least = noise.scale.forward(habit.centre), noise.effect * min_effect
     lower, upper = noise.scale.back(middle - reach) - noise.step, noise.scale.back(middle + reach) + noise.step
-    if noise.scale is SHARE and habit.centre == 0:
+    if noise.scale.name == "share" and habit.centre == 0:
         # The reference has no such row. If nothing has changed, k of them all fall in this chunk with the chance
         # (n/(n + N))^k, which is far sharper than the normal approximation.
         by_chance = np.floor(np.log(alpha) / np.log(n / (n + habit.total_n)))

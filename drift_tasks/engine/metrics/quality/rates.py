@@ -36,6 +36,8 @@ class MissingRate(Rate):
     def score(self, column: NumericChunks | CategoricalChunks) -> Scores:
         sizes = column.sizes
         rate = (sizes - column.n) / sizes
+        if (totals := column.rows.totals) is not None:
+            rate, sizes = totals.missing(column.name, column.rows.index, sizes - column.n, sizes)
         usual = 1 - column.reference.n / column.reference.n_rows
         return Scores(
             rate,

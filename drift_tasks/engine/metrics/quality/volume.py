@@ -40,7 +40,7 @@ class RowCount(SummedMetric):
             factor = season.held_out if rows.is_reference else season.factors_of(rows.periods.calendar[rows.index])
             usual = season.usual
         # Volumes vary by factors, hence the logarithm; its offset keeps small counts about normal.
-        scale = Scale(lambda value: np.log(value + OFFSET), lambda value: np.exp(value) - OFFSET)
+        scale = Scale("log", OFFSET)
         noise = Level(usual / factor / (usual + OFFSET) ** 2, effect=2 * usual, scale=scale, step=1, per=factor)
         return [
             Scores(

@@ -1,6 +1,5 @@
 """Distances between the shares of a column's categories or bins: chi-squared, Jensen-Shannon, Hellinger and PSI."""
 
-from collections.abc import Callable
 from typing import ClassVar
 
 import numpy as np
@@ -8,7 +7,7 @@ from scipy.special import chdtrc
 
 from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.metrics.base import DriftMetric, Scores
-from drift_tasks.engine.noise import Distance
+from drift_tasks.engine.noise import Distance, Numbers
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.shares import shares_of
 
@@ -33,26 +32,26 @@ class Divergence(DriftMetric):
 
     def score(self, column: Column) -> Scores:
         total = self.total(column)
-        if self.is_root:
-            return Scores(np.sqrt(np.minimum(total, 1)), column.n, self.noise(column, total, np.sqrt))
-        return Scores(total, column.n, self.noise(column, total, np.positive))
+        return Scores(np.sqrt(np.minimum(total, 1)) if self.is_root else total, column.n, self.noise(column, total))
 
     def total(self, column: Column) -> np.ndarray:
         shares = shares_of(column)
         total = self.terms(shares.reference, shares.chunks, shares.weight).sum(axis=1)
         return np.where(column.n > 0, np.maximum(total, 0), np.nan)
 
-    def noise(self, column: Column, total: np.ndarray, to_value: Callable[[np.ndarray], np.ndarray]) -> Distance:
+    def noise(self, column: Column, total: np.ndarray, times: Numbers = 1.0) -> Distance:
         padded = shares_of(column).padded
         evidence = self.terms(padded.reference, padded.chunks, shares_of(column).weight).sum(axis=1)
-        from_sparse_cells = np.maximum(total - evidence, 0)
+
         return Distance(
             evidence=evidence,
             mean=self.multiple * padded.mean,
             sd=self.multiple * padded.sd,
             shape=padded.shape,
             effect=self.multiple,
-            to_value=lambda limit: to_value(limit + from_sparse_cells),
+            is_root=self.is_root,
+            inner=np.maximum(total - evidence, 0),  # from sparse cells
+            times=times,
             at_most_one=self.is_root,
         )
 
@@ -107,4 +106,4 @@ class ChiSquared(Divergence):
         total *= np.where((levels == 2) & (gap > 0), np.maximum(1 - 0.5 / gap, 0) ** 2, 1)
         statistic = total * size
         p_value = np.where(levels > 1, chdtrc(levels - 1, statistic), 1)
-        return Scores(statistic, column.n, self.noise(column, total, lambda limit: limit * size), p_value=p_value)
+        return Scores(statistic, column.n, self.noise(column, total, times=size), p_value=p_value)

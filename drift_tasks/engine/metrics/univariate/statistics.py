@@ -6,6 +6,8 @@ from drift_tasks.engine.metrics.base import ColumnMetric, Scores
 from drift_tasks.engine.noise import TAIL_ROWS, Level, Scale, allowing_for_skew, largest_plausible
 from drift_tasks.engine.numeric import NumericChunks
 
+_KNOTS = 501
+
 
 class Statistic(ColumnMetric):
     kinds = ("continuous",)
@@ -55,7 +57,7 @@ class Median(Statistic):
         low, high = reference.quantile(np.array([0.5 - reach, 0.5 + reach]))
         error = (high - low) / (2 * reach) / (2 * np.sqrt(n))
         # As a rank in the reference a median has the variance 1/4n, whatever the ties and the skew.
-        ranks = Scale(lambda value: np.clip(0.5, *reference.below_and_up_to(value)), reference.quantile)
+        ranks = Scale("ranks", knots=reference.quantile((np.arange(_KNOTS) + 0.5) / _KNOTS))
         noise = Level(0.25 / n, effect=reference.sd, scale=ranks)
         return Scores(column.quantiles[:, 10], n, noise, sampling_error=error)
 

@@ -44,7 +44,7 @@ class Wasserstein(DriftMetric):
             sd=np.sqrt(2) * of_means,
             shape=0.5,
             effect=variance,
-            to_value=lambda limit: np.sqrt(limit) + outside,
+            outer=outside,
         )
         return Scores(area, column.n, noise)
 
