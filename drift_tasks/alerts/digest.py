@@ -44,10 +44,16 @@ class Item(BaseModel, frozen=True):
     """The worst of its measurements."""
     is_withdrawn: bool = False
     """Of a resolved item: the alert was false, as scoring the complete rows has shown."""
+    is_accepted: bool = False
+    """Of a resolved item: someone made the change the new normal."""
+    incidents: list[str] = []
+    """The ids of its incidents, the main one first."""
+    url: str | None = None
+    """The page of the main one."""
 
     @property
     def label(self) -> str:
-        return "Withdrawn" if self.is_withdrawn else STATE_LABELS[self.state]
+        return "Withdrawn" if self.is_withdrawn else "Accepted" if self.is_accepted else STATE_LABELS[self.state]
 
 
 class Digest(BaseModel, frozen=True):
@@ -61,6 +67,8 @@ class Digest(BaseModel, frozen=True):
     performance: str = ""
     still_open: list[str] = []
     """The open incidents that no item is about."""
+    ended: list[str] = []
+    """The ids of all incidents that are now over, also those that no item shows."""
     drift_began: bool = False
     url: str | None = None
 

@@ -35,6 +35,7 @@ _RESOLVED_TITLES = {
     "error": "Scoring works again for {}",
     "normal": "No more alerts for {}",
     "withdrawn": "The alert for {}",
+    "accepted": "The change in {}",
 }
 _LABELS = {
     "missing_rate": "missing values in {}",
@@ -47,13 +48,13 @@ _LABELS = {
 }
 
 
-def make_items(gathered: Sequence[Evidence], monitor: Monitor) -> list[Item]:
+def make_items(gathered: Sequence[Evidence], monitor: Monitor, page_url: str | None) -> list[Item]:
     """Worst first. There is at most one item for each state and title, which bounds the size of a message."""
     by_state: dict[State, list[Evidence]] = defaultdict(list)
     for evidence in sorted(gathered, key=lambda evidence: -evidence.severity):
         by_state[evidence.change.state].append(evidence)
     groups = [(cause, group) for alike in by_state.values() for cause, group in _by_cause(alike).items()]
-    return [_item(cause, group, monitor) for cause, group in sorted(groups, key=lambda pair: _rank(pair[1]))]
+    return [_item(cause, group, monitor, page_url) for cause, group in sorted(groups, key=lambda pair: _rank(pair[1]))]
 
 
 def label(subject: str) -> str:
@@ -83,6 +84,8 @@ def _by_cause(alike: list[Evidence]) -> dict[str, list[Evidence]]:
     for one in sorted(alike, key=lambda one: {"drift": 1, "segment": 2, "chunk": 3}.get(one.kind, 0)):
         if one.change.withdraws:
             cause = "withdrawn"
+        elif one.change.state == "resolved" and one.change.incident and one.change.incident.accepted:
+            cause = "accepted"
         elif one.change.state == "resolved":
             cause = one.kind if one.kind in FAULTS else "normal"
         elif one.kind == "chunk" and one.name in MULTIVARIATE:
@@ -101,7 +104,7 @@ def _rank(group: list[Evidence]) -> tuple[int, bool, bool, float]:
     return urgency, first.kind not in FAULTS, first.kind != "performance", -max(one.severity for one in group)
 
 
-def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
+def _item(cause: str, group: list[Evidence], monitor: Monitor, page_url: str | None) -> Item:
     first = group[0]
     state = first.change.state
     names = list(dict.fromkeys(one.name for one in group))
@@ -109,6 +112,12 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
         in_title = list(dict.fromkeys(_plain_name(one) for one in group))
         rescored = period([chunk for one in group for chunk in one.change.withdraws], monitor)
         lines = [f"{rescored} was scored again, as its rows or the settings changed, and no longer shows this."]
+    elif cause == "accepted":
+        actions = {
+            action.id: action for one in group if (action := one.change.incident and one.change.incident.accepted)
+        }
+        in_title = list(dict.fromkeys(str(action.name) for action in actions.values()))
+        lines = [": ".join(filter(None, [action.describe(monitor.zone), action.note])) for action in actions.values()]
     elif cause == "normal":
         in_title = list(dict.fromkeys(_plain_name(one) for one in group))
         each = [f"{label(one.change.subject)} ({_when([one], monitor)})" for one in group]
@@ -129,6 +138,9 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor) -> Item:
         names=names,
         findings=findings[:_MOST_FINDINGS],
         is_withdrawn=cause == "withdrawn",
+        is_accepted=cause == "accepted",
+        incidents=[incident_id for one in group for incident_id in one.change.incident_ids],
+        url=f"{page_url}/incidents/{first.change.incident.id}" if page_url and first.change.incident else None,
     )
 
 

@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import State
 from drift_tasks.alerts.incidents import Chunk, Incident
@@ -23,6 +23,7 @@ class Notice(NamedTuple):
     chunk_start: datetime
     severity: float
     resolved: bool
+    incident_id: str | None
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,24 @@ class Change:
     closes: Sequence[Notice] = ()
     withdraws: Sequence[Chunk] = ()
     """The chunks that people were told of, and which were no trouble when they were scored again."""
+
+    @property
+    def incident_ids(self) -> list[str]:
+        """Its incident's id, and any other under which people were told of it."""
+        ids = [self.incident.id if self.incident else None, *(notice.incident_id for notice in self.closes)]
+        return list(dict.fromkeys(filter(None, ids)))
+
+    def as_told(self) -> dict[str, Any] | None:
+        """The fields of the notice that telling it leaves."""
+        if not self.incident:
+            return None
+        return {
+            "subject": self.subject,
+            "chunk_start": self.incident.last_seen,
+            "severity": self.incident.severity(self.evidence or self.incident.chunks[-1]),
+            "resolved": self.incident.resolved_at is not None,
+            "incident_id": self.incident.id,
+        }
 
 
 def find_news(
@@ -68,9 +87,11 @@ def find_news(
                 if notice.chunk_start >= incident.first_seen or not notice.resolved:
                     told.append(notice)
             fresh = [chunk for chunk in incident.chunks if (subject, chunk.chunk_start) in live]
+            if until := incident.snoozed_until:
+                fresh = [chunk for chunk in fresh if chunk.window_start >= until]
             if change := _change(incident, told, fresh):
                 changes.append(change)
-            elif fresh and not incident.resolved_at:
+            elif fresh and told and not (incident.resolved_at or incident.acknowledged):
                 last_told = max(notice.chunk_start for notice in told)
                 unheard = sum(last_told < chunk.chunk_start <= fresh[-1].chunk_start for chunk in incident.chunks)
                 reminders.append((Change("ongoing", subject, incident, incident.chunks[-1]), unheard))
@@ -110,8 +131,18 @@ def _change(incident: Incident, told: list[Notice], fresh: list[Chunk]) -> Chang
     if not fresh or (told and incident.resolved_at):
         return None
     worst = max(reversed(fresh), key=incident.severity)
-    if not believed_open:
+    known = [notice.severity for notice in told] if believed_open else []
+    if seen := incident.acknowledged:
+        known += [incident.severity(chunk) for chunk in incident.chunks if chunk.window_end <= seen.as_of]
+    if not known:
         return Change("opened", incident.subject, incident, worst)
-    if incident.severity(worst) >= _MUCH_WORSE * max(notice.severity for notice in told):
+    if incident.severity(worst) >= _MUCH_WORSE * max(known):
         return Change("worse", incident.subject, incident, worst)
+    until = incident.snoozed_until
+    if (
+        until
+        and not incident.resolved_at
+        and all(notice.chunk_start < min(until, fresh[0].chunk_start) for notice in told)
+    ):
+        return Change("ongoing", incident.subject, incident, fresh[-1])
     return None

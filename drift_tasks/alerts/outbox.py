@@ -10,9 +10,10 @@ import sqlalchemy as sa
 
 from drift_tasks.alerts import evidence
 from drift_tasks.alerts.digest import Digest, Item, shorten
-from drift_tasks.alerts.incidents import Chunk, Incident, find_incidents
+from drift_tasks.alerts.incidents import Chunk, Incident
 from drift_tasks.alerts.items import label, make_items, period
 from drift_tasks.alerts.news import Change, Notice, find_news
+from drift_tasks.alerts.tracking import stored_chunks, update_incidents
 from drift_tasks.alerts.unscored import find_unscored, take_unscored
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.schedule import CATCH_UP, recheck_start
@@ -24,6 +25,7 @@ from drift_tasks.history.tables import deliveries, digests, monitors, notices, n
 
 # An entry outlives its alert step, because a run that finishes late can make it the start of a new incident.
 _OUTBOX_LIFETIME = timedelta(days=3)
+_BROKEN_ID = "broken"
 
 
 @dataclass(frozen=True)
@@ -63,10 +65,9 @@ def announce(
     """
     name = str(monitor.name)
     with history.writing(monitor) as connection:
-        query = sa.select(*tables.chunks.c[Chunk._fields]).filter_by(monitor=name)
-        chunks = [Chunk(*row) for row in connection.execute(query.order_by("window_end", "chunk_start", "chunk_index"))]
-        incidents = find_incidents(chunks, monitor.alerts)
-        _store_incidents(connection, name, incidents)
+        listing.note_alert_settings(connection, monitor)
+        chunks = stored_chunks(connection, name)
+        incidents = update_incidents(connection, name, chunks, monitor.alerts)
         in_span = [chunk for chunk in chunks if span and span.start < chunk.window_end <= span.end]
         own_ids = {chunk.id for chunk in in_span} | {chunk.id for chunk in chunks if chunk.run_id == run_id}
         own = [chunk for chunk in chunks if chunk.id in own_ids]
@@ -146,20 +147,24 @@ def announce_failure(
     with history.writing(monitor) as connection:
         listed, latest = listing.ensure(connection, monitor), listing.latest_end(connection, name)
         end = span.end if span else latest
-        title = "The monitor is broken"
+        title, ids = "The monitor is broken", [_BROKEN_ID]
         if is_backfill or (latest and end and end < latest):
-            title = "A run over past windows failed"
+            title, ids = "A run over past windows failed", []
             is_known = connection.scalar(sa.select(digests.c.id).filter_by(monitor=name, run_id=run_id))
         else:
             end = max(filter(None, [end, listed.failed_window_end]), default=None)
-            listing.update(connection, name, failure=reason, failed_at=now(), failed_window_end=end)
+            listing.update(
+                connection, name, failure=reason, failed_at=now(), failed_window_end=end, failed_run_id=run_id
+            )
             known = {"monitor": name, "subject": BROKEN, "resolved": False}
             is_known = connection.scalar(sa.select(notices.c.id).filter_by(**known))
             if notify and not is_known:
-                connection.execute(notices.insert().values(chunk_start=now(), severity=1, **known))
+                connection.execute(
+                    notices.insert().values(chunk_start=now(), severity=1, incident_id=_BROKEN_ID, **known)
+                )
         if notify and not is_known:
             lines = [shorten(line.removeprefix("- "), 500) for line in reason.splitlines() if line.strip()]
-            item = Item(state="opened", kind="broken", title=title, when=f"run {run_id}", lines=lines)
+            item = Item(state="opened", kind="broken", title=title, when=f"run {run_id}", lines=lines, incidents=ids)
             digest = Digest(id=uuid.uuid4().hex, monitor=name, run_id=run_id, period="", items=[item], url=page_url)
             _queue(connection, digest, channels)
 
@@ -171,24 +176,9 @@ def _clear_failure(connection: sa.Connection, listed: Any, live_span: Window | N
     stored_since = listing.latest_end(connection, listed.name, tables.chunks.c.stored_at > listed.failed_at)
     ends = [end for end in (stored_since, live_span.end if live_span else None) if end]
     if any(end >= (listed.failed_window_end or end) for end in ends):
-        listing.update(connection, listed.name, failure=None, failed_at=None, failed_window_end=None)
-
-
-def _store_incidents(connection: sa.Connection, name: str, incidents: Sequence[Incident]) -> None:
-    connection.execute(tables.incidents.delete().filter_by(monitor=name))
-    rows = [
-        {
-            **dict(zip(("kind", "name"), split_subject(incident.subject), strict=True)),
-            "first_seen": incident.first_seen,
-            "last_seen": incident.last_seen,
-            "resolved_at": incident.resolved_at,
-            "n_chunks": len(incident.chunks),
-            "severity": max(map(incident.severity, incident.chunks)),
-        }
-        for incident in incidents
-    ]
-    if rows:
-        connection.execute(tables.incidents.insert().values(monitor=name), rows)
+        listing.update(
+            connection, listed.name, failure=None, failed_at=None, failed_window_end=None, failed_run_id=None
+        )
 
 
 def _take_news(
@@ -211,17 +201,7 @@ def _take_news(
 
     closed = [notice.id for change in changes for notice in change.closes]
     connection.execute(notices.update().where(notices.c.id.in_(closed)).values(resolved=True))
-    told = [
-        {
-            "subject": change.subject,
-            "chunk_start": change.incident.last_seen,
-            "severity": change.incident.severity(change.evidence or change.incident.chunks[-1]),
-            "resolved": change.incident.resolved_at is not None,
-        }
-        for change in changes
-        if change.incident
-    ]
-    if told:
+    if told := [notice for change in changes if (notice := change.as_told())]:
         connection.execute(notices.insert().values(monitor=name), told)
     return changes
 
@@ -239,7 +219,8 @@ def _compose(
     active = {change.subject for change in changes if change.state != "resolved"}
     # "Resolved" beside "New" for one column would only confuse.
     shown = [change for change in changes if change.state != "resolved" or change.subject not in active]
-    items = make_items(evidence.gather(connection, shown), monitor)
+    ended = [one for change in changes if change.state == "resolved" for one in change.incident_ids]
+    items = make_items(evidence.gather(connection, shown), monitor, given["url"])
     still_open = [one.subject for one in incidents if not one.resolved_at and one.subject not in active]
     newest = max(chunks, key=lambda chunk: chunk.chunk_start, default=None)
     return Digest(
@@ -249,6 +230,7 @@ def _compose(
         items=[*items, *more_items] if any(item.state != "resolved" for item in items) else [*more_items, *items],
         performance=evidence.estimated_performance(connection, name, newest) if newest else "",
         still_open=[label(subject) for subject in still_open],
+        ended=[one for one in ended if all(one not in item.incidents for item in items if item.state != "resolved")],
         drift_began=any(item.state == "opened" and item.kind not in FAULTS for item in items),
         **given,
     )

@@ -46,6 +46,12 @@ def begin_live(connection: sa.Connection, monitor: Monitor, start: datetime) -> 
         update(connection, monitor.name, live_since=earlier or start)
 
 
+def note_alert_settings(connection: sa.Connection, monitor: Monitor) -> None:
+    """For those who have only history. The channels stay out of it."""
+    rules = monitor.alerts.model_dump(include={"after", "resolve_after", "remind_every", "mute"})
+    update(connection, monitor.name, alerts=rules)
+
+
 def latest_end(connection: sa.Connection, name: str | None, *conditions: sa.ColumnElement[bool]) -> datetime | None:
     return connection.scalar(sa.select(sa.func.max(chunks.c.window_end)).filter_by(monitor=name).where(*conditions))
 

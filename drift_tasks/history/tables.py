@@ -59,6 +59,8 @@ monitors = Table(
     Column("delay_seconds", Integer),
     Column("ends_at", Moment),  # of its last window, if its DAG has an end date
     Column("origin", JSON),  # see origins.py
+    Column("failed_run_id", Text),
+    Column("alerts", JSON),  # the last run's after, resolve_after, remind_every and mute
 )
 
 baselines = Table(
@@ -162,7 +164,43 @@ incidents = Table(
     Column("resolved_at", Moment),
     _required("n_chunks", Integer),
     _required("severity", Double),
+    Column("id", Text),
+    Column("state", Text),  # open, acknowledged, snoozed, accepted or resolved
+    Column("snoozed_until", Moment),
     Index("drift_incidents_by_monitor", "monitor"),
+)
+
+# Every id that an incident has had, with the alerts that it last stood for.
+incident_ids = Table(
+    "drift_incident_ids",
+    metadata,
+    Column("monitor", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    _required("subject", Text),
+    _required("first_seen", Moment),
+    _required("last_seen", Moment),
+)
+
+# See actions.py.
+actions = Table(
+    "drift_actions",
+    metadata,
+    Column("id", Integer, primary_key=True),
+    *(_required(name, Text) for name in ("monitor", "kind", "author", "note")),
+    *(_required(name, Moment) for name in ("created_at", "as_of")),
+    *(Column(name, Text) for name in ("incident_id", "name", "baseline_id", "undone_by")),
+    *(Column(name, Moment) for name in ("since", "until", "undone_at")),
+    Column("driven", JSON),
+    Index("drift_actions_by_monitor", "monitor"),
+)
+
+# What was learned from other rows than the reference's: for accepted changes, and for features that it lacks.
+normals = Table(
+    "drift_normals",
+    metadata,
+    Column("monitor", Text, primary_key=True),
+    Column("key", Text, primary_key=True),
+    _required("state", LargeBinary),
 )
 
 # The troubles that live runs have stored lately. Only these can start a message.
@@ -186,6 +224,7 @@ notices = Table(
     _required("chunk_start", Moment),  # of the incident's last alerting chunk at that time
     _required("severity", Double),
     _required("resolved", Boolean),  # whether they have since heard that it is over
+    Column("incident_id", Text),
     Index("drift_notices_by_monitor", "monitor"),
 )
 

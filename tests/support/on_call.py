@@ -49,4 +49,4 @@ class OnCall:
 
     @property
     def incidents(self):
-        return [tuple(incident)[1:] for incident in queries.incidents(self.history, self.monitor.name)]
+        return [tuple(incident)[1:8] for incident in queries.incidents(self.history, self.monitor.name)]

@@ -1,4 +1,4 @@
-"""Adds what live runs remember, and takes personal values out of all that is stored. Every measurement stays."""
+"""Adds what live runs and people do, and takes personal values out of all that is stored. Every measurement stays."""
 
 import re
 from collections.abc import Callable
@@ -11,7 +11,9 @@ from sqlalchemy import JSON, Boolean, Integer, LargeBinary, Text
 from drift_tasks.config import Monitor
 from drift_tasks.engine.first_format import Cleaner, cleaned_remark, upgraded
 from drift_tasks.engine.storage import pack, unpack
+from drift_tasks.history.incident_ids import new_id
 from drift_tasks.history.secrets import scrub
+from drift_tasks.history.tables import Moment
 from drift_tasks.personal import without_contacts
 
 revision = "0002"
@@ -24,7 +26,11 @@ NEW_COLUMNS: dict[str, dict[str, Any]] = {
         "delay_seconds": Integer,
         "ends_at": MOMENT,
         "origin": JSON,
+        "failed_run_id": Text,
+        "alerts": JSON,
     },
+    "drift_incidents": {"id": Text, "state": Text, "snoozed_until": MOMENT},
+    "drift_notices": {"incident_id": Text},
     "drift_chunks": {"chunking": Text, "fingerprint": JSON, "is_stale": Boolean},
 }
 
@@ -43,13 +49,19 @@ reference_results = _table("reference_results", "monitor", "segment", "feature",
 reference_summaries = _table("reference_summaries", "monitor", "segment", "feature", data=JSON)
 digests = _table("digests", "monitor", "id", content=JSON)
 deliveries = _table("deliveries", "error")
+incidents = _table(
+    "incidents", "monitor", "kind", "name", "id", "state", "resolved_at", first_seen=Moment, last_seen=Moment
+)
+incident_ids = _table("incident_ids", "monitor", "id", "subject", first_seen=Moment, last_seen=Moment)
 
 
 def upgrade() -> None:
     for name, columns in NEW_COLUMNS.items():
         for column, kind in columns.items():
             op.add_column(name, sa.Column(column, kind))
+    _create_tables()
     connection = op.get_bind()
+    _identify_incidents(connection)
     for name in connection.scalars(sa.select(monitors.c.name)).all():
         cleaner = _upgrade_baselines(connection, name)
         own_chunks = sa.select(chunks.c.id).filter_by(monitor=name)
@@ -65,6 +77,42 @@ def upgrade() -> None:
     for table, errors in ((monitors, monitors.c.failure), (deliveries, deliveries.c.error)):
         for error in connection.scalars(sa.select(errors).where(errors.is_not(None)).distinct()).all():
             connection.execute(table.update().where(errors == error).values({errors: _cleaned_error(error)}))
+
+
+def _create_tables() -> None:
+    def columns(kind: Any, *names: str, **options: Any) -> list[sa.Column[Any]]:
+        return [sa.Column(name, kind, **options) for name in names]
+
+    op.create_table(
+        "drift_incident_ids",
+        *columns(Text, "monitor", "id", primary_key=True),
+        *columns(Text, "subject", nullable=False),
+        *columns(MOMENT, "first_seen", "last_seen", nullable=False),
+    )
+    op.create_table(
+        "drift_actions",
+        *columns(Integer, "id", primary_key=True),
+        *columns(Text, "monitor", "kind", "author", "note", nullable=False),
+        *columns(MOMENT, "created_at", "as_of", nullable=False),
+        *columns(Text, "incident_id", "name", "baseline_id", "undone_by"),
+        *columns(MOMENT, "since", "until", "undone_at"),
+        *columns(JSON, "driven"),
+    )
+    op.create_index("drift_actions_by_monitor", "drift_actions", ["monitor"])
+    op.create_table(
+        "drift_normals",
+        *columns(Text, "monitor", "key", primary_key=True),
+        *columns(LargeBinary, "state", nullable=False),
+    )
+
+
+def _identify_incidents(connection: sa.Connection) -> None:
+    for row in connection.execute(sa.select(incidents)).all():
+        subject, span = f"{row.kind}:{row.name}", {"first_seen": row.first_seen, "last_seen": row.last_seen}
+        given = new_id(row.monitor, subject, row.first_seen)
+        own = incidents.update().filter_by(monitor=row.monitor, kind=row.kind, name=row.name, **span)
+        connection.execute(own.values(id=given, state="resolved" if row.resolved_at else "open"))
+        connection.execute(incident_ids.insert().values(monitor=row.monitor, id=given, subject=subject, **span))
 
 
 def _upgrade_baselines(connection: sa.Connection, name: str) -> Cleaner:
