@@ -15,14 +15,13 @@ from drift_tasks.config.schedule import local_time
 from drift_tasks.engine.records import Summary
 from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.history import actions, database, incident_ids, listing, queries, tables
-from drift_tasks.history.actions import Action
+from drift_tasks.history.actions import NEVER_ACCEPTED, Action
 from drift_tasks.history.incident_ids import Issued
-from drift_tasks.history.rollup import FAULTS, MULTIVARIATE, due_to_muted, split_subject, subject_of
+from drift_tasks.history.rollup import MULTIVARIATE, due_to_muted, split_subject, subject_of
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import chunks, now, results
 
 _LONGEST_NOTE, _LONGEST_AUTHOR = 1_000, 200
-_NOT_ACCEPTED = (*FAULTS, "performance")
 
 
 def find_incident(history: History, name: str, incident_id: str) -> Any:
@@ -48,7 +47,7 @@ def actions_of(history: History, name: str, incident: Any = None) -> list[Action
 
 
 def can_accept(incident: Any) -> bool:
-    return incident.resolved_at is None and incident.kind not in _NOT_ACCEPTED
+    return incident.resolved_at is None and incident.kind not in NEVER_ACCEPTED
 
 
 def acknowledge(history: History, name: str, incident_id: str, *, by: str, note: str = "") -> Action:
@@ -68,25 +67,29 @@ def snooze(history: History, name: str, incident_id: str, until: datetime, *, by
         return _record(connection, name, "snooze", by, note, incident_id=incident.id, until=until)
 
 
-def accept(history: History, name: str, column: str, since: datetime, *, by: str, note: str = "") -> Action:
+def accept(history: History, name: str, column: str, since: datetime | None, *, by: str, note: str = "") -> Action:
     """The column's behaviour from `since` to the latest window is its normal for the windows after that.
 
+    Without `since`, it is the start of the column's open incident.
     `column` may also be a check of whole chunks, such as row_count. The next run learns the normal from the source.
     """
     with _acting(history, name) as (connection, zone):
         latest = _latest_end(connection, name)
-        own = sa.select(*chunks.c["id", "baseline_id", "window_start"]).filter_by(monitor=name)
+        own = sa.select(*chunks.c["id", "baseline_id", "window_start", "chunk_start"]).filter_by(monitor=name)
         own = own.where(chunks.c.n_rows > 0).order_by(*chunks.c["window_end", "chunk_start"])
-        span = connection.execute(own.where(chunks.c.chunk_start >= since)).all()
+        scored = connection.execute(own).all()
+        if not scored:
+            raise ConfigError(f"{name} has scored no rows yet")
+        given, column = column, _acceptable(connection, name, column, scored[-1].id)
+        since = since or _start_of_incident(connection, name, given)
+        span = [chunk for chunk in scored if chunk.chunk_start >= since]
         if not span:
             raise ConfigError(
                 f"{name} has scored no rows from {local_time(since, zone)} on, so there is nothing to accept. "
                 f"Its latest window ends at {local_time(latest, zone)}."
             )
-        first = connection.execute(sa.select(sa.func.min(chunks.c.window_start)).filter_by(monitor=name)).scalar_one()
-        if since < first:
+        if since < (first := min(scored[0].window_start, scored[0].chunk_start)):
             raise ConfigError(f"the results of {name} begin at {local_time(first, zone)}; accept from then or later")
-        column = _acceptable(connection, name, column, span[-1].id)
         accepted = [column, *(one.name for one in actions.in_force(connection, name) if one.name)]
         driven = [] if column in _checks(connection, span[-1].id) else _driven(connection, span, accepted)
         described = {"name": column, "since": since, "driven": driven, "baseline_id": span[-1].baseline_id}
@@ -156,6 +159,14 @@ def _find(connection: sa.Connection, name: str, incident_id: str) -> tuple[Any, 
         if incident_id in ids:
             return row, ids
     raise ConfigError(f"incident {incident_id} is gone: its windows were scored again or pruned, or it was muted")
+
+
+def _start_of_incident(connection: sa.Connection, name: str, column: str) -> datetime:
+    """If the column has several, the change that began last is the one that it shows now."""
+    starts = sa.select(sa.func.max(tables.incidents.c.first_seen))
+    if start := connection.scalar(starts.filter_by(monitor=name, name=column, resolved_at=None)):
+        return start
+    raise ConfigError(f"{column!r} has no open incident, so say from when to accept it, with --from")
 
 
 def _subjects(connection: sa.Connection, chunk_id: int) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ STATE_LABELS: dict[State, str] = {"opened": "New", "worse": "Worse", "ongoing": 
 SMALL_CHUNK = "small chunk"  # how the engine's warning in a note begins
 _SUBJECT_LENGTH = 150
 _SLACK_TEXT_LENGTH = 3000
+_MOST_LINKS = 5
 
 
 class Finding(BaseModel, frozen=True):
@@ -70,6 +71,10 @@ class Digest(BaseModel, frozen=True):
     ended: list[str] = []
     """The ids of all incidents that are now over, also those that no item shows."""
     drift_began: bool = False
+    has_few_rows: bool = False
+    """Set in the first message whose findings rest on fewer rows than recommended."""
+    commands: list[str] = []
+    """How to acknowledge, snooze or accept its first open incident."""
     url: str | None = None
 
     @property
@@ -82,8 +87,10 @@ class Digest(BaseModel, frozen=True):
 
     @property
     def text(self) -> str:
-        paragraphs = [self._heading, *(_as_text(item, "  - ") for item in self.items), *self._closing]
-        return "\n\n".join([*paragraphs, *([f"Charts: {self.url}"] if self.url else [])]) + "\n"
+        paragraphs = [self._heading, *(_as_text(item, "  - ") for item in self.items), *self._closing, *self._how]
+        links = [f"Incident: {item.url}" for item in self.items[:1] if item.url]
+        links += [f"Charts: {self.url}"] if self.url else []
+        return "\n\n".join(filter(None, [*paragraphs, "\n".join(links)])) + "\n"
 
     @property
     def html(self) -> str:
@@ -95,19 +102,22 @@ class Digest(BaseModel, frozen=True):
 
     @property
     def slack(self) -> dict[str, Any]:
-        """The body for an incoming webhook. Only the link is Markdown."""
+        """The body for an incoming webhook. Only the links are Markdown."""
         blocks: list[dict[str, Any]] = [{"type": "header", "text": _slack_text(self._heading, _SUBJECT_LENGTH)}]
-        paragraphs = [*(_as_text(item, "• ") for item in self.items), *self._closing]
+        paragraphs = [*(_as_text(item, "• ") for item in self.items), *self._closing, *self._how]
         blocks += [{"type": "section", "text": _slack_text(text, _SLACK_TEXT_LENGTH)} for text in paragraphs]
         if self.url:
-            link = f"<{html.escape(self.url, quote=False)}|Open the charts>"
-            blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": link}})
+            pages = [(item.url, f"Incident {item.incidents[0]}") for item in self.items[:_MOST_LINKS] if item.url]
+            links = (
+                f"<{html.escape(url, quote=False)}|{text}>" for url, text in [*pages, (self.url, "Open the charts")]
+            )
+            blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": " · ".join(links)}})
         return {"text": html.escape(self.subject, quote=False), "blocks": blocks}
 
     def brief(self) -> "Digest":
         """Only the titles, for a channel that will not take the whole."""
         items = [item.model_copy(update={"lines": [], "findings": []}) for item in self.items]
-        return self.model_copy(update={"items": items, "performance": "", "still_open": []})
+        return self.model_copy(update={"items": items, "performance": "", "still_open": [], "commands": []})
 
     def to_dict(self) -> dict[str, Any]:
         """The body for a plain webhook."""
@@ -123,9 +133,12 @@ class Digest(BaseModel, frozen=True):
     @property
     def _closing(self) -> list[str]:
         still_open = f"Still open: {listing(self.still_open, 8)}." if self.still_open else ""
-        is_small = any(SMALL_CHUNK in finding.note for item in self.items for finding in item.findings)
-        small = "Some of this was measured on fewer rows than recommended." if is_small else ""
+        small = "Some of this was measured on fewer rows than recommended." if self.has_few_rows else ""
         return [sentence for sentence in (self.performance, still_open, small) if sentence]
+
+    @property
+    def _how(self) -> list[str]:
+        return ["\n  ".join(["To act on it:", *self.commands])] if self.commands else []
 
 
 def shorten(text: str, length: int) -> str:
@@ -143,6 +156,7 @@ def listing(names: list[str], most: int = 3) -> str:
 
 def _as_text(item: Item, bullet: str) -> str:
     head = f"{item.label}: {item.title}" + (f" ({item.when})" if item.when else "")
+    head += f" [{item.incidents[0]}]" if item.incidents and item.state != "resolved" and item.kind != "broken" else ""
     return "\n".join([head, *(bullet + line for line in item.lines)])
 
 

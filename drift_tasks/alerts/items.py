@@ -117,7 +117,7 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor, page_url: str | N
             action.id: action for one in group if (action := one.change.incident and one.change.incident.accepted)
         }
         in_title = list(dict.fromkeys(str(action.name) for action in actions.values()))
-        lines = [": ".join(filter(None, [action.describe(monitor.zone), action.note])) for action in actions.values()]
+        lines = [action.describe(monitor.zone, with_note=True) for action in actions.values()]
     elif cause == "normal":
         in_title = list(dict.fromkeys(_plain_name(one) for one in group))
         each = [f"{label(one.change.subject)} ({_when([one], monitor)})" for one in group]

@@ -8,10 +8,9 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from drift_tasks.alerts import evidence
+from drift_tasks.alerts.composing import compose
 from drift_tasks.alerts.digest import Digest, Item, shorten
 from drift_tasks.alerts.incidents import Chunk, Incident
-from drift_tasks.alerts.items import label, make_items, period
 from drift_tasks.alerts.news import Change, Notice, find_news
 from drift_tasks.alerts.tracking import stored_chunks, update_incidents
 from drift_tasks.alerts.unscored import find_unscored, take_unscored
@@ -26,6 +25,7 @@ from drift_tasks.history.tables import deliveries, digests, monitors, notices, n
 # An entry outlives its alert step, because a run that finishes late can make it the start of a new incident.
 _OUTBOX_LIFETIME = timedelta(days=3)
 _BROKEN_ID = "broken"
+_FEW_ROWS = "warning:few_rows"
 
 
 @dataclass(frozen=True)
@@ -81,10 +81,8 @@ def announce(
             changes = _take_news(connection, monitor, chunks, incidents, adopted)
             gap_items = take_unscored(connection, monitor, unscored)
         if changes or gap_items:
-            described = [change.evidence for change in changes if change.evidence]
-            described = described or [chunk for change in changes for chunk in change.withdraws] or own
             digest = _compose(
-                connection, monitor, changes, gap_items, incidents, described, run_id=run_id, url=page_url
+                connection, monitor, changes, incidents, own, more_items=gap_items, run_id=run_id, url=page_url
             )
             _queue(connection, digest, channels)
         latest = sa.select(digests.c.content).filter_by(monitor=name, run_id=run_id).order_by(sa.desc("created_at"))
@@ -210,30 +208,17 @@ def _compose(
     connection: sa.Connection,
     monitor: Monitor,
     changes: Sequence[Change],
-    more_items: list[Item],
     incidents: Sequence[Incident],
-    chunks: Sequence[Chunk],
+    own: Sequence[Chunk],
     **given: Any,
 ) -> Digest:
-    name = str(monitor.name)
-    active = {change.subject for change in changes if change.state != "resolved"}
-    # "Resolved" beside "New" for one column would only confuse.
-    shown = [change for change in changes if change.state != "resolved" or change.subject not in active]
-    ended = [one for change in changes if change.state == "resolved" for one in change.incident_ids]
-    items = make_items(evidence.gather(connection, shown), monitor, given["url"])
-    still_open = [one.subject for one in incidents if not one.resolved_at and one.subject not in active]
-    newest = max(chunks, key=lambda chunk: chunk.chunk_start, default=None)
-    return Digest(
-        id=uuid.uuid4().hex,
-        monitor=name,
-        period=period(chunks, monitor) if chunks else "",
-        items=[*items, *more_items] if any(item.state != "resolved" for item in items) else [*more_items, *items],
-        performance=evidence.estimated_performance(connection, name, newest) if newest else "",
-        still_open=[label(subject) for subject in still_open],
-        ended=[one for one in ended if all(one not in item.incidents for item in items if item.state != "resolved")],
-        drift_began=any(item.state == "opened" and item.kind not in FAULTS for item in items),
-        **given,
-    )
+    """People hear once that their chunks are small."""
+    warning = {"monitor": monitor.name, "subject": _FEW_ROWS}
+    is_known = connection.scalar(sa.select(notices.c.id).filter_by(**warning).limit(1)) is not None
+    digest = compose(connection, monitor, changes, incidents, own, knows_of_few_rows=is_known, **given)
+    if digest.has_few_rows:
+        connection.execute(notices.insert().values(chunk_start=now(), severity=1, resolved=True, **warning))
+    return digest
 
 
 def _queue(connection: sa.Connection, digest: Digest, channels: Collection[str]) -> None:

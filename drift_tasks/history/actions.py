@@ -10,6 +10,9 @@ from drift_tasks.config.schedule import local_time
 from drift_tasks.history.rollup import FAULTS, is_muted, split_subject
 from drift_tasks.history.tables import actions
 
+NEVER_ACCEPTED = (*FAULTS, "performance")
+"""The kinds of incident that cannot become normal."""
+
 
 class Action(NamedTuple):
     """A row of `drift_actions`."""
@@ -41,14 +44,14 @@ class Action(NamedTuple):
         return [self.name, *(self.driven or [])] if self.name else []
 
     def accepts(self, subject: str) -> bool:
-        return split_subject(subject)[0] not in FAULTS and is_muted(subject, self.accepted_names)
+        return split_subject(subject)[0] not in NEVER_ACCEPTED and is_muted(subject, self.accepted_names)
 
-    def describe(self, zone: ZoneInfo) -> str:
+    def describe(self, zone: ZoneInfo, with_note: bool = False) -> str:
         if self.since:
-            return f"{self.name} accepted from {local_time(self.since, zone)} by {self.author}"
-        if self.until:
-            return f"snoozed until {local_time(self.until, zone)} by {self.author}"
-        return f"acknowledged by {self.author}"
+            done = f"{self.name} accepted from {local_time(self.since, zone)}"
+        else:
+            done = f"snoozed until {local_time(self.until, zone)}" if self.until else "acknowledged"
+        return f"{done} by {self.author}" + (f": {self.note}" if with_note and self.note else "")
 
 
 def recorded(connection: sa.Connection, name: str) -> list[Action]:

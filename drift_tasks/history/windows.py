@@ -14,6 +14,7 @@ import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.schedule import in_repeated_hour
+from drift_tasks.engine.explain.causes import CAUSES_BY_LABELS
 from drift_tasks.engine.records import Summary
 from drift_tasks.history import bulk, tables
 from drift_tasks.history.fingerprints import Fingerprint
@@ -145,10 +146,12 @@ def replace_targets(
     connection.execute(results.delete().where(results.c.chunk_id.in_(ids.values()), results.c.needs_target))
     connection.execute(
         tables.summaries.delete().where(
-            tables.summaries.c.chunk_id.in_(ids.values()), tables.summaries.c.feature.in_(features)
+            tables.summaries.c.chunk_id.in_(ids.values()),
+            tables.summaries.c.feature.in_(features) | (tables.summaries.c.segment == CAUSES_BY_LABELS),
         )
     )
-    _insert_rows(connection, ids, table, [summary for summary in summaries if summary.feature in features])
+    summaries = [one for one in summaries if one.feature in features or one.segment == CAUSES_BY_LABELS]
+    _insert_rows(connection, ids, table, summaries)
     _roll_up_again(connection, str(monitor.name), {*ids.values(), *judge_again(connection, monitor, window)}, notify)
 
 

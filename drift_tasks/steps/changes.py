@@ -12,6 +12,7 @@ from drift_tasks.config.monitor import short_hash
 from drift_tasks.config.periods import microseconds
 from drift_tasks.engine.chunks.dataset import Dataset
 from drift_tasks.history.fingerprints import Fingerprint
+from drift_tasks.samples import total_rows
 
 _MOST_DIGESTED_VALUES = 2_000_000  # beyond that, hashing would add much to every run
 STILL_THERE = 0.9
@@ -24,13 +25,13 @@ def fingerprint_of(rows: Dataset, timestamp: str, columns: Sequence[str]) -> Fin
     first = min(int(as_numpy(times, np.int64).min()) for times in rows.arrays(timestamp) if len(times))
     present = sorted(set(columns) & set(rows.schema.names))
     if not 0 < rows.num_rows * len(present) <= _MOST_DIGESTED_VALUES:
-        return Fingerprint(rows.num_rows, first)
+        return Fingerprint(total_rows(rows), first)
     from pandas.util import hash_pandas_object
 
     plain = [name for name in present if not pa.types.is_nested(rows.schema.field(name).type)]
     frame = pa.concat_tables(rows.parts(plain)).to_pandas()
     total = hash_pandas_object(frame, index=False).to_numpy().sum()  # a sum, since their order may differ
-    return Fingerprint(rows.num_rows, first, digest=short_hash([present, int(total)]))
+    return Fingerprint(total_rows(rows), first, digest=short_hash([present, int(total)]))
 
 
 def is_dropped(old: Fingerprint, new: Fingerprint, span: Window, usual_rows: Callable[[], float]) -> bool:

@@ -11,6 +11,7 @@ from drift_tasks.config.periods import hull
 from drift_tasks.config.schedule import describe
 from drift_tasks.errors import NoReferenceError
 from drift_tasks.history import baselines
+from drift_tasks.samples import total_rows
 from drift_tasks.sources.piece import StagingError
 from drift_tasks.steps import catching_up
 from drift_tasks.steps.changes import STILL_THERE
@@ -135,7 +136,7 @@ def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
     for job, baseline_id in late.items():
         try:
             baseline = work.baseline(job, baseline_id)
-            n_rows = work.examine(job, baseline, lambda rows, span: rows.num_rows, late_by=horizon)
+            n_rows = work.examine(job, baseline, lambda rows, span: total_rows(rows), late_by=horizon)
         except NoReferenceError:
             n_rows = -1
         # A source may keep its rows for less time than the lookback. What was measured on them must not be wiped.

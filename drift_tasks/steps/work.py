@@ -153,12 +153,22 @@ class Work:
         return self._loaded or self.baseline(job)  # another run has just spent it
 
     def examine(
-        self, job: Job, baseline: "Baseline", action: Callable[[Dataset, Window], T], late_by: datetime | None = None
+        self,
+        job: Job,
+        baseline: "Baseline",
+        action: Callable[[Dataset, Window], T],
+        late_by: datetime | None = None,
+        whole: bool = False,
     ) -> T:
-        """Call the action on the job's rows. To rescore a stored window, pass the horizon of its labels."""
+        """Call the action on the job's rows.
+
+        To rescore a stored window, pass the horizon of its labels. It then has its features only with `whole`.
+        """
         as_of = labels_as_of(self.monitor, job.window, late_by or self.horizon)
         with naming("the window", job.window, self.monitor):
-            return self.staged.use(job, lambda rows: action(rows, job.rows), baseline, as_of, late=bool(late_by))
+            return self.staged.use(
+                job, lambda rows: action(rows, job.rows), baseline, as_of, late=bool(late_by) and not whole
+            )
 
     def fingerprint(self, job: Job, baseline_id: str) -> Fingerprint:
         """Of the job's rows. It has a digest only if that baseline read the columns that are read now."""

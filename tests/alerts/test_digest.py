@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import shlex
 
 import pyarrow.parquet as pq
 import pytest
@@ -38,7 +39,8 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
     shares = Summary("", 0, "", {"contributions": {"age": 0.25, "amount": 0.7, "income": 0.05}})
     digest = digest_of(history, rows, [shares])
     assert digest.subject == "[loans] Cannot score zip (+3 more), 2026-03-01"
-    assert digest.text.splitlines() == [
+    first = digest.items[0].incidents[0]
+    assert re.sub(r" \[[0-9a-f]{8}\]$", "", digest.text, flags=re.MULTILINE).splitlines() == [
         "loans, 2026-03-01",
         "",
         "New: Cannot score zip (since 2026-03-01)",
@@ -61,6 +63,11 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
         "",
         "Some of this was measured on fewer rows than recommended.",
         "",
+        "To act on it:",
+        f"  drift ack loans {first}",
+        f"  drift snooze loans {first} --until DATE",
+        "",
+        f"Incident: {PAGE}/incidents/{first}",
         f"Charts: {PAGE}",
     ]
     slack = "\n".join(block["text"]["text"] for block in digest.slack["blocks"])
@@ -113,12 +120,14 @@ def test_names_and_values_stay_text(history, name):
     digest = digest_of(history, [alert(name, note=f"new category {name}", segment=f"region={name}")])
     shown = re.sub(r"[\r\n\x1b]+", " ", name)
     assert shown in digest.subject
-    assert digest.text.count(shown) == 4
-    assert digest.html.count(html.escape(shown)) == 5
+    in_command = shown == name
+    assert digest.text.count(shown) == 4 + in_command
+    assert digest.html.count(html.escape(shown)) == 5 + in_command
+    assert not in_command or shlex.split(digest.commands[-1])[3] == name
     *blocks, link = digest.slack["blocks"]
     assert {block["text"]["type"] for block in blocks} == {"plain_text"}
     assert "<" not in json.dumps([blocks, digest.slack["text"]])
-    assert link["text"]["text"] == f"<{html.escape(PAGE)}|Open the charts>"
+    assert link["text"]["text"].endswith(f"> · <{html.escape(PAGE)}|Open the charts>")
     assert digest.to_dict()["items"][0]["names"] == [name]
 
 

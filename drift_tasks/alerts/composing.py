@@ -1,0 +1,70 @@
+"""From the news to a message."""
+
+import shlex
+import uuid
+from collections.abc import Sequence
+
+import sqlalchemy as sa
+
+from drift_tasks.alerts import evidence
+from drift_tasks.alerts.digest import SMALL_CHUNK, Digest, Item, shorten
+from drift_tasks.alerts.incidents import Chunk, Incident
+from drift_tasks.alerts.items import label, make_items, period
+from drift_tasks.alerts.news import Change
+from drift_tasks.config import Monitor
+from drift_tasks.config.schedule import local_time
+from drift_tasks.history.actions import NEVER_ACCEPTED
+from drift_tasks.history.rollup import FAULTS, split_subject
+
+
+def compose(
+    connection: sa.Connection,
+    monitor: Monitor,
+    changes: Sequence[Change],
+    incidents: Sequence[Incident],
+    own: Sequence[Chunk],
+    *,
+    run_id: str,
+    url: str | None = None,
+    more_items: Sequence[Item] = (),
+    knows_of_few_rows: bool,
+) -> Digest:
+    """`own` are the run's chunks, which a message is about if its news is about no others."""
+    name = str(monitor.name)
+    chunks = [change.evidence for change in changes if change.evidence]
+    chunks = chunks or [chunk for change in changes for chunk in change.withdraws] or list(own)
+    active = {change.subject for change in changes if change.state != "resolved"}
+    # "Resolved" beside "New" for one column would only confuse.
+    shown = [change for change in changes if change.state != "resolved" or change.subject not in active]
+    items = make_items(evidence.gather(connection, shown), monitor, url)
+    going_on = {incident.id: incident for incident in incidents if not incident.resolved_at}
+    ended = [one for change in changes if change.state == "resolved" for one in change.incident_ids]
+    newest = max(chunks, key=lambda chunk: chunk.chunk_start, default=None)
+    is_small = any(SMALL_CHUNK in finding.note for item in items for finding in item.findings)
+    return Digest(
+        id=uuid.uuid4().hex,
+        monitor=name,
+        run_id=run_id,
+        url=url,
+        period=period(chunks, monitor) if chunks else "",
+        items=[*items, *more_items] if any(item.state != "resolved" for item in items) else [*more_items, *items],
+        performance=evidence.estimated_performance(connection, name, newest) if newest else "",
+        still_open=[label(one.subject) for one in going_on.values() if one.subject not in active],
+        ended=[one for one in ended if one not in going_on],
+        drift_began=any(item.state == "opened" and item.kind not in FAULTS for item in items),
+        has_few_rows=is_small and not knows_of_few_rows,
+        commands=_commands(monitor, [going_on[one] for item in items for one in item.incidents if one in going_on]),
+    )
+
+
+def _commands(monitor: Monitor, incidents: Sequence[Incident]) -> list[str]:
+    """What to type about the first of the incidents."""
+    if not incidents:
+        return []
+    first, name = incidents[0], monitor.name
+    commands = [f"drift ack {name} {first.id}", f"drift snooze {name} {first.id} --until DATE"]
+    kind, column = split_subject(first.subject)
+    if kind not in NEVER_ACCEPTED and shorten(column, 100) == column and not column.startswith("-"):
+        since = local_time(first.first_seen, monitor.zone)
+        commands.append(shlex.join(["drift", "accept", str(name), column, "--from", since]))
+    return commands
