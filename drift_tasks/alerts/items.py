@@ -140,7 +140,7 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor, page_url: str | N
         is_withdrawn=cause == "withdrawn",
         is_accepted=cause == "accepted",
         incidents=[incident_id for one in group for incident_id in one.change.incident_ids],
-        url=f"{page_url}/incidents/{first.change.incident.id}" if page_url and first.change.incident else None,
+        url=f"{page_url}?incident={first.change.incident.id}" if page_url and first.change.incident else None,
     )
 
 

@@ -67,7 +67,7 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
         f"  drift ack loans {first}",
         f"  drift snooze loans {first} --until DATE",
         "",
-        f"Incident: {PAGE}/incidents/{first}",
+        f"Incident: {PAGE}?incident={first}",
         f"Charts: {PAGE}",
     ]
     slack = "\n".join(block["text"]["text"] for block in digest.slack["blocks"])
