@@ -120,7 +120,7 @@ def _acting(history: History, name: str) -> Iterator[tuple[sa.Connection, ZoneIn
         update_incidents(connection, name, stored_chunks(connection, name), Alerts(**listed.alerts or {}))
 
 
-def _record(connection: sa.Connection, name: str, kind: str, by: str, note: str, **described: Any) -> Action:
+def _record(connection: sa.Connection, name: str, kind: str, by: str, note: str, /, **described: Any) -> Action:
     values = {"kind": kind, "author": _author(by), "note": _line("note", note, _LONGEST_NOTE), **described}
     values |= {"monitor": name, "created_at": now(), "as_of": _latest_end(connection, name)}
     insert = tables.actions.insert().values(values).returning(*tables.actions.c[Action._fields])
@@ -186,7 +186,7 @@ def _acceptable(connection: sa.Connection, name: str, column: str, chunk_id: int
     segments = connection.execute(
         sa.select(*tables.incidents.c["name", "kind"]).filter_by(monitor=name, kind="segment")
     )
-    kinds = dict(segments.tuples().all()) | kinds
+    kinds = dict(segments.all()) | kinds
     if column not in kinds:
         raise ConfigError(f"{name} watches no column or check {column!r}.{suggestion(column, kinds)}")
     if f"error:{column}" in troubles:

@@ -10,11 +10,14 @@ from drift_tasks.alerts import evidence
 from drift_tasks.alerts.digest import SMALL_CHUNK, Digest, Item, shorten
 from drift_tasks.alerts.incidents import Chunk, Incident
 from drift_tasks.alerts.items import label, make_items, period
-from drift_tasks.alerts.news import Change
+from drift_tasks.alerts.news import Change, Notice
 from drift_tasks.config import Monitor
 from drift_tasks.config.schedule import local_time
 from drift_tasks.history.actions import NEVER_ACCEPTED
 from drift_tasks.history.rollup import FAULTS, split_subject
+
+FEW_ROWS = "warning:few_rows"
+"""The subject of the notice that chunks are small. People hear that once."""
 
 
 def compose(
@@ -23,13 +26,16 @@ def compose(
     changes: Sequence[Change],
     incidents: Sequence[Incident],
     own: Sequence[Chunk],
+    told: Sequence[Notice],
     *,
     run_id: str,
     url: str | None = None,
     more_items: Sequence[Item] = (),
-    knows_of_few_rows: bool,
 ) -> Digest:
-    """`own` are the run's chunks, which a message is about if its news is about no others."""
+    """`own` are the run's chunks, which a message is about if its news is about no others.
+
+    `told` are all notices, with those of these changes.
+    """
     name = str(monitor.name)
     chunks = [change.evidence for change in changes if change.evidence]
     chunks = chunks or [chunk for change in changes for chunk in change.withdraws] or list(own)
@@ -38,7 +44,8 @@ def compose(
     shown = [change for change in changes if change.state != "resolved" or change.subject not in active]
     items = make_items(evidence.gather(connection, shown), monitor, url)
     going_on = {incident.id: incident for incident in incidents if not incident.resolved_at}
-    ended = [one for change in changes if change.state == "resolved" for one in change.incident_ids]
+    over = [change for change in changes if not change.incident or change.incident.resolved_at]
+    believed_open = {notice.incident_id for notice in told if not notice.resolved}
     newest = max(chunks, key=lambda chunk: chunk.chunk_start, default=None)
     is_small = any(SMALL_CHUNK in finding.note for item in items for finding in item.findings)
     return Digest(
@@ -50,9 +57,9 @@ def compose(
         items=[*items, *more_items] if any(item.state != "resolved" for item in items) else [*more_items, *items],
         performance=evidence.estimated_performance(connection, name, newest) if newest else "",
         still_open=[label(one.subject) for one in going_on.values() if one.subject not in active],
-        ended=[one for one in ended if one not in going_on],
+        ended=sorted({one for change in over for one in change.incident_ids} - believed_open),
         drift_began=any(item.state == "opened" and item.kind not in FAULTS for item in items),
-        has_few_rows=is_small and not knows_of_few_rows,
+        has_few_rows=is_small and all(notice.subject != FEW_ROWS for notice in told),
         commands=_commands(monitor, [going_on[one] for item in items for one in item.incidents if one in going_on]),
     )
 

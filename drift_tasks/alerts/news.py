@@ -128,7 +128,7 @@ def _change(incident: Incident, told: list[Notice], fresh: list[Chunk]) -> Chang
     believed_open = [notice for notice in told if not notice.resolved]
     if believed_open and incident.resolved_at:
         return Change("resolved", incident.subject, incident, closes=believed_open)
-    if not fresh or (told and incident.resolved_at):
+    if not fresh or incident.accepted or (told and incident.resolved_at):
         return None
     worst = max(reversed(fresh), key=incident.severity)
     known = [notice.severity for notice in told] if believed_open else []

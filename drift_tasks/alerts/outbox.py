@@ -8,7 +8,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from drift_tasks.alerts.composing import compose
+from drift_tasks.alerts.composing import FEW_ROWS, compose
 from drift_tasks.alerts.digest import Digest, Item, shorten
 from drift_tasks.alerts.incidents import Chunk, Incident
 from drift_tasks.alerts.news import Change, Notice, find_news
@@ -25,7 +25,6 @@ from drift_tasks.history.tables import deliveries, digests, monitors, notices, n
 # An entry outlives its alert step, because a run that finishes late can make it the start of a new incident.
 _OUTBOX_LIFETIME = timedelta(days=3)
 _BROKEN_ID = "broken"
-_FEW_ROWS = "warning:few_rows"
 
 
 @dataclass(frozen=True)
@@ -212,11 +211,10 @@ def _compose(
     own: Sequence[Chunk],
     **given: Any,
 ) -> Digest:
-    """People hear once that their chunks are small."""
-    warning = {"monitor": monitor.name, "subject": _FEW_ROWS}
-    is_known = connection.scalar(sa.select(notices.c.id).filter_by(**warning).limit(1)) is not None
-    digest = compose(connection, monitor, changes, incidents, own, knows_of_few_rows=is_known, **given)
+    told = connection.execute(sa.select(*notices.c[Notice._fields]).filter_by(monitor=monitor.name))
+    digest = compose(connection, monitor, changes, incidents, own, [Notice(*row) for row in told], **given)
     if digest.has_few_rows:
+        warning = {"monitor": monitor.name, "subject": FEW_ROWS}
         connection.execute(notices.insert().values(chunk_start=now(), severity=1, resolved=True, **warning))
     return digest
 

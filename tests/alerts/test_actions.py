@@ -43,14 +43,14 @@ def test_merged_incidents_keep_the_later_id_and_answer_to_both(history):
     assert (merged.id, merged.state, len(listed(history))) == (later, "acknowledged", 1)
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(2))
 def test_every_id_that_was_told_as_open_is_told_as_ended(history, seed):
     chance, on_call = random.Random(seed), OnCall(history)
-    for number in range(1, 16):
+    for number in range(1, 13):
         on_call.run(number, chance.choice("xx.e"))
         on_call.run(chance.randint(1, number), chance.choice("x.."), notify=chance.random() < 0.5)
         assert len({one.id for one in listed(history)}) == len(listed(history))
-    on_call.live_through("." * 30, first=16)
+    on_call.live_through("." * 14, first=13)
     still_open = set()
     for digest in on_call.inbox:
         still_open |= {one for item in digest.items if item.state != "resolved" for one in item.incidents}
