@@ -2,7 +2,7 @@
 
     python -m benchmarks.topics BANKING77_CSV WORDNET_FOLDER CACHE
 
-embeds both sets once. It needs onnxruntime, tokenizers and huggingface_hub. Banking77 is by PolyAI (Casanueva et al.
+embeds both sets once. It needs onnxruntime, tokenizers<1 and huggingface_hub. Banking77 is by PolyAI (Casanueva et al.
 2020, CC BY 4.0). WordNet is by Princeton University; Debian's wordnet-base puts it in /usr/share/wordnet.
 """
 

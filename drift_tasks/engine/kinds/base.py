@@ -24,6 +24,7 @@ class Chunks(Protocol):
 
     reference: Any
     """The profile: a dataclass that has `n`, the reference's values, and `n_rows`, its rows."""
+    name: str
     rows: Rows
     is_reference: bool
     n: np.ndarray

@@ -19,7 +19,7 @@ class Continuous(ColumnKind):
 
     def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[NumericChunks]:
         values = columns.numbers(name)
-        return (NumericChunks(values, *part) for part in parts)
+        return (NumericChunks(values, *part, name) for part in parts)
 
     def restore(self, stored: dict[str, Any]) -> NumericProfile:
         return NumericProfile(**stored)

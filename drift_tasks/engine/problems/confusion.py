@@ -24,13 +24,18 @@ def mean_of_defined(values: np.ndarray) -> np.ndarray:
 
 
 def rate_variance(name: str, matrix: np.ndarray, binary: bool) -> float:
-    """The sampling variance for one row, by the delta method. A rate depends on the cells through three margins."""
+    """The sampling variance for one row."""
+    return cell_variance(rate_influences(name, matrix, binary), matrix / matrix.sum())
+
+
+def rate_influences(name: str, matrix: np.ndarray, binary: bool) -> np.ndarray:
+    """How much a row of each cell pulls on a rate, by the delta method. It depends on them through three margins."""
     shares = matrix / matrix.sum()
     margins, step = _margins(shares), 1e-7
     nudges = step * np.eye(margins.size).reshape(-1, *margins.shape)
     up, down = (mean_of_defined(_from_margins(name, margins + sign * nudges, binary)) for sign in (1, -1))
     by_hits, by_true, by_predicted = np.nan_to_num((up - down) / (2 * step)).reshape(margins.shape)
-    return cell_variance(np.diag(by_hits) + by_true[:, None] + by_predicted, shares)
+    return np.diag(by_hits) + by_true[:, None] + by_predicted
 
 
 def cell_variance(values: np.ndarray, shares: np.ndarray) -> float:

@@ -1,9 +1,21 @@
 """Models that predict a number, forecasts among them."""
 
 import math
+from collections.abc import Callable
+
+import numpy as np
 
 from drift_tasks.engine.problems.base import ProblemType, both_kinds
 from drift_tasks.engine.wording import number
+
+ROW_LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
+    "mae": lambda true, predicted: np.abs(true - predicted),
+    "mape": lambda true, predicted: np.abs((true - predicted) / true),
+    "mse": lambda true, predicted: (true - predicted) ** 2,
+    "msle": lambda true, predicted: np.where(
+        np.minimum(true, predicted) < 0, np.nan, (np.log1p(true) - np.log1p(predicted)) ** 2
+    ),
+}
 
 
 class Regression(ProblemType):

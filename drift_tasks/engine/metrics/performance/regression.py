@@ -1,6 +1,5 @@
 """A regression's performance: the mean of a row's loss, observed or predicted by a model of the loss (DLE)."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,16 +14,9 @@ from drift_tasks.engine.metrics.performance.means import Means, Moments, Terms
 from drift_tasks.engine.noise import PLAIN, SQUARED, Level, allowing_for_skew
 from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.problems.base import both_kinds
+from drift_tasks.engine.problems.regression import ROW_LOSSES
 from drift_tasks.engine.wording import counted, percent
 
-_LOSSES: dict[str, Callable[[np.ndarray, np.ndarray], np.ndarray]] = {
-    "mae": lambda true, predicted: np.abs(true - predicted),
-    "mape": lambda true, predicted: np.abs((true - predicted) / true),
-    "mse": lambda true, predicted: (true - predicted) ** 2,
-    "msle": lambda true, predicted: np.where(
-        np.minimum(true, predicted) < 0, np.nan, (np.log1p(true) - np.log1p(predicted)) ** 2
-    ),
-}
 _UNDEFINED = {"mape": "a target of 0", "msle": "a negative target or prediction"}
 _TRAINING_ROWS, _TRAINING_VALUES = 100_000, 1_500_000
 _CHUNK_ROWS = 250_000
@@ -38,7 +30,7 @@ class MeanLoss(NamedTuple):
 
 
 class Regression(Performance):
-    names = both_kinds(*_LOSSES, "rmse", "rmsle")
+    names = both_kinds(*ROW_LOSSES, "rmse", "rmsle")
 
     @property
     def loss(self) -> str:
@@ -87,7 +79,7 @@ def true_and_predicted(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
 
 def _observed(rows: Rows, loss: str) -> MeanLoss:
     true, predicted = true_and_predicted(rows)
-    losses = by_blocks(_LOSSES[loss], true, predicted)
+    losses = by_blocks(ROW_LOSSES[loss], true, predicted)
     undefined = rows.count(np.isfinite(true) & np.isfinite(predicted) & ~np.isfinite(losses))
     reason = _UNDEFINED.get(loss, "an infinite loss")
     notes = {
@@ -99,7 +91,7 @@ def _observed(rows: Rows, loss: str) -> MeanLoss:
 
 def _moments(reference: Rows, loss: str) -> np.ndarray:
     rows = reference.sample(1_000_000)
-    return Terms(_LOSSES[loss](*true_and_predicted(rows)), rows.weights(), rows.offsets).moments()
+    return Terms(ROW_LOSSES[loss](*true_and_predicted(rows)), rows.weights(), rows.offsets).moments()
 
 
 def _inputs(reference: Rows) -> State:
@@ -128,7 +120,7 @@ def _binned(reference: Rows, encoding: State) -> Any:
 def _model(reference: Rows, loss: str) -> str:
     encoding = reference.once(_inputs)["encoding"]
     rows = reference.once(_training_rows, encoding)[0]
-    losses = _LOSSES[loss](*true_and_predicted(rows))
+    losses = ROW_LOSSES[loss](*true_and_predicted(rows))
     usable = np.isfinite(losses)
     if usable.sum() < 2:
         raise NothingToLearn(f"every row of the reference has {_UNDEFINED.get(loss, 'an infinite loss')}")
