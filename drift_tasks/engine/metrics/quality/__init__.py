@@ -1,9 +1,11 @@
 """Signs that the data is broken."""
 
 from drift_tasks.config import Monitor
-from drift_tasks.engine.records import SIGNS
+
+_OF_NUMBERS = ("far_rate", "zero_rate", "repeat_rate", "round_rate", "extra_digits_rate", "new_code_rate", "magnitude")
 
 
 def defaults(monitor: Monitor) -> list[str]:
     """Those that run without being asked for."""
-    return [*SIGNS, "duplicate_rate", *(["row_count", "time_coverage"] if monitor.chunking.period else [])]
+    of_periods = ["row_count", "time_coverage"] if monitor.chunking.period else []
+    return [*_OF_NUMBERS, "lost_rate", "duplicate_rate", *of_periods]
