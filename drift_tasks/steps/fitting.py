@@ -1,12 +1,15 @@
 """Fits a baseline, and sees to it that a good one is not lost to a source that has moved or been purged."""
 
 import logging
+from functools import partial
 from typing import TYPE_CHECKING
 
 from drift_tasks.config import Window
+from drift_tasks.engine.chunks.dataset import Dataset
 from drift_tasks.errors import NoReferenceError
 from drift_tasks.history import baselines
 from drift_tasks.steps.messages import naming
+from drift_tasks.steps.plan import jobs_for
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _FAR_FEWER = 0.5
+_LATEST_WINDOWS = 3
 
 
 def fit(work: "Work", rolling: Window | None) -> "Baseline":
@@ -25,7 +29,7 @@ def fit(work: "Work", rolling: Window | None) -> "Baseline":
     # One that would serve, but that it was fitted at another address.
     elsewhere = None if work.run.refit or rolling else history.find_baseline(monitor)
     try:
-        fitted = work.staged.fit(rolling)
+        fitted = work.staged.fit(rolling, partial(_fit_rows, work))
     except NoReferenceError:
         if not (elsewhere and baselines.reads_same_sources(work.described(elsewhere), monitor, place)):
             raise
@@ -50,6 +54,20 @@ def fit(work: "Work", rolling: Window | None) -> "Baseline":
     if saved == fitted.id:
         return fitted
     return history.load_in_force(monitor, saved) or fit(work, rolling)
+
+
+def _fit_rows(work: "Work", reference: Dataset) -> "Baseline":
+    """The latest rows tell a new feature from a misspelt one."""
+    from drift_tasks.engine.new_features import absent_from, fit_with_new_features
+
+    if not absent_from(work.monitor, reference):
+        return work.monitor.fit(reference)
+    stored = jobs_for(work.monitor, list(work.stored())[-1:])
+    latest = sorted({*work.jobs[-_LATEST_WINDOWS:], *stored}, key=lambda job: job.window.end)
+    if not latest:
+        return work.monitor.fit(reference)
+    fit_both = partial(fit_with_new_features, work.monitor, reference)
+    return work.staged.use_all(latest, fit_both, work.monitor.features or [], work.horizon)
 
 
 def _keep(work: "Work", baseline: "Baseline") -> "Baseline":

@@ -22,6 +22,7 @@ from drift_tasks.sources.sources import place_of
 from drift_tasks.steps import changes, fitting
 from drift_tasks.steps.leftovers import note_owner
 from drift_tasks.steps.messages import naming
+from drift_tasks.steps.normals import Normals
 from drift_tasks.steps.plan import Job, awaiting_labels, jobs_for, labels_as_of
 from drift_tasks.steps.run import Handover, Run
 from drift_tasks.steps.staged import Staged, staging_of
@@ -64,6 +65,10 @@ class Work:
     def staged(self) -> Staged:
         columns = self.described(self.baseline_id)["columns"] if self.baseline_id else None
         return Staged(self.monitor, self.run.connections, staging_of(self.run), columns)
+
+    @cached_property
+    def normals(self) -> Normals:
+        return Normals(self)
 
     @cached_property
     def place(self) -> Place:
@@ -141,7 +146,14 @@ class Work:
         return self._loaded.id
 
     def baseline(self, job: Job, baseline_id: str | None = None) -> "Baseline":
-        """The job's baseline, fitted now if there is none. Given a rolling one's id, only what late labels need."""
+        """What judges the job: its reference's baseline, with the normals that have been learned since."""
+        fitted = self._of_reference(job, baseline_id)
+        if job.rolling and baseline_id:  # too little of it is left to graft on
+            return fitted
+        return self.normals.applied(fitted, job.rows.start, None if baseline_id else job)
+
+    def _of_reference(self, job: Job, baseline_id: str | None = None) -> "Baseline":
+        """Fitted now if there is none. Given a rolling one's id, only what late labels need."""
         if job.rolling and baseline_id:
             with suppress(baselines.SpentError):
                 return self.history.load_baseline(self.monitor, baseline_id)
@@ -150,7 +162,7 @@ class Work:
         if self._loaded is None or self._loaded.id != baseline_id:
             load = self.history.load_in_force if job.rolling else self.history.load_baseline
             self._loaded = load(self.monitor, baseline_id)
-        return self._loaded or self.baseline(job)  # another run has just spent it
+        return self._loaded or self._of_reference(job)  # another run has just spent it
 
     def examine(
         self,
@@ -180,7 +192,7 @@ class Work:
             length = job.rows.end - job.rows.start
             if job.rolling:  # as it was then: fitted again, it would have lost its rows too
                 return self.described(old.baseline_id)["n_rows"] * length / (job.rolling.end - job.rolling.start)
-            return self.baseline(job).usual_rows(length)
+            return self._of_reference(job).usual_rows(length)
 
         return changes.is_dropped(old.fingerprint, new, job.rows, usual_rows)
 

@@ -1,0 +1,142 @@
+"""A normal that is learned from later rows than the reference's, and takes the place of part of a baseline.
+
+Some checks are fitted on those rows, which gives a small baseline of their own. Grafting puts what that has learned
+into the monitor's baseline, whose other checks stay exactly as they were.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from drift_tasks.config import Window
+from drift_tasks.engine.baseline import Baseline
+from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.groups import Learned
+from drift_tasks.engine.fitting import fit_plan
+from drift_tasks.engine.metrics.base import ColumnMetric
+from drift_tasks.engine.new_features import lacking, with_features, without_features
+from drift_tasks.engine.plan import Check, Plan
+from drift_tasks.engine.thresholds.limits import Habit
+from drift_tasks.errors import NoReferenceError
+
+_OWN_VARIATION_CHUNKS = 14
+"""With fewer chunks, the reference tells better than they do how much a check varies from one to the next."""
+
+
+def name_of(check: Check) -> str:
+    """The column that a check is about, or else its metric."""
+    return check.feature if isinstance(check.metric, ColumnMetric) else check.metric.name
+
+
+def checks_of(baseline: Baseline, names: Collection[str]) -> list[Check]:
+    return [check for check in baseline.plan.checks if name_of(check) in names]
+
+
+def learn(baseline: Baseline, rows: Any, names: Collection[str], before: Baseline | None = None) -> Baseline:
+    """The checks of these columns and metrics, fitted on the rows. Those must be more than the normal `before` had."""
+    if before and rows.num_rows < before.n_rows:
+        raise NoReferenceError("the source has dropped some of those rows")
+    absent = lacking(baseline)
+    baseline = with_features(baseline, rows, [name for name in names if name in absent])
+    checks = checks_of(baseline, names)
+    is_whole = any(not isinstance(check.metric, ColumnMetric) for check in checks)
+    read = baseline.columns if is_whole else [*baseline.monitor.role_columns, *names]
+    roles = without_features(baseline.fit.roles, set(absent) - set(names))
+    fitted = fit_plan(baseline.monitor, Columns(rows, read), roles, baseline.fit.default_metrics, Plan(checks), [])
+    return Baseline(baseline.monitor, replace(fitted.fit, summaries=[]))
+
+
+def graft(baseline: Baseline, normal: Baseline, names: Collection[str]) -> Baseline:
+    """The baseline, with what `learn` found for these columns and metrics in place of its own."""
+    new = [name for name in lacking(baseline) if name in names]
+    if new:
+        own, theirs = baseline.fit.roles, normal.fit.roles
+        roles = replace(
+            own,
+            features=own.features | {name: theirs.features[name] for name in new},
+            families=own.families | {name: theirs.families[name] for name in new},
+            personal=[*own.personal, *(name for name in new if name in theirs.personal)],
+        )
+        defaults = list(dict.fromkeys([*baseline.fit.default_metrics, *normal.fit.default_metrics]))
+        baseline = baseline.amended(roles=roles, default_metrics=defaults)
+    checks, n_chunks = checks_of(baseline, names), _chunks_by_weekday(normal)
+    learned = {}
+    for group, old in baseline.fit.learned.items():
+        own_checks = [check for check in checks if check.watches(group[0])]
+        if found := normal.fit.learned.get(group):
+            habits = {}
+            for check in (check for check in own_checks if check.key in found.habits):
+                habit = found.habits[check.key].for_budget(baseline.fit.alpha, normal.fit.alpha)
+                usual = None if name_of(check) in new else old.habits.get(check.key)
+                habits[check.key] = _borrowing(habit, usual, check, n_chunks[group[1]])
+            learned[group] = _merged(old, replace(found, habits=habits), own_checks)
+        else:
+            learned[group] = _unlearned(old, own_checks, "its new normal has too few such rows")
+    return baseline.amended(learned=learned, small_segments=_settled_segments(baseline, normal, names))
+
+
+def alerts_in(baseline: Baseline, normal: Baseline, names: Collection[str], rows: Any, window: Window) -> bool:
+    """Whether the normal's checks alert or fail on all the rows of some chunk in the window."""
+    amended = graft(baseline, normal, names)
+    vars(amended).update(check_alpha=amended.check_alpha, plan=Plan(checks_of(amended, names)))
+    table = amended.score(rows, window).table
+    return bool(len(table.filter(pc.field("status").isin(["alert", "error"]) & (pc.field("segment") == ""))))
+
+
+def still_learning(baseline: Baseline, names: Collection[str], why: str) -> Baseline:
+    """The baseline, with checks of these columns that say why they cannot tell."""
+    checks = checks_of(baseline, names)
+    return baseline.amended(learned={key: _unlearned(old, checks, why) for key, old in baseline.fit.learned.items()})
+
+
+def _reason_key(check: Check) -> str:
+    return f"column {check.feature}" if isinstance(check.metric, ColumnMetric) else check.metric.name
+
+
+def _unlearned(old: Learned, checks: list[Check], why: str) -> Learned:
+    return replace(old, unfitted=old.unfitted | dict.fromkeys(map(_reason_key, checks), why))
+
+
+def _merged(old: Learned, new: Learned, checks: list[Check]) -> Learned:
+    renewed = set(map(_reason_key, checks))
+    return replace(
+        old,
+        profiles=old.profiles | new.profiles,
+        state=old.state | new.state,
+        unfitted={key: why for key, why in old.unfitted.items() if key not in renewed} | new.unfitted,
+        habits=old.habits | new.habits,
+    )
+
+
+def _borrowing(habit: Habit, usual: Habit | None, check: Check, n_chunks: int) -> Habit:
+    """A habit with a new usual value, and with the old day-to-day variation while it has too few chunks."""
+    if usual is None or n_chunks >= _OWN_VARIATION_CHUNKS or not np.isfinite(usual.mean):
+        return habit
+    # A normal of k chunks is itself off by their variation over k, which adds to that of the chunk being judged.
+    growth = 1 + 1 / n_chunks
+    variation = usual.variation and usual.variation._replace(unit=usual.variation.unit * growth)
+    borrowed = replace(usual, margin=usual.margin * growth, variation=variation)
+    if getattr(check.metric, "is_drift", False) or not np.isfinite(habit.mean):
+        return borrowed
+    own = {name: getattr(habit, name) for name in ("mean", "centre", "usual_n", "total_n")}
+    wider = habit if habit.margin > borrowed.margin else borrowed
+    return replace(wider, sd=np.fmax(habit.sd, usual.sd), spread=np.fmax(habit.spread, usual.spread), **own)
+
+
+def _chunks_by_weekday(normal: Baseline) -> Mapping[str, int]:
+    """At least so many chunks stand behind each group of a weekday, or of "" if weekdays are not told apart."""
+    n_chunks = len(normal.fit.table["chunk_index"].unique())
+    weekdays = {weekday for _, weekday in normal.fit.learned}
+    return Counter(dict.fromkeys(weekdays, max(n_chunks // len(weekdays), 1)))
+
+
+def _settled_segments(baseline: Baseline, normal: Baseline, names: Collection[str]) -> list[str]:
+    """An accepted segment column's segments that came or went are no news. Like small ones, they are not judged."""
+    before, after = ({segment for segment, _ in one.fit.learned} for one in (baseline, normal))
+    columns = tuple(f"{name}=" for name in names if name in baseline.monitor.segments)
+    changed = sorted(segment for segment in before ^ after if segment.startswith(columns))
+    return [*baseline.fit.small_segments, *changed]

@@ -1,0 +1,242 @@
+"""Which normals a window is judged by, beside its reference: those of accepted changes, and of new features.
+
+A normal starts from some windows that are taken as they are, and is learned again after 7, 14 and 28 days, without
+the windows that alerted meanwhile. What a window gets thus depends on its time alone, and not on the order of runs.
+"""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import pyarrow.compute as pc
+
+from drift_tasks.config import Window
+from drift_tasks.config.monitor import measuring_settings, short_hash
+from drift_tasks.config.schedule import describe, last_window, local_time
+from drift_tasks.engine.chunks.dataset import Dataset
+from drift_tasks.errors import DataError, NoReferenceError
+from drift_tasks.history import actions, normals, queries
+from drift_tasks.history.actions import Action
+from drift_tasks.sources.sources import read
+from drift_tasks.steps.plan import Job
+
+if TYPE_CHECKING:
+    from drift_tasks.engine.baseline import Baseline
+    from drift_tasks.steps.work import Work
+
+log = logging.getLogger(__name__)
+
+_STAGES = (7, 14, 28)  # days, or windows if those are longer
+_FIRST_STAGE_BY_WEEKDAY = 21  # three of each weekday are the fewest that show any variation
+_LOOK_BACK = 90
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What has to be learned: the normal of some columns or checks."""
+
+    names: tuple[str, ...]
+    trusted: Window
+    """The windows in it are normal, whatever they look like. Those after it are judged."""
+
+
+class Normals:
+    def __init__(self, work: "Work") -> None:
+        self._work, self._monitor = work, work.monitor
+        self._settings = work.monitor.hash_with_sources(measuring_settings(work.monitor.fit_settings()))
+        self._last: tuple[object, Baseline] | None = None
+
+    def applied(self, baseline: "Baseline", moment: datetime, job: Job | None = None) -> "Baseline":
+        """The baseline as it judges rows from the moment on. Given their job, new features are looked for in it."""
+        from drift_tasks.engine.normals import still_learning
+
+        lessons = {name: self._first_lesson(name, since) for name, since in self._firsts(baseline, job).items()}
+        lessons |= self._accepted(baseline, moment)
+        stages = [(lesson, self._stages(lesson, moment)) for lesson in dict.fromkeys(lessons.values())]
+        if not stages:
+            return baseline
+        if self._last is None or self._last[0] != (baseline, stages):
+            amended = baseline
+            for lesson, ends in stages:
+                if ends:
+                    amended = self._grafted(amended, baseline, lesson, ends)
+                elif moment >= lesson.trusted.start:
+                    until = local_time(lesson.trusted.end, self._monitor.zone)
+                    amended = still_learning(amended, lesson.names, f"new feature: learning its normal until {until}")
+            self._last = (baseline, stages), amended
+        return self._last[1]
+
+    def learned(
+        self, what: object, jobs: list[Job], learn: Callable[[Dataset], "Baseline"], columns: list[str]
+    ) -> "Baseline":
+        """What `learn` makes of the jobs' rows. It is learned once for each `what`, and then comes from history."""
+        return self._stored(what) or self._learn(what, jobs, learn, columns)
+
+    def _stored(self, what: object) -> "Baseline | None":
+        from drift_tasks.engine.baseline import Baseline
+
+        state = normals.load(self._work.history, self._monitor, self._key(what))
+        return Baseline.from_bytes(state, self._monitor) if state else None
+
+    def _learn(
+        self, what: object, jobs: list[Job], learn: Callable[[Dataset], "Baseline"], columns: list[str]
+    ) -> "Baseline":
+        from drift_tasks.engine.baseline import Baseline
+
+        def with_rows(rows: Dataset) -> "Baseline":
+            if not rows.num_rows:
+                raise NoReferenceError("the source has no rows there")
+            return learn(rows)
+
+        if not jobs:
+            raise NoReferenceError("no window ends there")
+        fitted = self._work.staged.use_all(jobs, with_rows, columns, self._work.horizon)
+        state = normals.save(self._work.history, self._monitor, self._key(what), fitted.to_bytes())
+        return Baseline.from_bytes(state, self._monitor)
+
+    def _key(self, what: object) -> str:
+        return f"normal/{short_hash([self._settings, what])}"
+
+    def _grafted(self, amended: "Baseline", baseline: "Baseline", lesson: Lesson, ends: list[datetime]) -> "Baseline":
+        from drift_tasks.engine.normals import checks_of, graft
+
+        normal = self._normal(baseline, lesson, ends) if checks_of(baseline, lesson.names) else None
+        return graft(amended, normal, lesson.names) if normal else amended
+
+    def _normal(self, baseline: "Baseline", lesson: Lesson, ends: list[datetime]) -> "Baseline | None":
+        """That of the last of these stages. If its rows cannot be had, that of the stage before."""
+        from drift_tasks.engine.normals import learn
+
+        kinds = baseline.fit.roles.watched
+        is_column = lesson.names[0] in kinds
+        what = [lesson.names, lesson.trusted.start.timestamp(), [end.timestamp() for end in ends]]
+        what.append(kinds[lesson.names[0]] if is_column else kinds)  # under a rolling reference, those may change
+        if stored := self._stored(what):
+            return stored
+        before = self._normal(baseline, lesson, ends[:-1]) if len(ends) > 1 else None
+        jobs = self._work.jobs_in(lesson.trusted)
+        try:
+            jobs += self._quiet(baseline, before, lesson, self._work.jobs_in(Window(lesson.trusted.end, ends[-1])))
+            fitted = self._learn(
+                what, jobs, partial(learn, baseline, names=lesson.names, before=before), baseline.columns
+            )
+        except DataError as error:
+            span = describe(Window(lesson.trusted.start, ends[-1]), self._monitor.zone)
+            log.warning("%s cannot learn a normal from %s, and is judged as before: %s", lesson.names[0], span, error)
+            return before
+        log.info("%s has learned its normal from %s rows.", " and ".join(lesson.names), f"{fitted.n_rows:,}")
+        return fitted
+
+    def _quiet(self, baseline: "Baseline", normal: "Baseline | None", lesson: Lesson, jobs: list[Job]) -> list[Job]:
+        """Those in which the normal finds nothing, so that a fault never becomes part of the next one."""
+        from drift_tasks.engine.normals import alerts_in
+
+        if not normal:
+            return jobs
+        self._work.staged.prepare(jobs)
+        look = partial(alerts_in, baseline, normal, lesson.names)
+        return [job for job in jobs if not self._work.examine(job, baseline, look)]
+
+    def _stages(self, lesson: Lesson, moment: datetime) -> list[datetime]:
+        """The ends of the spans that have been learned from by the moment."""
+        later = (self._after(lesson.trusted.start, length) for length in _STAGES)
+        return [
+            end for end in [lesson.trusted.end, *(end for end in later if end > lesson.trusted.end)] if end <= moment
+        ]
+
+    def _after(self, start: datetime, length: int) -> datetime:
+        """The edge of a window, so many days or windows away."""
+        window = last_window(self._monitor, start)
+        unit = max(timedelta(days=round((window.end - window.start) / timedelta(days=1))), timedelta(days=1))
+        leeway = min(window.end - window.start, unit) / 2 if unit > timedelta(days=1) else timedelta(hours=1)
+        return last_window(self._monitor, start + length * unit + leeway).end
+
+    @cached_property
+    def _acceptances(self) -> list[Action]:
+        with self._work.history.reading() as connection:
+            return [one for one in actions.in_force(connection, self._work.name) if one.kind == "accept"]
+
+    def _accepted(self, baseline: "Baseline", moment: datetime) -> dict[str, Lesson]:
+        """Of two acceptances of one column the later counts. Whole rows are normal since the last change began."""
+        lessons: dict[str, Lesson] = {}
+        latest_change = None
+        for action in self._acceptances:
+            assert action.name and action.since
+            if action.as_of <= moment and self._is_in_force(baseline, action):
+                latest_change = max(action.since, latest_change or action.since)
+                lessons[action.name] = Lesson((action.name,), Window(action.since, action.as_of))
+                for metric in action.driven or []:
+                    lessons[metric] = Lesson((metric,), Window(latest_change, action.as_of))
+        return lessons
+
+    def _is_in_force(self, baseline: "Baseline", action: Action) -> bool:
+        """An acceptance lapses when the reference has moved on to the time of the change, or is another data set."""
+        assert action.since
+        if self._work.rolls:
+            return bool(pc.min(baseline.fit.table["chunk_start"]).as_py() < action.since)
+        if fixed := self._monitor.reference_window:
+            return fixed.end <= action.since or self._is_same_reference(baseline, action)
+        return self._is_same_reference(baseline, action)
+
+    def _is_same_reference(self, baseline: "Baseline", action: Action) -> bool:
+        if baseline.id == action.baseline_id:
+            return True
+        ours, theirs = (self._reference_marks(one) for one in (baseline.id, action.baseline_id))
+        return ours == theirs
+
+    def _reference_marks(self, baseline_id: str | None) -> object:
+        """What tells one reference from another, whichever metrics were fitted on it."""
+        stored = {one.id: one for one in queries.baselines(self._work.history, self._work.name)}.get(baseline_id)
+        return stored and (stored.reference_start, stored.reference_end, stored.description["n_rows"])
+
+    def _first_lesson(self, name: str, since: datetime) -> Lesson:
+        length = _FIRST_STAGE_BY_WEEKDAY if self._monitor.by_weekday else _STAGES[0]
+        return Lesson((name,), Window(since, self._after(since, length)))
+
+    @cached_property
+    def _known_firsts(self) -> dict[str, datetime]:
+        stored = normals.starting_with(self._work.history, self._monitor, self._first_key(""))
+        return {name: datetime.fromisoformat(state.decode()) for name, state in stored.items()}
+
+    def _first_key(self, name: str) -> str:
+        return f"first/{self._monitor.hash_with_sources({})}/{name}"
+
+    def _firsts(self, baseline: "Baseline", job: Job | None) -> dict[str, datetime]:
+        """For each feature that the reference lacks, the start of its first window with values."""
+        from drift_tasks.engine.new_features import lacking
+
+        names = [] if self._work.rolls else lacking(baseline)  # a rolling reference takes them in by itself
+        unseen = [name for name in names if name not in self._known_firsts]
+        if job and unseen:
+            for name in self._work.examine(job, baseline, lambda rows, _: list(_with_values(rows, unseen))):
+                since = self._first_window(name, job).isoformat().encode()
+                stored = normals.save(self._work.history, self._monitor, self._first_key(name), since)
+                self._known_firsts[name] = datetime.fromisoformat(stored.decode())
+        return {name: self._known_firsts[name] for name in names if name in self._known_firsts}
+
+    def _first_window(self, name: str, job: Job) -> datetime:
+        """One narrow pass over the source, since the column may have been there before anyone listed it."""
+        monitor, staging = self._monitor, self._work.staged.staging
+        assert monitor.source
+        start = self._after(job.rows.start, -_LOOK_BACK)
+        start = max(start, monitor.reference_window.end) if monitor.reference_window else start
+        earlier = self._work.jobs_in(Window(start, job.window.start))
+        pieces = {f"first-{short_hash([name, one.rows])}": one.rows for one in earlier}
+        if pieces:
+            with suppress(DataError):  # an old file that cannot be read is no reason to stop today's run
+                span = Window(earlier[0].rows.start, earlier[-1].rows.end)
+                staging.write(read(monitor, monitor.source, self._work.run.connections, span, [name]), dict(pieces))
+                for piece, rows in pieces.items():
+                    if any(_with_values(staging.open(piece, spelled=[name]), [name])):
+                        return rows.start
+        return job.rows.start
+
+
+def _with_values(rows: Dataset, names: list[str]) -> Iterator[str]:
+    for name in (name for name in names if name in rows.schema.names):
+        if any(values.is_null(nan_is_null=True).false_count for values in rows.arrays(name)):
+            yield name
