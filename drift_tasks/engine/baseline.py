@@ -2,7 +2,8 @@
 
 import hashlib
 import logging
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -18,12 +19,13 @@ from drift_tasks.engine.chunks.cautions import about_chunks
 from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_batch, cut_window
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
-from drift_tasks.engine.chunks.groups import Learned, groups_to_score
+from drift_tasks.engine.chunks.groups import Learned, groups_to_score, profiles_of
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.explain.explainer import Explainer, sample_of
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.kinds import KINDS
-from drift_tasks.engine.measuring import measure
+from drift_tasks.engine.measuring import Measured, measure
 from drift_tasks.engine.plan import Check, Plan, make_plan
 from drift_tasks.engine.problems.classes import Classes
 from drift_tasks.engine.records import ORDER, Summary
@@ -39,6 +41,8 @@ from drift_tasks.errors import ConfigError
 log = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
+
+MoreSummaries = Callable[[list[Measured]], list[Summary]]
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,7 @@ class Fit:
     notes: list[str]
     table: pa.Table
     summaries: list[Summary]
+    explainer: Explainer = field(default_factory=Explainer)
 
 
 class Baseline:
@@ -128,7 +133,7 @@ class Baseline:
         return self.plan.alpha(self.monitor, fit.roles, n_segments, chunks_per_run(self.monitor, starts))
 
     @cached_property
-    def _learned(self) -> dict[tuple[str, str], Learned]:
+    def learned(self) -> dict[tuple[str, str], Learned]:
         """What was learned, under the monitor's budget of today."""
         budget = self.check_alpha, self.fit.alpha
         if budget[0] == budget[1]:
@@ -161,12 +166,21 @@ class Baseline:
         return make_plan(self.monitor, self.fit.roles, self.fit.default_metrics)
 
     def score(
-        self, data: Any, window: Window | None = None, *, targets_only: bool = False, share: tuple[int, int] = (0, 1)
+        self,
+        data: Any,
+        window: Window | None = None,
+        *,
+        targets_only: bool = False,
+        share: tuple[int, int] = (0, 1),
+        only: Collection[tuple[str, str]] | None = None,
+        explain: bool = False,
+        more_summaries: MoreSummaries | None = None,
     ) -> Results:
         """Measure new data: a pandas frame, or anything that offers an Arrow stream.
 
         With a `window`, only the chunks that end in it are scored. `targets_only` gives just the rows that labels
-        can change, and `share=(i, n)` the i-th of n parts of the work, for `Results.combine`.
+        can change, `only` those of the checks with these keys, and `share=(i, n)` the i-th of n parts of the work, for
+        `Results.combine`. With `explain`, the causes of alerts are worked out at once, and come among the summaries.
         """
         data = as_rows(data)
         cut, rows = self._cut(Columns(data, self.columns), window)
@@ -175,14 +189,26 @@ class Baseline:
             for note in notes:
                 log.warning(note)
         checks = [check for check in self.plan.checks if check.needs_target or not targets_only]
-        table, summaries = self._measure(checks, cut, rows, share, of_segments=share[0] == 0 and not targets_only)
-        return Results(
-            self,
-            with_neighbours(self.monitor, self.fit.table, table),
-            summaries,
-            notes,
-            (data, cut) if isinstance(data, pa.Table) else None,
-        )
+        checks = [check for check in checks if only is None or check.key in only]
+        is_main, explainer = share[0] == 0 and not targets_only and only is None, self.fit.explainer
+        sample = sample_of(rows) if explain or (is_main and explainer.followed) else None
+        table, summaries = self._measure(checks, cut, rows, share, is_main, more_summaries)
+        table = with_neighbours(self.monitor, self.fit.table, table)
+        if is_main and sample is not None:
+            summaries += explainer.follow(sample)
+        if explain and sample is not None:
+            summaries += explainer.explain(self.monitor, table, rows, sample, profiles_of(self.fit.learned))
+        return Results(self, table, summaries, notes, (data, cut) if isinstance(data, pa.Table) else None, explain)
+
+    def explained(self, results: Results, data: Any, window: Window | None = None) -> Results:
+        """The results that this data has given, with the causes of their alerts among the summaries."""
+        if not results.lacks_causes:
+            return results
+        columns = Columns(as_rows(data), self.columns)
+        rows = self._rows(columns, results.source[1] if results.source else cut_window(self.monitor, columns, window))
+        profiles = profiles_of(self.fit.learned)
+        causes = self.fit.explainer.explain(self.monitor, results.table, rows, sample_of(rows), profiles)
+        return replace(results, summaries=results.summaries + causes, is_explained=True)
 
     def score_batch(self, data: Any, moment: datetime) -> Results:
         """Measure all the rows as one chunk, whatever their number and times. The moment tells the weekday."""
@@ -193,16 +219,22 @@ class Baseline:
         return Results(self, table, summaries, about_chunks(cut, self.fit.min_chunk_sizes))
 
     def _measure(
-        self, checks: list[Check], cut: Cut, rows: Rows, share: tuple[int, int], of_segments: bool
+        self,
+        checks: list[Check],
+        cut: Cut,
+        rows: Rows,
+        share: tuple[int, int],
+        of_segments: bool,
+        more_summaries: MoreSummaries | None = None,
     ) -> tuple[pa.Table, list[Summary]]:
         fit = self.fit
-        groups = groups_to_score(self.monitor, cut, rows, self._learned, fit.small_segments)
+        groups = groups_to_score(self.monitor, cut, rows, self.learned, fit.small_segments)
         found = measure(Plan(checks), rows.columns, groups, share)
         table = judge(self.monitor, self.check_alpha, cut, found.measured)
         if of_segments and self.monitor.segments:
             changes = segment_changes(self.monitor, cut, groups, fit.table, fit.small_segments, self.check_alpha)
             table = pa.concat_tables([table, changes]).sort_by(ORDER) if len(changes) else table
-        return table, found.summaries
+        return table, found.summaries + (more_summaries(found.measured) if more_summaries else [])
 
     def amended(self, **fields: Any) -> "Baseline":
         """A copy with other values for these fields of its fit, under the same id."""
@@ -224,7 +256,12 @@ class Baseline:
             for group, one in fit.learned.items()
         }
         table = fit.table.filter(fit.table["needs_target"]).combine_chunks()
-        return Baseline(self.monitor, replace(fit, learned=learned, table=table, summaries=[]))
+        return Baseline(
+            self.monitor,
+            replace(
+                fit, learned=learned, table=table, summaries=[], explainer=fit.explainer.for_labels(self.monitor.target)
+            ),
+        )
 
     def inspect(self, data: Any, window: Window | None = None) -> list[str]:
         """Cut the data without scoring it. Returns what a person should know, and raises what `score` would refuse."""
@@ -272,6 +309,8 @@ class Baseline:
         kinds = fit["roles"].watched
         fit["learned"] = {(segment, weekday): _restored(one, kinds) for segment, weekday, one in fit["learned"]}
         fit["summaries"] = [Summary(**summary) for summary in fit["summaries"]]
+        if "explainer" in fit:
+            fit["explainer"] = Explainer.restore(fit["explainer"])
         baseline = cls(monitor or Monitor(name=stored["name"], **fit["settings"]), Fit(**fit))
         vars(baseline).update({"_packed": bytes(data)} | ({"id": stored_id} if stored_id else {}))
         return baseline

@@ -13,9 +13,10 @@ from drift_tasks.engine.chunks.cautions import about_chunks
 from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_reference
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
-from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group, Learned, groups_to_fit, segments_of
+from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group, Learned, groups_to_fit, profiles_of, segments_of
 from drift_tasks.engine.chunks.roles import Roles, infer_roles, wanted_columns
 from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.explain.explainer import Explainer, sample_of
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured, measure
 from drift_tasks.engine.metrics import check_choices
@@ -43,7 +44,12 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     defaults = default_metrics(monitor, roles)
     plan = make_plan(monitor, roles, defaults)
     cut, rows = _cut(monitor, columns, roles)
+    sample = sample_of(rows)
     fitted = _fit(monitor, cut, rows, defaults, plan, notes)
+    explainer = Explainer.fit(
+        sample, profiles_of(fitted.learned), {check.metric.name for check in plan.checks}, fitted.table
+    )
+    fitted = replace(fitted, explainer=explainer, summaries=fitted.summaries + explainer.follow(sample))
     for note in fitted.notes:
         log.warning(note)
     return Baseline(monitor, fitted, sample=_sample(data, rows))

@@ -66,6 +66,8 @@ SIGNS = (
     "new_code_rate",
     "magnitude",
     "lost_rate",
+    "association",
+    "level_share",
 )
 """The metrics that are signs of breakage in one column."""
 

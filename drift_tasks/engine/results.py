@@ -1,14 +1,16 @@
 """Scored chunks: one table of measurements, and the summaries that charts are drawn from."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
 from drift_tasks.engine.chunks.chunking import Cut
-from drift_tasks.engine.explain import priority
+from drift_tasks.engine.explain import priority, telling
+from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, Causes
 from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.storage import pack, unpack
 from drift_tasks.engine.wording import counted
@@ -29,14 +31,13 @@ class Results:
     table: pa.Table
     summaries: list[Summary]
     notes: list[str]
-    _source: tuple[pa.Table, Cut] | None = None
+    source: tuple[pa.Table, Cut] | None = None
+    """The scored rows and their chunks, if they were in memory."""
+    is_explained: bool = False
 
     def to_frame(self) -> "pandas.DataFrame":
         """One row for each segment, chunk, metric and feature. Times are in the monitor's zone."""
-        frame = self.table.to_pandas()
-        for name in ("chunk_start", "chunk_end"):
-            frame[name] = frame[name].dt.tz_convert(self.baseline.monitor.timezone)
-        return frame
+        return self._local(self.table.to_pandas())
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A Plotly figure. The options are metric, feature, chunk and segment."""
@@ -53,14 +54,44 @@ class Results:
         return priority.by_performance(self.table, metric, self.baseline.reference.table).to_pandas()
 
     @property
+    def lacks_causes(self) -> bool:
+        """Whether there is something to explain that has not been, for which `Baseline.explained` needs the rows."""
+        return not self.is_explained and bool(self.baseline.fit.explainer.notable(self.table))
+
+    @cached_property
+    def causes(self) -> dict[int, Causes]:
+        """By the index of each chunk that has any. They are worked out when they are first asked for."""
+        if self.lacks_causes and not self.source:
+            raise DataError("these results do not hold their rows; score them with explain=True")
+        stored = defaultdict(list)
+        summaries = self.baseline.explained(self, self.data).summaries
+        for one in sorted(summaries, key=lambda one: one.segment):
+            if one.segment in (CAUSES, CAUSES_BY_LABELS) and one.chunk_index is not None:
+                stored[one.chunk_index].append(one.data)
+        return {chunk: Causes.from_stored(data) for chunk, data in stored.items()}
+
+    def explain(self) -> "pandas.DataFrame":
+        """One row for each cause of an alert: which rows, which relation, how harmful, and why performance fell."""
+        alerts = defaultdict(list)
+        for row in self.table.filter(pa.compute.field("status") == "alert").to_pylist():
+            alerts[row["chunk_index"]].append(row)
+        rows = [one for chunk in sorted(alerts) for one in telling.records(self.causes.get(chunk), alerts[chunk])]
+        return self._local(pa.Table.from_pylist(rows, telling.CAUSE).to_pandas())
+
+    def _local(self, frame: "pandas.DataFrame") -> "pandas.DataFrame":
+        for name in ("chunk_start", "chunk_end"):
+            frame[name] = frame[name].dt.tz_convert(self.baseline.monitor.timezone)
+        return frame
+
+    @property
     def data(self) -> pa.Table | None:
         """The scored rows, if they were in memory."""
-        return self._source[0] if self._source else None
+        return self.source[0] if self.source else None
 
     def chunk_rows(self, index: int) -> pa.Table:
-        if not self._source:
+        if not self.source:
             raise DataError("these results do not hold their rows")
-        data, cut = self._source
+        data, cut = self.source
         start, end = cut.offsets[index : index + 2].tolist()
         if isinstance(cut.positions, slice):
             return data.slice(cut.positions.start + start, end - start)

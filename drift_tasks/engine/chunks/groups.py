@@ -48,6 +48,11 @@ class Group:
     """How many distinct values of a continuous column a fit keeps."""
 
 
+def profiles_of(learned: dict[tuple[str, str], Learned]) -> dict[str, Any]:
+    """Those of the whole data; by weekday, those of the first."""
+    return next(one.profiles for (segment, _), one in learned.items() if not segment)
+
+
 def segments_of(monitor: Monitor, rows: Rows, known: Collection[str] = ()) -> dict[str, Rows]:
     """The whole data under "", and the rows of each value of each segment column, in the same chunks."""
     segments = {"": rows.sampled()}

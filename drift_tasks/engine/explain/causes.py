@@ -13,6 +13,9 @@ CAUSES_BY_LABELS = "causes by labels"
 CORRELATIONS = "correlations"
 """`{"pairs": [[x, y, correlation], …]}` for the reference's closest pairs, in quiet chunks too."""
 
+RELATIONS = frozenset({"reconstruction_error", "domain_classifier", "association"})
+"""The metrics whose alerts changed pairs explain."""
+
 Scope = Literal["slice", "everywhere", "unknown"]
 
 
@@ -55,6 +58,8 @@ class Harm:
     """Such as `accuracy` or `mae`."""
     by_feature: dict[str, float]
     """In the measure's unit, worst first. A gain is negative, and a feature that is left out does no harm."""
+    beyond: list[str] = field(default_factory=list)
+    """Features with many values that the reference hardly has. Their harm may be far greater."""
 
 
 @dataclass(frozen=True)
@@ -88,25 +93,27 @@ class Causes:
     splits: list[Split] = field(default_factory=list)
     """Also of a measure that is only somewhat worse, since pooling with other chunks may yet make that an alert."""
 
-    def to_summaries(self, chunk: int, target: str | None) -> list[Summary]:
-        found = [
-            Summary(CAUSES_BY_LABELS if name == target else CAUSES, chunk, name, {"slice": asdict(one)})
-            for name, one in self.slices.items()
-        ]
-        for segment, key in ((CAUSES, "pairs"), (CAUSES, "harms"), (CAUSES_BY_LABELS, "splits")):
-            if parts := getattr(self, key):
-                found.append(Summary(segment, chunk, "", {key: list(map(asdict, parts))}))
+    def to_summaries(self, segment: str, chunk: int) -> list[Summary]:
+        found = [Summary(segment, chunk, name, {"slice": asdict(one)}) for name, one in self.slices.items()]
+        if rest := {
+            key: list(map(asdict, parts)) for key in ("pairs", "harms", "splits") if (parts := getattr(self, key))
+        }:
+            found.append(Summary(segment, chunk, "", rest))
+        if self.pairs:
+            changed = [[pair.x, pair.y, pair.after] for pair in self.pairs]
+            found.append(Summary(CORRELATIONS, chunk, self.pairs[0].x, {"pairs": changed}))
         return found
 
     @classmethod
     def from_stored(cls, stored: Iterable[dict[str, Any]]) -> "Causes":
-        """From the `data` of one chunk's summaries of causes."""
+        """From the `data` of one chunk's summaries of causes, with those by labels last."""
         causes = cls()
         for data in stored:
             if "slice" in data:
                 causes.slices[data["slice"]["feature"]] = Slice(**data["slice"])
             causes.pairs.extend(Pair(**pair) for pair in data.get("pairs", ()))
-            causes.harms.extend(Harm(**harm) for harm in data.get("harms", ()))
+            if not causes.harms:
+                causes.harms.extend(Harm(**harm) for harm in data.get("harms", ()))
             for split in data.get("splits", ()):
                 parts = {name: Part(**split[name]) for name in ("inputs", "concept")}
                 causes.splits.append(Split(**split | parts))

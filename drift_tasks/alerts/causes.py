@@ -1,0 +1,77 @@
+"""The lines of a message that say why: which rows, which relation, how harmful, and why performance fell."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from drift_tasks.alerts.digest import Finding, listing, shorten
+from drift_tasks.config.parts import PERFORMANCE
+from drift_tasks.engine.explain.causes import RELATIONS, Causes, Slice
+from drift_tasks.engine.explain.telling import sentence
+
+_MOST_SLICES, _LINE_LENGTH = 3, 400
+
+
+class Explained(NamedTuple):
+    """One incident's findings, and the causes of their chunk."""
+
+    findings: Sequence[Finding]
+    causes: Causes
+
+
+def harm_of(name: str, causes: Causes) -> float:
+    """What orders the columns of a message."""
+    return causes.harms[0].by_feature.get(name, 0) if causes.harms else 0
+
+
+def cause_lines(item: Sequence[Explained]) -> list[str]:
+    """For the incidents of one item. Columns that changed in the same rows share a line."""
+    columns_of: dict[Slice, dict[str, None]] = defaultdict(dict)
+    lines: list[str] = []
+    for findings, causes in item:
+        metrics = {finding.metric for finding in findings if finding.status == "alert"}
+        names = {finding.feature for finding in findings if finding.metric in metrics - PERFORMANCE}
+        for name in sorted(names & causes.slices.keys()):
+            columns_of[replace(causes.slices[name], feature="")][name] = None
+        if metrics & RELATIONS and not _follows_from_columns(item, causes):
+            lines += map(sentence, causes.pairs)
+        lines += [sentence(split) for split in causes.splits if f"realized_{split.measure}" in metrics][:1]
+    told = [
+        line
+        for rows, names in sorted(columns_of.items(), key=_slices_first)[:_MOST_SLICES]
+        for line in _rows(rows, names, len(columns_of))
+    ]
+    lines = [*told, *lines, *_harm(item, [name for names in columns_of.values() for name in names])]
+    return [shorten(line[0].upper() + line[1:], _LINE_LENGTH) for line in dict.fromkeys(lines)]
+
+
+def _slices_first(pair: tuple[Slice, object]) -> int:
+    return ("slice", "everywhere", "unknown").index(pair[0].scope)
+
+
+def _rows(rows: Slice, names: Collection[str], n_kinds: int) -> list[str]:
+    if rows.scope == "unknown" and n_kinds > 1:
+        return []
+    lines = [f"rows affected in {listing(list(names))}: {sentence(rows)}"]
+    sql = f"SQL: {rows.where}"
+    if rows.where:  # a condition that is cut short or respaced would pick other rows
+        lines.append(sql if shorten(sql, _LINE_LENGTH) == sql else "drift explain prints the condition as SQL")
+    return lines
+
+
+def _follows_from_columns(item: Sequence[Explained], causes: Causes) -> bool:
+    """A column that has changed by itself takes its correlations with it."""
+    changed = {one.feature for findings, _ in item for one in findings if one.metric not in RELATIONS}
+    return all(pair.x in changed or pair.y in changed for pair in causes.pairs)
+
+
+def _harm(item: Sequence[Explained], names: list[str]) -> list[str]:
+    """Of the item's columns; of all features if it is about performance."""
+    for findings, causes in item:
+        measures = [one.metric.partition("_")[2] for one in findings if one.metric in PERFORMANCE]
+        for harm in sorted(causes.harms, key=lambda harm: harm.measure not in measures)[:1]:
+            own = {name: value for name, value in harm.by_feature.items() if measures or name in names}
+            if own:
+                return [sentence(replace(harm, by_feature=own, beyond=[name for name in harm.beyond if name in own]))]
+    return []

@@ -1,0 +1,83 @@
+"""The command that prints the stored causes of a window's alerts."""
+
+from itertools import groupby
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from drift_tasks.cli.options import DEFAULT_DB, Db, Format, Formatted, MonitorFile, load_monitor, stored_monitor
+from drift_tasks.cli.terminal import print_rows, show
+from drift_tasks.errors import ConfigError
+
+if TYPE_CHECKING:
+    from drift_tasks.config import Monitor
+    from drift_tasks.history.queries import Rows
+    from drift_tasks.history.store import History
+
+
+def explain(
+    file: MonitorFile,
+    end: Annotated[
+        str | None,
+        typer.Option(metavar="DATE", show_default="the latest", help="Explain the last window that ended by then."),
+    ] = None,
+    db: Db = DEFAULT_DB,
+    format: Formatted = Format.table,
+) -> None:
+    """Print the causes of a window's alerts: which rows, which relation, how harmful, and why performance fell."""
+    import pyarrow as pa
+
+    from drift_tasks.config import Window
+    from drift_tasks.config.schedule import describe
+    from drift_tasks.engine.explain import telling
+    from drift_tasks.history import causes
+
+    monitor = load_monitor(file)
+    with stored_monitor(db, str(monitor.name)) as stored:
+        chunks = _window(stored.history, monitor, end)
+        with stored.history.reading() as connection:
+            found, alerts = (
+                causes.of_chunks(connection, [chunk.id for chunk in chunks]),
+                causes.alerts(connection, chunks),
+            )
+    records = [one for chunk in chunks for one in telling.records(found.get(chunk.id), alerts.get(chunk.id, []))]
+    if format is not Format.table:
+        return print_rows(pa.Table.from_pylist(records, telling.CAUSE), format)
+    for (start, until), alike in groupby(records, lambda one: (one["chunk_start"], one["chunk_end"])):
+        show(f"{monitor.name}, {describe(Window(start, until), monitor.zone)}")
+        for record in alike:
+            _print(record)
+    if not records:
+        window = describe(Window(chunks[0].window_start, chunks[0].window_end), monitor.zone)
+        unchecked = any(chunk.status in ("error", "no_data") for chunk in chunks)
+        show(f"{monitor.name}, {window}: no alerts to explain.{' Not all of it could be checked.' * unchecked}")
+    return None
+
+
+def _window(history: "History", monitor: "Monitor", end: str | None) -> "Rows":
+    """The chunks of the last window that ended by then, which must have been scored."""
+    from drift_tasks.config import Window
+    from drift_tasks.config.schedule import local_time, parse_moment, windows_in
+    from drift_tasks.history import causes
+    from drift_tasks.steps.plan import jobs_for
+
+    moment = parse_moment("--end", end, monitor.zone) if end else None
+    with history.reading() as connection:
+        chunks = causes.last_window(connection, monitor, moment)
+    if not chunks:
+        raise ConfigError(f"{monitor.name} has no scored window{f' that ended by {end}' if end else ''}. Run it first.")
+    last = chunks[0].window_end
+    if moment and last < moment and jobs_for(monitor, windows_in(monitor, Window(last, moment))):
+        raise ConfigError(
+            f"the last window that ended by {end} is not scored. Run it first, or pass "
+            f"--end '{local_time(last, monitor.zone)}' for the last one that is."
+        )
+    return chunks
+
+
+def _print(record: dict[str, Any]) -> None:
+    show("")
+    show(f"{record['feature'] or record['metric']}: {record['note']}")
+    show(f"  {record['cause']}")
+    if record["where"]:
+        show(f"  SQL: {record['where']}")

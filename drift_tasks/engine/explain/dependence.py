@@ -1,0 +1,88 @@
+"""How columns go together in the reference, as counts of pairs of bins. That is all that stands in for its rows."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import xlogy
+
+from drift_tasks.engine.explain.bins import Sample, crossed
+
+_ROWS, _SCREENED_ROWS = 30_000, 4_000
+_CANDIDATES, _PARTNERS = 12, 5
+_SURE = 5
+"""Standard errors."""
+_PRIOR_ROWS, _SWEEPS = 2, 2
+
+
+class Link(NamedTuple):
+    x: str
+    y: str
+    strength: float
+    """Their mutual information, less what chance gives."""
+    counts: np.ndarray
+    """Indexed [x bin, y bin]."""
+
+    def towards(self, name: str) -> "Link":
+        return self if name == self.y else Link(self.y, self.x, self.strength, self.counts.T)
+
+
+def find_links(sample: Sample, names: Sequence[str]) -> list[Link]:
+    """The pairs that depend on each other, closest first. The work grows with the columns, not with their pairs."""
+    if len(names) < 2:
+        return []
+    places = [_some(sample.places(name), _ROWS) for name in names]
+    links = []
+    for first, second in _candidates(np.array([_some(each, _SCREENED_ROWS) for each in places], np.float32)):
+        x, y = names[first], names[second]
+        counts = crossed(places[first], places[second], (sample.bins[x].size, sample.bins[y].size))
+        n, margins = len(places[first]), (counts.sum(axis=1), counts.sum(axis=0))
+        g = 2 * (xlogy(counts, counts).sum() - sum(xlogy(each, each).sum() for each in margins) + xlogy(n, n))
+        freedom = (np.count_nonzero(margins[0]) - 1) * (np.count_nonzero(margins[1]) - 1)
+        if freedom and g > freedom + _SURE * np.sqrt(2 * freedom):
+            links.append(Link(x, y, float(g - freedom) / (2 * n), counts.astype(np.uint16)))
+    return sorted(links, key=lambda link: -link.strength)
+
+
+def _some(values: np.ndarray, most: int) -> np.ndarray:
+    return values if len(values) <= most else values[np.arange(most) * len(values) // most]
+
+
+def _candidates(places: np.ndarray) -> list[tuple[int, int]]:
+    """All pairs of a few columns. Of many, those whose bins, or distances from the middle one, correlate the most."""
+    width, n = places.shape
+    centred = places - places.mean(axis=1, keepdims=True)
+    sides = [centred, abs(centred) - abs(centred).mean(axis=1, keepdims=True)]
+    sides = [side / np.maximum(np.linalg.norm(side, axis=1, keepdims=True), 1e-9) for side in sides]
+    closeness = np.maximum.reduce([abs(one @ other.T) for one in sides for other in sides])
+    np.fill_diagonal(closeness, -1)
+    least = 0 if width <= 2 * _CANDIDATES else 4 / np.sqrt(n)
+    closest = np.argsort(-closeness, axis=1, kind="stable")[:, :_CANDIDATES].tolist()
+    pairs = {(min(x, y), max(x, y)) for x, ys in enumerate(closest) for y in ys if closeness[x, y] >= least}
+    return sorted(pairs)
+
+
+def chances(sample: Sample, usual: np.ndarray, links: Sequence[Link]) -> np.ndarray:
+    """For each row, the chance of each bin of a column, given the row's other columns and nothing changed.
+
+    `usual` holds the column's counts, and the links lead to it, closest first. The chances are raked to the counts of
+    each link in turn (Deming and Stephan 1940), so that partners which say the same thing count once.
+    """
+    from scipy.sparse import csr_array
+
+    overall = ((usual + 0.05) / (usual + 0.05).sum()).astype(np.float32)
+    found = np.tile(overall, (len(sample), 1))
+    steps = []
+    for link in reversed(links[:_PARTNERS]):
+        places, counts = sample.places(link.x), link.counts + _PRIOR_ROWS * overall
+        members = csr_array((np.ones(len(places), np.float32), places, np.arange(len(places) + 1)))
+        members.resize((len(places), len(counts)))
+        wanted = counts / counts.sum(axis=1, keepdims=True) * np.bincount(places, minlength=len(counts))[:, None]
+        # The reference says nothing of a partner's bin that it hardly has.
+        steps.append((places, members.T, wanted, link.counts.sum(axis=1) < 2 * _PRIOR_ROWS))
+    for places, members, wanted, is_unknown in steps * (_SWEEPS if len(steps) > 1 else 1):
+        factors = (wanted / np.maximum(members @ found, 1e-12)).astype(np.float32)
+        factors[is_unknown] = 1
+        found *= factors[places]
+        found /= np.einsum("ij->i", found)[:, None]
+    return found

@@ -1,0 +1,248 @@
+"""What a baseline keeps to explain alerts with, and the explaining. It holds counts, and no row."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from drift_tasks.config import Monitor
+from drift_tasks.config.parts import LOSSES, PERFORMANCE
+from drift_tasks.engine.chunks.roles import Roles
+from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.explain import relations
+from drift_tasks.engine.explain.bins import Bins, Profile, Sample, crossed, mark_of
+from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, CORRELATIONS, RELATIONS, Causes, Slice, Split
+from drift_tasks.engine.explain.conditions import axes_of
+from drift_tasks.engine.explain.dependence import Link, find_links
+from drift_tasks.engine.explain.harm import LossModel
+from drift_tasks.engine.explain.losses import explained_measures
+from drift_tasks.engine.explain.slices import Normal, locate, natural_variation
+from drift_tasks.engine.parallel import single_threaded_blas
+from drift_tasks.engine.records import SEGMENT_ROWS, Row, Summary
+
+_REFERENCE_VALUES, _CHUNK_VALUES, _WINDOW_VALUES = 1_500_000, 600_000, 8_000_000
+_MOST_ROWS, _FEWEST_ROWS, _SEARCHED_ROWS, _CORRELATED_ROWS = 100_000, 5_000, 10_000, 4_000
+_MOST_CORRELATED_COLUMNS = 500
+_SOMEWHAT_WORSE = 0.25
+"""Of the way to the threshold."""
+
+
+def sample_of(rows: Rows) -> Rows:
+    """Call it before the rows are measured: the sample then takes its values from that pass over the columns."""
+    width, fair = max(len(rows.roles.watched), 1), rows.sampled()
+    if not len(fair):
+        return fair
+    size = min(max((_REFERENCE_VALUES if rows.is_reference else _CHUNK_VALUES) // width, _FEWEST_ROWS), _MOST_ROWS)
+    size_of_many = max(_WINDOW_VALUES // width // rows.n_chunks, _FEWEST_ROWS // 2)
+    sample = fair.sample(size) if rows.is_reference else fair.thinned(min(size, size_of_many))
+    if not rows.columns.rows_to_gather:
+        return sample
+    positions, places = np.unique(np.r_[sample.positions], return_inverse=True)
+    sample = replace(sample, columns=rows.columns.only(positions), positions=places)
+    rows.columns.fill(sample.columns)
+    return sample
+
+
+@dataclass(frozen=True)
+class Explainer:
+    """That of a baseline of format 1 is empty."""
+
+    bins: dict[str, Bins] = field(default_factory=dict)
+    counts: dict[str, np.ndarray] = field(default_factory=dict)
+    marks: dict[str, int] = field(default_factory=dict)
+    """Of each column's profile. Once a column has another normal, what is kept here about it no longer holds."""
+    variation: dict[str, float] = field(default_factory=dict)
+    links: list[Link] = field(default_factory=list)
+    correlated: list[str] = field(default_factory=list)
+    correlations: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
+    models: list[LossModel] = field(default_factory=list)
+    usual: dict[str, float] = field(default_factory=dict)
+    """The reference's value of each realized metric."""
+
+    @classmethod
+    @np.errstate(all="ignore")
+    def fit(cls, rows: Rows, profiles: Mapping[str, Any], metrics: set[str], table: pa.Table) -> "Explainer":
+        """From the reference's `sample_of` and its measurements."""
+        roles, sample = rows.roles, Sample(rows, {})
+        names = [name for name in _columns(roles) if sample.has(name)]
+        by_chunk, chunk = {}, rows.chunk.astype(np.intp)
+        for name in names:
+            column = sample.column(name)
+            bins = sample.bins[name] = (
+                Bins.of_numbers(column) if isinstance(column, np.ndarray) else Bins.of_levels(column)
+            )
+            by_chunk[name] = crossed(chunk, sample.places(name), (rows.n_chunks, bins.size))
+        features = [name for name in names if name in roles.features]
+        correlated = [name for name in features if sample.bins[name].is_ordered][:_MOST_CORRELATED_COLUMNS]
+        if len(correlated) < 2 or RELATIONS.isdisjoint(metrics):
+            correlated = []
+        with single_threaded_blas():
+            links = find_links(sample, [name for name in names if name not in roles.personal])
+            usual = (
+                relations.correlations([sample.numbers(name) for name in correlated])
+                if correlated
+                else np.zeros((0, 0))
+            )
+        models = (LossModel.fit(sample, features, measure) for measure in explained_measures(roles, metrics))
+        return cls(
+            sample.bins,
+            {name: counts.sum(axis=0) for name, counts in by_chunk.items()},
+            {name: mark_of(profiles[name]) for name in names if name in profiles},
+            {name: natural_variation(counts) for name, counts in by_chunk.items()},
+            links,
+            correlated,
+            usual.astype(np.float32),
+            list(filter(None, models)),
+            _usual_performance(table),
+        )
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> "Explainer":
+        stored["bins"] = {name: Bins(**bins) for name, bins in stored["bins"].items()}
+        stored["links"] = [Link(*link) for link in stored["links"]]
+        stored["models"] = [LossModel.restore(model) for model in stored["models"]]
+        return cls(**stored)
+
+    def for_labels(self, target: str | None) -> "Explainer":
+        """Only what explains the alerts that labels bring."""
+        links = [link for link in self.links if target in (link.x, link.y)]
+        return replace(self, links=links, correlated=[], correlations=np.zeros((0, 0)))
+
+    @property
+    def followed(self) -> list[tuple[str, str]]:
+        return relations.closest_pairs(self.correlated, self.correlations)
+
+    @np.errstate(all="ignore")
+    def follow(self, rows: Rows) -> list[Summary]:
+        """Each chunk's correlations of the reference's closest pairs, so that charts show the time before an alert."""
+        sample = Sample(rows.thinned(_CORRELATED_ROWS) if len(rows) else rows, {})
+        pairs = [pair for pair in self.followed if all(map(sample.has, pair))]
+        if not pairs:
+            return []
+        names = list(dict.fromkeys(name for pair in pairs for name in pair))
+        values, summaries = np.array([sample.numbers(name) for name in names]), []
+        for index, span in zip(rows.index.tolist(), sample.rows.spans, strict=True):
+            now = relations.correlations(values[:, span])
+            found = [[x, y, round(float(now[names.index(x), names.index(y)]), 3)] for x, y in pairs]
+            if found := [one for one in found if one[2] == one[2]]:
+                summaries.append(Summary(CORRELATIONS, index, "", {"pairs": found}))
+        return summaries
+
+    @np.errstate(all="ignore")
+    def explain(
+        self, monitor: Monitor, table: pa.Table, rows: Rows, sample: Rows, profiles: Mapping[str, Any]
+    ) -> list[Summary]:
+        """The causes of the table's alerts, from the rows that gave it, their `sample_of` and the profiles in force."""
+        if not (notable := self.notable(table)):
+            return []
+        errors = table.filter((pc.field("status") == "error") & (pc.field("feature") != "")).to_pylist()
+        sample.columns.refused |= {row["feature"]: row["note"] for row in errors}
+        sizes, summaries = rows.sampled().total_sizes.tolist(), []
+        for (chunk, by_labels), found in notable.items():
+            causes = self._causes(monitor, sample.only_chunks([chunk]), sizes[chunk], found, profiles)
+            summaries += causes.to_summaries(CAUSES_BY_LABELS if by_labels else CAUSES, chunk)
+        return summaries
+
+    def _causes(
+        self, monitor: Monitor, rows: Rows, n_rows: int, notable: list[Row], profiles: Mapping[str, Any]
+    ) -> Causes:
+        alerts = [row for row in notable if row["status"] == "alert"]
+        sample, metrics_of = Sample(rows, self.bins), defaultdict(set)
+        names = list(filter(sample.has, (name for name in _columns(rows.roles) if name in profiles)))
+        for row in alerts:
+            if row["metric"] not in PERFORMANCE and row["feature"] in names:
+                metrics_of[row["feature"]].add(row["metric"])
+        overall = {row["feature"] for row in alerts if not row["segment"]}
+        with single_threaded_blas():
+            slices = {one.feature: one for one in self._slices(monitor, rows, n_rows, metrics_of, overall, profiles)}
+            pairs = []
+            names = [name for name in self.correlated if sample.has(name) and self._holds(name, profiles)]
+            if len(names) > 1 and any(row["metric"] in RELATIONS for row in alerts):
+                places = [self.correlated.index(name) for name in names]
+                before = self.correlations[np.ix_(places, places)]
+                pairs = relations.changed_pairs(sample, names, before, self.links, self.counts)
+        drifting = [name for name in metrics_of if name in rows.roles.features and name in self.bins]
+        harms = [model.harm(sample, drifting, self.counts) for model in self.models]
+        return Causes(
+            slices, pairs, [one for one in harms if one and one.by_feature], list(self._splits(sample, notable))
+        )
+
+    def _slices(
+        self,
+        monitor: Monitor,
+        rows: Rows,
+        n_rows: int,
+        metrics_of: dict[str, set[str]],
+        overall: set[str],
+        profiles: Mapping[str, Any],
+    ) -> Iterator[Slice]:
+        if not metrics_of:
+            return
+        roles, sample = rows.roles, Sample(rows.sample(_SEARCHED_ROWS), self.bins)
+        inputs = [name for name in _columns(roles) if name not in roles.outputs and sample.has(name)]
+        axes = list(axes_of(monitor, sample, inputs))
+        suspects = {name for name in metrics_of if roles.watched[name] == "continuous"}
+        for name, metrics in metrics_of.items():
+            profile: Profile = profiles[name]
+            if self._holds(name, profiles):
+                links = [link.towards(name) for link in self.links if name in (link.x, link.y)]
+                links = [link for link in links if link.x in inputs and self._holds(link.x, profiles)]
+                normal = Normal(self.bins[name], self.counts[name], profile, links, self.variation[name])
+            else:
+                bins = Bins.of_profile(profile)
+                normal = Normal(bins, bins.count(profile), profile, None, 0.0)
+            found = locate(
+                name, sample, n_rows, normal, metrics, [axis for axis in axes if axis.name != name], suspects
+            )
+            if found.scope == "everywhere" and name not in overall:
+                found = Slice(name, "unknown", "only segments alert")
+            yield found
+
+    def _holds(self, name: str, profiles: Mapping[str, Any]) -> bool:
+        return name in self.bins and (name not in profiles or self.marks.get(name) == mark_of(profiles[name]))
+
+    def _splits(self, sample: Sample, notable: list[Row]) -> Iterator[Split]:
+        for model in self.models:
+            metric = f"realized_{model.measure}"
+            row = next((row for row in notable if (row["metric"], row["segment"]) == (metric, "")), None)
+            if (
+                row
+                and metric in self.usual
+                and (split := model.split(sample, self.usual[metric], row["value"], row["n_rows"]))
+            ):
+                yield split
+
+    def notable(self, table: pa.Table) -> dict[tuple[int, bool], list[Row]]:
+        """The measurements that call for causes: alerts, and performance on its way to one.
+
+        They go by chunk and by whether they need labels. Those are explained apart, as they are if labels come late.
+        """
+        is_explained = (pc.field("feature") != "") | pc.field("metric").isin([*PERFORMANCE, *RELATIONS])
+        is_notable = (pc.field("status") == "alert") & is_explained & (pc.field("metric") != SEGMENT_ROWS)
+        for model in self.models:
+            if (metric := f"realized_{model.measure}") in self.usual:
+                value = pc.field("value")
+                is_worse = value > self.usual[metric] if model.measure in LOSSES else value < self.usual[metric]
+                is_near = is_worse & (pc.field("severity") > _SOMEWHAT_WORSE) & (pc.field("segment") == "")
+                is_notable |= (pc.field("metric") == metric) & is_near
+        found = defaultdict(list)
+        for row in table.filter(is_notable).to_pylist():
+            found[row["chunk_index"], row["needs_target"]].append(row)
+        return found
+
+
+def _usual_performance(table: pa.Table) -> dict[str, float]:
+    table = table.filter(pc.field("needs_target") & (pc.field("segment") == "") & pc.field("value").is_valid())
+    table = table.append_column("total", pc.multiply(table["value"], table["n_rows"]))
+    sums = table.group_by("metric", use_threads=False).aggregate([("total", "sum"), ("n_rows", "sum")])
+    return {row["metric"]: row["total_sum"] / row["n_rows_sum"] for row in sums.to_pylist() if row["n_rows_sum"]}
+
+
+def _columns(roles: Roles) -> list[str]:
+    """Those of numbers or levels. Each version has its own normal for the model's outputs."""
+    own = roles.model_outputs if roles.version else []
+    return [name for name in dict.fromkeys([*roles.kinds, *roles.segments, roles.version]) if name and name not in own]

@@ -1,0 +1,190 @@
+"""What changed inputs cost a model, by an additive model of each row's loss on the labelled reference.
+
+A feature's harm is the mean of its term now, less that in the reference. A second model, which also knows the model's
+own outputs, tells the loss that all the inputs lead one to expect. What is lost beyond that is concept drift.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from drift_tasks.config.parts import LOSSES
+from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.explain.bins import Bins, Sample
+from drift_tasks.engine.explain.causes import Harm, Part, Split
+from drift_tasks.engine.explain.losses import counted_rows, row_losses
+
+FEWEST_ROWS = 200
+_FEWEST_NEW_ROWS = 20
+_SWEEPS, _PRIOR_ROWS, _SURE = 6, 5, 4
+_OUTPUT_RANKS = np.concatenate([[0, 0.002, 0.008], np.linspace(0, 1, 41)[1:-1], [0.992, 0.998, 1]])
+_TOP_SCORE = "\0top score"
+_BEYOND = 0.05
+_Z = 1.96
+
+
+class Term(NamedTuple):
+    """One column's part of the loss, by bin."""
+
+    effects: np.ndarray
+    counts: np.ndarray
+    noise: np.ndarray
+    """The variance of each effect."""
+
+    def shift(self, places: np.ndarray) -> np.ndarray:
+        return np.bincount(places, minlength=len(self.counts)) / len(places) - self.counts / self.counts.sum()
+
+
+@dataclass(frozen=True)
+class LossModel:
+    measure: str
+    of_features: dict[str, Term]
+    of_inputs: dict[str, Term]
+    """The model's outputs too."""
+    output_bins: dict[str, Bins]
+    n: int
+    unexplained: float
+    """The variance of a row's loss around `of_inputs`."""
+    variation: float
+    """The variance of that from chunk to chunk, beyond sampling."""
+
+    @classmethod
+    def fit(cls, sample: Sample, features: list[str], measure: str) -> "LossModel | None":
+        places = _drawn(sample.rows, counted_rows(sample.rows, measure))
+        rows = sample.rows.take(places)
+        if len(places) < FEWEST_ROWS or not np.isfinite(losses := row_losses(rows, measure)).all():
+            return None
+        columns = {name: (sample.places(name)[places], sample.bins[name].size) for name in features}
+        of_features, _ = _backfit(losses, columns, first=())
+        outputs = _outputs(rows)
+        bins = {
+            name: Bins.of_numbers(one, _OUTPUT_RANKS) if isinstance(one, np.ndarray) else Bins.of_levels(one)
+            for name, one in outputs.items()
+        }
+        columns |= {name: (bins[name].place(one), bins[name].size) for name, one in outputs.items()}
+        of_inputs, residuals = _backfit(losses, columns, first=outputs)
+        sizes = rows.sizes[rows.sizes > 0]
+        sums = np.bincount(rows.chunk, residuals, rows.n_chunks)[rows.sizes > 0]
+        between = ((sums**2 / sizes).sum() - (len(sizes) - 1) * residuals.var()) / len(places)
+        return cls(measure, of_features, of_inputs, bins, len(places), float(residuals.var()), max(float(between), 0))
+
+    @classmethod
+    def restore(cls, stored: dict[str, Any]) -> "LossModel":
+        for key in ("of_features", "of_inputs"):
+            stored[key] = {name: Term(*term) for name, term in stored[key].items()}
+        stored["output_bins"] = {name: Bins(**bins) for name, bins in stored["output_bins"].items()}
+        return cls(**stored)
+
+    def harm(self, sample: Sample, alerting: Collection[str], counts: dict[str, np.ndarray]) -> Harm | None:
+        """For the alerting features, and others whose harm is beyond chance. `counts` are the reference's, by bin."""
+        places = _drawn(sample.rows, np.ones(len(sample), bool))
+        if len(places) < _FEWEST_NEW_ROWS:
+            return None
+        harms = dict.fromkeys(alerting, 0.0)
+        for name, term in self.of_features.items():
+            if sample.has(name):
+                found = sample.places(name)[places]
+                harm, chance = term.shift(found) @ term.effects, term.effects[found].std() / np.sqrt(len(found))
+                if name in harms or abs(harm) > _SURE * chance:
+                    harms[name] = _rounded(harm)
+        beyond = [
+            name
+            for name in alerting
+            if (counts[name] < _PRIOR_ROWS)[sample.places(name)].mean() > _BEYOND + _rare(counts[name])
+        ]
+        return Harm(self.measure, dict(sorted(harms.items(), key=lambda pair: (-pair[1], pair[0]))), beyond)
+
+    def split(self, sample: Sample, before: float, after: float, n_labels: int) -> Split | None:
+        """On the rows that have labels, so that which rows get one does not pass for concept drift."""
+        places = _drawn(sample.rows, counted_rows(sample.rows, self.measure))
+        features = self.of_inputs.keys() - self.output_bins.keys()
+        if len(places) < _FEWEST_NEW_ROWS or not all(map(sample.has, features)):
+            return None
+        outputs = _outputs(sample.rows.take(places))
+        inputs, unsure, expected = 0.0, 0.0, np.zeros(len(places))
+        for name, term in self.of_inputs.items():
+            found = self.output_bins[name].place(outputs[name]) if name in outputs else sample.places(name)[places]
+            shift = term.shift(found)
+            inputs, unsure = inputs + shift @ term.effects, unsure + shift**2 @ term.noise
+            expected += term.effects[found]
+        loss = (after - before) * (1 if self.measure in LOSSES else -1)
+        if self.measure in ("rmse", "rmsle"):  # the terms are of the square, over twice the usual root
+            inputs = np.sqrt(max(before**2 + 2 * before * inputs, 0)) - before
+        unsure += expected.var() * (1 / len(places) + 1 / self.n)
+        losses = row_losses(sample.rows.take(places), self.measure)
+        scatter = np.fmax((losses - expected).var(), self.unexplained)
+        by_labels = scatter * len(np.flatnonzero(counted_rows(sample.rows, self.measure))) / len(places) / n_labels
+        concept = _part(loss - inputs, unsure + by_labels + self.variation)
+        return Split(self.measure, _rounded(before), _rounded(after), _part(inputs, unsure), concept)
+
+
+def _rare(counts: np.ndarray) -> float:
+    return counts[counts < _PRIOR_ROWS].sum() / counts.sum()
+
+
+def _part(loss: float, variance: float) -> Part:
+    reach = _Z * np.sqrt(variance)
+    return Part(_rounded(loss), _rounded(loss - reach), _rounded(loss + reach))
+
+
+def _rounded(value: float) -> float:
+    return float(f"{value:.5g}")
+
+
+def _drawn(rows: Rows, usable: np.ndarray) -> np.ndarray:
+    """The places of usable rows. Weighted ones are drawn by weight, as many as they are worth (Kish 1965)."""
+    weights = rows.weights()
+    if weights is None or not (weights := weights * usable).any():
+        return np.flatnonzero(usable & (weights is None))
+    n = int(weights.sum() ** 2 / (weights @ weights))
+    return weights.cumsum().searchsorted((np.arange(n) + 0.5) * weights.sum() / n)
+
+
+def _outputs(rows: Rows) -> dict[str, Any]:
+    """Versions may score on different scales, so with several, only the features tell what to expect."""
+    roles, outputs = rows.roles, dict[str, Any]()
+    if roles.scores and not roles.version:
+        outputs[_TOP_SCORE] = np.max([rows.numbers(name) for name in roles.scores], axis=0)
+    if roles.prediction:
+        outputs[roles.prediction] = (rows.categories if roles.classes else rows.numbers)(roles.prediction)
+    return outputs
+
+
+def _backfit(
+    losses: np.ndarray, columns: dict[str, tuple[np.ndarray, int]], first: Collection[str]
+) -> tuple[dict[str, Term], np.ndarray]:
+    """Terms and residuals, by backfitting (Hastie and Tibshirani 1986). A column needs an effect beyond chance.
+
+    The strongest go first, so that a column which merely goes with a harmful one finds nothing left to explain.
+    """
+    residuals = losses - losses.mean()
+    counts = {name: np.bincount(places, minlength=size) for name, (places, size) in columns.items()}
+
+    def effects_on(name: str) -> tuple[np.ndarray, float]:
+        """With the variance that they explain beyond chance, or 0."""
+        sums, freedom = np.bincount(columns[name][0], residuals, columns[name][1]), np.count_nonzero(counts[name]) - 1
+        effects = sums / (counts[name] + _PRIOR_ROWS)
+        chi_squared = effects @ sums / (residuals @ residuals / len(residuals) or 1)
+        return effects, float(chi_squared - freedom) if chi_squared > freedom + _SURE * np.sqrt(2 * freedom) else 0
+
+    strengths = {name: np.inf if name in first else effects_on(name)[1] for name in columns}
+    names, kept = sorted(columns, key=lambda name: -strengths[name]), dict[str, np.ndarray]()
+    for sweep in range(_SWEEPS):
+        for name in names if sweep == 0 else list(kept):
+            if name in kept:
+                residuals += kept.pop(name)[columns[name][0]]
+            effects, strength = effects_on(name)
+            if strength:
+                kept[name] = effects
+                residuals -= effects[columns[name][0]]
+    terms = {}
+    for name, effects in kept.items():
+        squares = np.bincount(columns[name][0], residuals**2, len(effects)) + residuals.var()
+        noise = squares / (counts[name] + 1) ** 2
+        if len(effects) > 3 and not counts[name][0]:  # numbers beyond the reference's count as its outermost
+            effects[0], effects[-2] = effects[1], effects[-3]
+            noise[0], noise[-2] = 4 * noise[1], 4 * noise[-3]
+        terms[name] = Term(effects, counts[name], noise)
+    return terms, residuals
