@@ -11,35 +11,41 @@ import sqlalchemy as sa
 from drift_tasks.history import queries
 from drift_tasks.history.queries import Rows, all_rows
 from drift_tasks.history.store import History
-from drift_tasks.history.tables import baselines, chunks, reference_results, results, summaries
+from drift_tasks.history.tables import (
+    baselines,
+    chunks,
+    incidents,
+    reference_results,
+    reference_summaries,
+    results,
+    summaries,
+)
 from drift_tasks.history.windows import overlapping
 
 _TROUBLE = results.c.status.in_(["alert", "error"])
 _CHUNKS_IN_A_SLICE = 30
 
 
-def recent_windows(history: History, names: Collection[str], count: int) -> dict[str, Rows]:
-    """The last windows of each monitor, oldest first, with the totals of their chunks."""
-    query = (
-        sa.select(
-            chunks.c.window_start,
-            chunks.c.window_end,
-            sa.func.min(chunks.c.chunk_start).label("chunk_start"),
-            sa.func.max(chunks.c.chunk_end).label("chunk_end"),
-            *(sa.func.sum(chunks.c[name]).label(name) for name in ("n_rows", "n_alerts", "n_errors")),
-        )
-        .where(chunks.c.monitor == sa.bindparam("name"))
-        .group_by(chunks.c.window_start, chunks.c.window_end)
-        .order_by(chunks.c.window_end.desc(), chunks.c.window_start)
-        .limit(count)
-    )
+def recent_chunks(history: History, names: Collection[str], n_windows: int) -> dict[str, Rows]:
+    """The chunks of each monitor's last windows, oldest first."""
+    own = chunks.c.monitor == sa.bindparam("name")
+    starts = sa.select(chunks.c.window_start).where(own).distinct().order_by(chunks.c.window_start.desc())
+    fields = ("window_start", "window_end", "chunk_start", "chunk_end", "n_rows", "troubles")
+    query = sa.select(*chunks.c[fields]).where(own, chunks.c.window_start.in_(starts.limit(n_windows).correlate(None)))
+    query = query.order_by(chunks.c.window_end, chunks.c.window_start.desc(), chunks.c.chunk_start)
     with history.reading() as connection:
-        return {name: connection.execute(query, {"name": name}).all()[::-1] for name in names}
+        return {name: connection.execute(query, {"name": name}).all() for name in names}
+
+
+def open_or_accepted(history: History, names: Collection[str]) -> Rows:
+    """The incidents of these monitors that bear on their state."""
+    bears = incidents.c.resolved_at.is_(None) | (incidents.c.state == "accepted")
+    return all_rows(history, incidents.select().where(incidents.c.monitor.in_(names), bears).order_by("name"))
 
 
 def latest_chunks(history: History, name: str, start: datetime | None, end: datetime | None, count: int) -> Rows:
     """The last chunks that reach into [start, end), oldest first."""
-    fields = ("id", "window_start", "window_end", "chunk_start", "chunk_end", "baseline_id")
+    fields = ("id", "window_start", "window_end", "chunk_start", "chunk_end", "baseline_id", "troubles")
     query = (
         sa.select(*chunks.c[fields], baselines.c.rolling)
         .outerjoin(baselines, (baselines.c.monitor == chunks.c.monitor) & (baselines.c.id == chunks.c.baseline_id))
@@ -47,6 +53,12 @@ def latest_chunks(history: History, name: str, start: datetime | None, end: date
         .order_by(chunks.c.chunk_start.desc(), chunks.c.chunk_index.desc())
     )
     return all_rows(history, query.limit(count))[::-1]
+
+
+def chunk_bounds(history: History, name: str) -> Rows:
+    """The start and end of every chunk, oldest first."""
+    query = sa.select(*chunks.c["chunk_start", "chunk_end"]).filter_by(monitor=name)
+    return all_rows(history, query.order_by(*chunks.c["chunk_start", "chunk_index"]))
 
 
 def tallies(history: History, chunk_ids: Collection[int]) -> Rows:
@@ -80,17 +92,39 @@ def chunk_summaries(history: History, chunk_ids: Collection[int], segment: str, 
     return {row.chunk_id: row.data for row in all_rows(history, query.where(summaries.c.chunk_id.in_(chunk_ids)))}
 
 
-def troubles_at(history: History, name: str, chunk_starts: Collection[datetime]) -> Rows:
-    """The alert and error rows of the chunks that start at these times: those of the whole data, then the worst."""
-    query = (
-        sa.select(chunks.c.chunk_start, results)
-        .join_from(chunks, results, results.c.chunk_id == chunks.c.id)
-        .where(chunks.c.monitor == name, chunks.c.chunk_start.in_(chunk_starts), _TROUBLE)
-    )
+def whole_references(
+    history: History, name: str, baseline_ids: Collection[str], segment: str, feature: str
+) -> dict[str, Any]:
+    """A feature's summary in the whole reference of each of these baselines that has one."""
+    stored = reference_summaries
+    query = sa.select(*stored.c["baseline_id", "data"]).where(stored.c.baseline_id.in_(baseline_ids))
+    query = query.filter_by(monitor=name, segment=segment, feature=feature, chunk_index=None)
+    return {row.baseline_id: row.data for row in all_rows(history, query)}
+
+
+def troubles_in(history: History, chunk_ids: Collection[int], segment: str | None = None) -> Rows:
+    """The alert and error rows of these chunks, in one segment or in all: those of the whole data, then the worst."""
+    query = sa.select(results).where(results.c.chunk_id.in_(chunk_ids), _TROUBLE)
+    query = query if segment is None else query.filter_by(segment=segment)
     return all_rows(history, query.order_by(results.c.segment != "", results.c.severity.desc().nulls_last()))
 
 
-def measurement_slices(history: History, name: str, shown: Rows, **wanted: str | None) -> Iterator[pa.Table]:
+def segment_troubles(history: History, chunk_ids: Collection[int]) -> Rows:
+    """The chunk, segment, metric, feature and status of each alert and error within a segment."""
+    query = sa.select(*results.c["chunk_id", "segment", "metric", "feature", "status"])
+    return all_rows(history, query.where(results.c.chunk_id.in_(chunk_ids), results.c.segment != "", _TROUBLE))
+
+
+def first_error(history: History, name: str, chunk_start: datetime) -> str | None:
+    """Why a column of the chunk that starts then could not be scored."""
+    query = sa.select(results.c.note).join(chunks, results.c.chunk_id == chunks.c.id)
+    query = query.where(chunks.c.monitor == name, chunks.c.chunk_start == chunk_start, results.c.status == "error")
+    return next((row.note for row in all_rows(history, query.order_by(results.c.feature == "").limit(1))), None)
+
+
+def measurement_slices(
+    history: History, name: str, shown: Rows, **wanted: str | Collection[str] | None
+) -> Iterator[pa.Table]:
     """`queries.measurements` for the given `latest_chunks`, a few chunks at a time so that memory stays small."""
     starts = sorted({chunk.chunk_start for chunk in shown})
     for place in range(0, len(starts), _CHUNKS_IN_A_SLICE):

@@ -2,19 +2,26 @@
 
 import base64
 import hashlib
+import math
 from datetime import datetime, timezone
 from os import PathLike
 from pathlib import Path
 
+from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
+from drift_tasks.report import downloads
+from drift_tasks.report.incidents import incidents_in
 from drift_tasks.report.markup import ASSETS, POLICY, pack, render
-from drift_tasks.report.pages import MonitorPages, csv_pieces
+from drift_tasks.report.pages import MonitorPages
 from drift_tasks.report.selection import Selection
-from drift_tasks.report.timeline import is_performance, moment_text
-from drift_tasks.report.view import MOST_CHUNKS, View
+from drift_tasks.report.site import Site
+from drift_tasks.report.timeline import columns_worst_first, is_performance, moment_text
+from drift_tasks.report.view import FEATURES_ON_A_PAGE, MOST_CHUNKS, View
 
 _MOST_FEATURE_PAGES = 300
+_PAGES_KEPT_FOR_SEGMENTS = 100
+_MOST_INCIDENT_PAGES = 30
 
 
 def write_report(
@@ -23,12 +30,16 @@ def write_report(
     output: str | PathLike[str],
     start: datetime | None = None,
     end: datetime | None = None,
+    segment: str | None = None,
 ) -> None:
-    """Write the chunks that reach into [start, end)."""
+    """Write the chunks that reach into [start, end): of all rows and of each segment, or of one segment alone."""
     now = datetime.now(timezone.utc)
     selection = Selection(history, queries.monitor(history, name), start, end, MOST_CHUNKS)
-    addresses = {view: f"#{view.query}" for view in _views(selection)}
-    pages = MonitorPages(selection, now, addresses.get)
+    if segment and segment not in selection.tallies:
+        raise ConfigError(f"{name} has no segment {segment!r} in these dates.{suggestion(segment, selection.tallies)}")
+    features = _features(selection, segment)
+    addresses = {view: f"#{view.query}" for view in _views(selection, features)}
+    pages = MonitorPages(selection, Site(now, addresses.get))
     scripts = [ASSETS[file].read_text(encoding="utf-8") for file in ("plotly.js", "drift.js")]
     hashes = [base64.b64encode(hashlib.sha256(script.encode()).digest()).decode() for script in scripts]
     document = render(
@@ -38,7 +49,8 @@ def write_report(
         style=ASSETS["drift.css"].read_text(encoding="utf-8"),
         scripts=scripts,
         views={view.query: pages.render(view) for view in addresses},
-        csv=pack(csv_pieces(selection)),
+        csv_header=pack([downloads.HEADER]),
+        csv={one: _csv(selection, one, names) for one, names in features.items() if selection.chunks},
         written=f"{moment_text(now, selection.zone)} ({selection.zone})",
     )
     file = Path(output)
@@ -46,12 +58,33 @@ def write_report(
     file.write_text(document, encoding="utf-8", newline="\n")
 
 
-def _views(selection: Selection) -> list[View]:
-    """The monitor and each segment; then, worst first, each feature, and within a segment those that alert there."""
-    monitors = [View(), *(View(tally.segment) for tally in selection.tallies)]
-    features = (
-        View(tally.segment, tally.feature)
-        for tally in sorted(selection.tallies, key=lambda tally: (tally.segment != "", -tally.troubles, tally[:3]))
-        if tally.feature and not is_performance(tally.metric) and (tally.troubles or not tally.segment)
+def _features(selection: Selection, only: str | None) -> dict[str, list[str]]:
+    """For each segment, the first being the report's own, the features that get a page. Segments take turns."""
+    own = only or ""
+    troubles = {segment: columns_worst_first(tallies) for segment, tallies in selection.tallies.items()}
+    others = [] if only else sorted(set(troubles) - {own})
+    turns = sorted(
+        (not count, rank, segment, name)
+        for segment in others
+        for rank, (name, count) in enumerate(troubles[segment].items())
     )
-    return [*dict.fromkeys(monitors), *list(dict.fromkeys(features))[:_MOST_FEATURE_PAGES]]
+    chosen: dict[str, list[str]] = {segment: [] for segment in (own, *others)}
+    chosen[own] = list(troubles.get(own, ()))[: _MOST_FEATURE_PAGES - min(len(turns), _PAGES_KEPT_FOR_SEGMENTS)]
+    for *_, segment, name in turns[: _MOST_FEATURE_PAGES - len(chosen[own])]:
+        chosen[segment].append(name)
+    return chosen
+
+
+def _views(selection: Selection, features: dict[str, list[str]]) -> list[View]:
+    views = []
+    for segment, names in features.items():
+        n_pages = max(math.ceil(len(names) / FEATURES_ON_A_PAGE), 1)
+        views += [View(segment, page=page + 1) for page in range(n_pages)] + [View(segment, name) for name in names]
+    incidents = incidents_in(selection, next(iter(features))) if selection.chunks else []
+    return views + [View(incident=one.row.id) for one in incidents if one.chunks][:_MOST_INCIDENT_PAGES]
+
+
+def _csv(selection: Selection, segment: str, features: list[str]) -> dict[str, str]:
+    cells = {tally.feature for tally in selection.tallies[segment] if is_performance(tally.metric)}
+    pieces = downloads.csv_by_feature(selection, segment, {"", *cells, *features})
+    return {feature: pack([lines]) for feature, lines in pieces.items()}

@@ -3,6 +3,7 @@
 import base64
 import gzip
 import json
+import shlex
 from collections.abc import Iterable
 from importlib.resources import files
 from io import BytesIO
@@ -10,6 +11,12 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+
+from drift_tasks.engine.wording import number, percent
+from drift_tasks.report.glossary import describe_measure
+from drift_tasks.report.labels import abbreviated
+from drift_tasks.report.timeline import moment_text, span_text
+from drift_tasks.report.view import View
 
 ASSETS = {
     "drift.css": files("drift_tasks.report") / "static" / "drift.css",
@@ -40,4 +47,7 @@ _TEMPLATES = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
+_TEMPLATES.globals |= {"moment_text": moment_text, "span_text": span_text, "number": number, "percent": percent}
+_TEMPLATES.globals |= {"abbreviated": abbreviated, "describe_measure": describe_measure, "View": View}
+_TEMPLATES.filters["quote"] = shlex.quote
 _TEMPLATES.filters["pack"] = lambda value: pack([json.dumps(value, separators=(",", ":"), allow_nan=False)])

@@ -14,7 +14,7 @@ from drift_tasks.report.charts import distributions, relations, series
 from drift_tasks.report.charts.heat_map import heat_map
 from drift_tasks.report.charts.stack import stack
 from drift_tasks.report.charts.style import Figure
-from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Slot, Tally, Track
+from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Tally, Track
 
 if TYPE_CHECKING:
     from drift_tasks.engine.results import Results
@@ -100,26 +100,29 @@ class _Plots:
         return [
             (name, distributions.over_time(self._feature_track(name), summaries, self._reference_summary(name)))
             for name in self.features or self.columns[:_MOST_PANELS]
-            if (summaries := self._summaries(self.results, name))
+            if distributions.can_draw_over_time(summaries := self._summaries(self.results, name))
         ]
 
     def comparison(self) -> Panels:
         panels = []
         for name in self.features or self.columns[:_MOST_PANELS]:
             track, summaries = self._feature_track(name), self._summaries(self.results, name)
-            if slot := self._focus(track, summaries):
-                alerts = slot.key in track.alerting()
-                panels.append(
-                    (name, distributions.comparison(slot, summaries[slot.key], self._reference_summary(name), alerts))
-                )
+            if distributions.can_draw(summaries) and (chunk := self._focus(track, summaries)) is not None:
+                charts = distributions.comparison(track, summaries, {chunk: self._reference_summary(name)})
+                panels.append((name, charts.at(chunk)))
         return panels
 
     def contributions(self) -> Panels:
         track, summaries = self._reconstruction_track(), self._summaries(self.results, "")
-        if not (slot := self._focus(track, summaries)):
+        if (chunk := self._focus(track, summaries)) is None:
             return []
-        figure = relations.contributions(summaries[slot.key]["contributions"], slot.key in track.alerting())
-        return [(f"Share of the rise in reconstruction error, {slot.title}", figure)]
+        figure = relations.contributions(track, summaries, [chunk]).at(chunk)
+        title = (
+            "Share of the rise in reconstruction error"
+            if figure["data"][0]["x"]
+            else "Reconstruction error did not rise"
+        )
+        return [(f"{title}, {track.scored[chunk].title}", figure)]
 
     def scatter(self) -> Panels:
         """With no features named, the two behind most of the reconstruction error."""
@@ -129,15 +132,15 @@ class _Plots:
         if self.segment:
             raise ConfigError("a scatter shows whole chunks; leave segment out")
         track = self._reconstruction_track()
-        slot = self._focus(track, [slot.key for slot in track.slots])
-        assert slot is not None and slot.key is not None
+        chunk = self._focus(track, track.scored)
+        assert chunk is not None
         numeric = [name for name, kind in self.results.baseline.features.items() if kind == "continuous"]
-        shares = self._summaries(self.results, "").get(slot.key, {}).get("contributions", {})
+        shares = self._summaries(self.results, "").get(chunk, {}).get("contributions", {})
         names = self.features or sorted(numeric, key=lambda name: -shares.get(name, 0))[:2]
-        rows = self.results.chunk_rows(slot.key)
+        rows = self.results.chunk_rows(chunk)
         if len(set(names)) != 2 or not set(names) <= set(numeric) & set(rows.column_names):
             raise ConfigError(f"a scatter needs two continuous features, as in feature={numeric[:2]}")
-        figure = relations.scatter(_dots(sample.select(names)), _dots(rows.select(names)), slot.title)
+        figure = relations.scatter(_dots(sample.select(names)), _dots(rows.select(names)), track.scored[chunk].title)
         return [(f"{names[1]} against {names[0]}", figure)]
 
     def _track(self, results: "Results", tallies: list[Tally]) -> Track:
@@ -161,7 +164,7 @@ class _Plots:
     def _reconstruction_track(self) -> Track:
         return self._track(self.results, [Tally(self.segment, "reconstruction_error", "", 0, None)])
 
-    def _focus(self, track: Track, among: Collection[Any]) -> Slot | None:
+    def _focus(self, track: Track, among: Collection[Any]) -> int | None:
         return track.focus(self.chunk, among) if self.chunk is None or self.chunk in among else None
 
     def _summaries(self, results: "Results", name: str) -> dict[Any, Any]:

@@ -1,14 +1,20 @@
 """The stored chunks of one monitor that are on screen, and what can be read about them."""
 
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from functools import cached_property
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from drift_tasks.history import page_queries, queries
+from drift_tasks.engine.explain.causes import Causes
+from drift_tasks.history import causes, page_queries, queries
+from drift_tasks.history.rollup import subject_of
 from drift_tasks.history.store import History
 from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Slot, Tally, Track, slots_of
+from drift_tasks.report.view import MOST_CHUNKS
+
+_CHUNKS_BEFORE, _CHUNKS_AFTER = 21, 7
 
 
 class Selection:
@@ -19,6 +25,18 @@ class Selection:
         found = page_queries.latest_chunks(history, monitor.name, start, end, count + 1)
         self.chunks, self.has_earlier = found[-count:], len(found) > count
         self.ids = [chunk.id for chunk in self.chunks]
+        self.is_up_to_date = end is None or monitor.last_window_end is None or monitor.last_window_end <= end
+        self._causes: dict[int, Causes] = {}
+
+    @classmethod
+    def around(cls, history: History, monitor: Any, incident: Any) -> "Selection":
+        """The chunks of a row of `queries.incidents`, with some from before it and after it."""
+        bounds: Sequence[Any] = page_queries.chunk_bounds(history, monitor.name)
+        first = max(sum(start < incident.first_seen for start, _ in bounds) - _CHUNKS_BEFORE, 0)
+        last = sum(start <= incident.last_seen for start, _ in bounds) + _CHUNKS_AFTER
+        shown = bounds[first : last if incident.resolved_at else None]
+        start, end = (shown[0][0], shown[-1][1] if shown[-1] != bounds[-1] else None) if shown else (None, None)
+        return cls(history, monitor, start, end, MOST_CHUNKS)
 
     @cached_property
     def slots(self) -> list[Slot]:
@@ -32,8 +50,28 @@ class Selection:
         return slots_of(chunks, self.zone)
 
     @cached_property
-    def tallies(self) -> list[Tally]:
-        return [Tally._make(row) for row in page_queries.tallies(self.history, self.ids)]
+    def tallies(self) -> defaultdict[str, list[Tally]]:
+        """By segment."""
+        found = defaultdict(list)
+        for row in page_queries.tallies(self.history, self.ids):
+            found[row.segment].append(Tally._make(row))
+        return found
+
+    @cached_property
+    def baselines(self) -> list[Any]:
+        """Those that judged these chunks, the newest first."""
+        used = {chunk.baseline_id for chunk in self.chunks}
+        return [row for row in reversed(queries.baselines(self.history, self.monitor.name)) if row.id in used]
+
+    @cached_property
+    def incidents(self) -> queries.Rows:
+        """The monitor's, whatever their dates."""
+        return queries.incidents(self.history, self.monitor.name)
+
+    def troubled(self, subject: str, segment: str = "") -> list[Any]:
+        """The chunks in which the subject was a trouble: anywhere, or in this segment."""
+        found = self._troubled.get(subject, [])
+        return [one for one in found if (one.id, segment, subject) in self._segment_troubles] if segment else found
 
     def track(self, segment: str, features: Collection[str]) -> Track:
         rows = page_queries.points(self.history, self.ids, segment, features, POINT_FIELDS)
@@ -51,8 +89,40 @@ class Selection:
     def summaries(self, segment: str, feature: str, ids: Collection[int] | None = None) -> dict[int, Any]:
         return page_queries.chunk_summaries(self.history, self.ids if ids is None else ids, segment, feature)
 
-    def reference_summary(self, segment: str, feature: str, chunk_id: int | None) -> Any:
-        """The whole reference that this chunk was compared with."""
-        baseline_id = next(chunk.baseline_id for chunk in self.chunks if chunk.id == chunk_id)
-        rows = queries.reference_summaries(self.history, self.monitor.name, baseline_id, feature, segment)
-        return next((row.data for row in rows if row.chunk_index is None), None)
+    def reference_summaries(self, segment: str, feature: str, ids: Collection[int]) -> dict[int, Any]:
+        """For each of these chunks, the whole reference that it was compared with, if that is stored."""
+        wanted = set(ids)
+        baseline_of = {chunk.id: chunk.baseline_id for chunk in self.chunks if chunk.id in wanted}
+        found = page_queries.whole_references(
+            self.history, self.monitor.name, {*baseline_of.values()}, segment, feature
+        )
+        return {chunk: found.get(baseline) for chunk, baseline in baseline_of.items()}
+
+    def causes(self, ids: Collection[int]) -> dict[int, Causes]:
+        """For each of these chunks. They are about all rows, never about a segment."""
+        if unread := [one for one in ids if one not in self._causes]:
+            with self.history.reading() as connection:
+                self._causes |= dict.fromkeys(unread, Causes()) | causes.of_chunks(connection, unread)
+        return {one: self._causes[one] for one in ids}
+
+    def correlations(self, x: str, y: str) -> tuple[dict[int, float], dict[int, float]]:
+        """Of two columns, in these chunks and in those of `reference_track`."""
+        name, baseline_id = self.monitor.name, self.chunks[-1].baseline_id
+        with self.history.reading() as connection:
+            usual = causes.reference_correlations(connection, name, baseline_id, x, y)
+            return causes.correlations(connection, self.ids, x, y), usual
+
+    @cached_property
+    def _troubled(self) -> dict[str, list[Any]]:
+        found = defaultdict(list)
+        for chunk in self.chunks:
+            for subject in chunk.troubles:
+                found[subject].append(chunk)
+        return found
+
+    @cached_property
+    def _segment_troubles(self) -> set[tuple[int, str, str]]:
+        rows = page_queries.segment_troubles(self.history, self.ids)
+        return {
+            (one.chunk_id, one.segment, subject_of(one.metric, one.feature, one.status, one.segment)) for one in rows
+        }

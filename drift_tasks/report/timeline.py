@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple
 from zoneinfo import ZoneInfo
 
 from drift_tasks.config.parts import MAIN_PERFORMANCE, PERFORMANCE
+from drift_tasks.report.labels import distinct
 
 
 class Point(NamedTuple):
@@ -17,13 +19,34 @@ class Point(NamedTuple):
     metric: str
     feature: str
     value: float | None
-    lower_threshold: float | None
-    upper_threshold: float | None
-    sampling_error: float | None
-    n_rows: int | None
-    status: str
-    note: str
-    severity: float | None
+    lower_threshold: float | None = None
+    upper_threshold: float | None = None
+    sampling_error: float | None = None
+    n_rows: int | None = None
+    status: str = "ok"
+    note: str = ""
+    severity: float | None = None
+
+    @property
+    def is_above(self) -> bool:
+        return self.value is not None and self.upper_threshold is not None and self.value > self.upper_threshold
+
+    @property
+    def is_outside(self) -> bool:
+        is_below = self.value is not None and self.lower_threshold is not None and self.value < self.lower_threshold
+        return is_below or self.is_above
+
+    @property
+    def has_risen(self) -> bool:
+        """It is above its expected range, or in the upper half of that."""
+        if self.value is None or self.lower_threshold is None or self.upper_threshold is None:
+            return self.is_above
+        return self.value > (self.lower_threshold + self.upper_threshold) / 2
+
+    @property
+    def cannot_tell(self) -> bool:
+        """It was measured, but its limits are too wide to judge it by."""
+        return self.status == "no_data" and self.value is not None and bool(self.n_rows)
 
 
 POINT_FIELDS = Point._fields[1:]
@@ -74,14 +97,27 @@ class Track:
         tracks = {check: Track(self.slots, points) for check, points in groups.items()}
         return defaultdict(lambda: Track(self.slots, []), tracks)
 
+    @cached_property
+    def scored(self) -> dict[int, Slot]:
+        """The slots that are chunks, by their keys."""
+        return {slot.key: slot for slot in self.slots if slot.key is not None}
+
     def alerting(self) -> set[int]:
         return {point.chunk for point in self.points if point.status == "alert"}
 
-    def focus(self, wanted: int | None, among: Iterable[int]) -> Slot | None:
-        """The chunk to look at closely: the wanted one, else the last that alerts, else the last."""
-        keys, alerting = set(among), self.alerting()
-        slots = [slot for slot in reversed(self.slots) if slot.key in keys]
-        return max(slots, key=lambda slot: (slot.key == wanted, slot.key in alerting), default=None)
+    def notes(self) -> "defaultdict[int, list[str]]":
+        """What the metrics say about each chunk, alerts first and each thing once."""
+        said: defaultdict[int, list[str]] = defaultdict(list)
+        for point in sorted((point for point in self.points if point.note), key=lambda point: point.status):
+            if parts := [part for part in point.note.split("; ") if not any(part in one for one in said[point.chunk])]:
+                said[point.chunk].append("; ".join(parts))
+        return said
+
+    def focus(self, wanted: int | None, among: Iterable[int]) -> int | None:
+        """The chunk to look at closely: the wanted one, else the last of these that alerts, else the last of them."""
+        keys, alerting = {wanted, *among}, self.alerting()
+        chunks = [key for key in reversed(self.scored) if key in keys]
+        return max(chunks, key=lambda key: (key == wanted, key in alerting), default=None)
 
 
 def slots_of(chunks: Sequence[Chunk], zone: ZoneInfo) -> list[Slot]:
@@ -101,16 +137,6 @@ def slots_of(chunks: Sequence[Chunk], zone: ZoneInfo) -> list[Slot]:
         slots.append(Slot(chunk.key, start if by_time else place, label, title, chunk.new_baseline))
     labels = distinct(slot.label for slot in slots)
     return [slot._replace(label=label) for slot, label in zip(slots, labels, strict=True)]
-
-
-def distinct(labels: Iterable[str]) -> list[str]:
-    """Number the repeats, because an axis of categories would merge them."""
-    seen: Counter[str] = Counter()
-    numbered = []
-    for label in labels:
-        seen[label] += 1
-        numbered.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
-    return numbered
 
 
 def moment_text(moment: datetime, zone: ZoneInfo) -> str:
@@ -146,6 +172,12 @@ def worst_first(tallies: Iterable[Tally], field: str) -> dict[str, int]:
 
 def columns_worst_first(tallies: Iterable[Tally]) -> dict[str, int]:
     return worst_first((tally for tally in tallies if tally.feature and not is_performance(tally.metric)), "feature")
+
+
+def metrics_of(feature: str, tallies: Iterable[Tally]) -> list[str]:
+    """Worst first, without those of performance."""
+    own = (tally for tally in tallies if tally.feature == feature and not is_performance(tally.metric))
+    return list(worst_first(own, "metric"))
 
 
 def performance_checks(tallies: Iterable[Tally]) -> list[tuple[str, str]]:

@@ -12,6 +12,7 @@ from drift_tasks.errors import ConfigError
 
 USUAL_CHUNKS = 120
 MOST_CHUNKS = 2000
+FEATURES_ON_A_PAGE = 25
 
 
 @dataclass(frozen=True)
@@ -27,16 +28,18 @@ class View:
     chunk: int | None = None
     page: int = 1
     """Of the heat map's features."""
+    incident: str = ""
+    """An incident's id. Its page has its own dates and segment."""
 
     @classmethod
     def from_query(cls, query: Mapping[str, str]) -> "View":
-        readers = {"first": _day, "last": _day, "latest": _count, "chunk": _count, "page": _count}
+        readers = {"first": read_day, "last": read_day, "latest": read_count, "chunk": read_count, "page": read_count}
         given: dict[str, Any] = {field.name: query[field.name] for field in fields(cls) if query.get(field.name)}
         given |= {name: read(given[name]) for name, read in readers.items() if name in given}
         view = cls(**given)
         if view.first and view.last and view.first > view.last:
             raise ConfigError(f"The first day, {view.first}, is after the last, {view.last}.")
-        if "\0" in view.segment + view.feature:
+        if "\0" in view.segment + view.feature + view.incident:
             raise ConfigError("A name in the address holds a NUL character.")
         return view
 
@@ -55,10 +58,10 @@ class View:
 
     def but(self, **changes: Any) -> "View":
         """Another view of the same dates and segment."""
-        return replace(self, **{"chunk": None, "page": 1, **changes})
+        return replace(self, **{"chunk": None, "page": 1, "incident": "", **changes})
 
 
-def _day(text: str) -> date:
+def read_day(text: str) -> date:
     try:
         if 1900 <= (day := date.fromisoformat(text)).year < 9000:
             return day
@@ -67,7 +70,7 @@ def _day(text: str) -> date:
     raise ConfigError(f"{text[:40]!r} is not a date such as 2026-04-01.")
 
 
-def _count(text: str) -> int:
+def read_count(text: str) -> int:
     if not text.isdecimal() or len(text) > 12 or int(text) < 1:
         raise ConfigError(f"{text[:40]!r} is not a whole number from 1 up.")
     return int(text)

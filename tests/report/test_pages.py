@@ -3,9 +3,7 @@
 import csv
 import io
 from datetime import date, timedelta
-from zoneinfo import ZoneInfo
 
-import plotly.graph_objects as go
 import pyarrow as pa
 import pytest
 
@@ -13,27 +11,14 @@ from drift_tasks.alerts.outbox import announce
 from drift_tasks.config import Monitor, Window
 from drift_tasks.engine.records import MEASUREMENT, Summary
 from drift_tasks.errors import ConfigError
-from drift_tasks.history import queries
-from drift_tasks.report.pages import MonitorPages, csv_pieces
-from drift_tasks.report.selection import Selection
+from drift_tasks.report.downloads import csv_pieces
 from drift_tasks.report.view import View
 from tests.support.browser import figures, traces
+from tests.support.pages import page, select, text_of
 from tests.support.stored_results import day, days, monitor_with, realized, row, store
 
 HEAT_MAP = "Heat map of features by time"
-
-
-def select(history, view):
-    monitor = queries.monitor(history, "loans")
-    return Selection(history, monitor, *view.span(ZoneInfo(monitor.timezone)), view.n_chunks)
-
-
-def page(history, **choices):
-    view = View(**choices)
-    html = MonitorPages(select(history, view), day(1), lambda other: f"?{other.query}", "/").render(view)
-    for figure in figures(html).values():
-        go.Figure(figure)  # refuses any property that Plotly does not know
-    return html
+KS = "Distribution shift (KS)"
 
 
 def heat(history, **choices):
@@ -55,13 +40,13 @@ def test_a_metric_shows_thresholds_band_alerts_gaps_warnings_and_baselines(histo
     store(history, days(3), [row(status="no_data")])
     store(history, days(6), [row(status="alert")], baseline_id="b2")
     store(history, days(7), [row(status="error", note="the column is gone")], baseline_id="b2")
-    figure = figures(page(history, feature="amount"))["kolmogorov_smirnov"]
+    figure = figures(page(history, feature="amount"))[KS]
 
     def marked(name):
         return [x[:10] for trace in traces(figure, name) for x in trace["x"]]
 
     assert traces(figure, "Value")[0]["y"] == [0.04, 0.05, None, None, 0.15, None]
-    assert traces(figure, "Threshold")[0]["y"] == [0.1, 0.1, 0.1, None, 0.1, 0.1]
+    assert traces(figure, "Expected range")[0]["y"] == [0.1, 0.1, 0.1, None, 0.1, 0.1]
     assert traces(figure, "Sampling noise")[0]["y"][:4] == pytest.approx([0.07, 0.11, 0, 0.01])
     assert [marked(name) for name in ("Small chunk", "No data", "Alert", "Error")] == [
         [f"2026-03-0{number}"] for number in (2, 3, 6, 7)
@@ -75,7 +60,7 @@ def test_a_metric_shows_thresholds_band_alerts_gaps_warnings_and_baselines(histo
 def test_a_towering_value_does_not_hide_the_threshold(sqlite_history):
     for number, value, scale in [(1, 0.05, "linear"), (2, 1.0, "linear"), (3, 900.0, "log")]:
         store(sqlite_history, days(number), [row(value=value)])
-        assert figures(page(sqlite_history, feature="amount"))["kolmogorov_smirnov"]["layout"]["yaxis"]["type"] == scale
+        assert figures(page(sqlite_history, feature="amount"))[KS]["layout"]["yaxis"]["type"] == scale
 
 
 def test_the_top_of_the_page_says_what_changed_since_when_and_how_the_model_does(history):
@@ -85,12 +70,12 @@ def test_the_top_of_the_page_says_what_changed_since_when_and_how_the_model_does
     store(history, days(2, 4), [*drifted, realized("no_data")])
     announce(history, monitor_with(), "run", [], notify=False)
     html = page(history)
-    top = " ".join(html[: html.index('id="heat-map"')].striptags().split())
-    assert "amount drift 2026-03-02 3 chunks median 120 → 185" in top
-    assert "Estimated roc_auc 2026-03-04 0.7 Below threshold" in top
-    assert "Realized roc_auc 2026-03-01 0.91 As usual" in top
-    assert "No incident from these dates is open" in page(history, last=date(2026, 3, 1))
-    figure = figures(html)["roc_auc"]
+    top = text_of(html, "incidents") + text_of(html, "model")
+    assert "Drift in amount since 2026-03-02, 3 chunks median 120 → 185" in top
+    assert "AUROC, estimated 0.7 Worse 2026-03-04, 1,000 rows; expected 0.8 to 1" in top
+    assert "AUROC, realized 0.91 As usual 2026-03-01, 1,000 labels" in top
+    assert "No incident was open at the end of these dates" in page(history, last=date(2026, 3, 1))
+    figure = figures(html)["AUROC"]
     assert traces(figure, "Estimated")[0]["y"] == [0.9, 0.7, 0.7, 0.7]
     assert traces(figure, "Realized")[0]["y"] == [0.91, None, None, None]
 
@@ -133,11 +118,6 @@ def test_a_single_alert_in_two_years_keeps_a_cell(sqlite_history):
     assert alert.startswith(str(day(401).date()))
 
 
-def test_long_names_that_differ_only_at_the_end_keep_their_own_rows(sqlite_history):
-    store(sqlite_history, days(1), [row("x" * 80 + end) for end in "ab"])
-    assert len(set(heat(sqlite_history)["y"])) == 2
-
-
 def test_chunks_that_share_a_timestamp_keep_their_own_columns(history):
     bounds = {"chunk_start": day(1), "chunk_end": day(1)}
     rows = [row(status=status, chunk_index=index, **bounds) for index, status in enumerate(["ok", "alert", "ok"])]
@@ -146,7 +126,7 @@ def test_chunks_that_share_a_timestamp_keep_their_own_columns(history):
     cells = heat(history)
     assert len(set(cells["x"])) == 3
     assert [level >= 1 for level in cells["z"][0]] == [False, True, False]
-    assert "".join(csv_pieces(select(history, View()))).count("\n") == 4
+    assert "".join(csv_pieces(select(history, View()), "")).count("\n") == 4
 
 
 def test_the_compared_chunk_is_the_chosen_one_or_else_the_last_alert(history):
@@ -155,7 +135,7 @@ def test_the_compared_chunk_is_the_chosen_one_or_else_the_last_alert(history):
         store(history, days(number), [row("kind", status)], [Summary("", 0, "kind", {"shares": shares})])
 
     def share_of_a(**choices):
-        [bars] = figures(page(history, feature="kind", **choices))["One chunk against the reference"]["data"]
+        bars = figures(page(history, feature="kind", **choices))["Against the reference"]["data"][1]
         return dict(zip(bars["y"], bars["x"], strict=True))["a"]
 
     assert share_of_a() == 0.2

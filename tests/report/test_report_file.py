@@ -53,7 +53,7 @@ def test_names_stay_text_in_the_page_and_its_charts(tab):
     page = tab.page
     assert set(NAMES) <= set(page.locator("#heat-map .ytick").all_text_contents())
     assert set(NAMES) == set(page.locator("#relations .chart").last.locator(".ytick").all_text_contents())
-    assert set(NAMES) <= set(page.locator("#incidents td b a").all_text_contents())
+    assert {f"Drift in {name}" for name in NAMES} <= set(page.locator("#incidents li b a").all_text_contents())
     assert page.locator("main img, main u, .chart a").count() == 0
 
     page.locator("#heat-map .nsewdrag").hover(position={"x": 30, "y": 36})
@@ -77,12 +77,12 @@ def test_a_click_opens_each_feature_and_its_categories_stay_text(tab):
     assert page.get_by_label("Segment").locator(":checked").text_content().startswith(SEGMENT)
 
 
-def test_the_download_holds_every_row_and_no_formula(tab):
+def test_the_download_holds_the_rows_on_screen_and_no_formula(tab):
     with tab.page.expect_download() as download:
         tab.page.get_by_text("Download CSV").click()
     with download.value.path().open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert len(rows) == 3 * (2 * len(NAMES) + 1)
+    assert len(rows) == 3 * (len(NAMES) + 1)
     assert {one["feature"] for one in rows} == {"", *NAMES[:4], *(f"'{name}" for name in NAMES[4:])}
     assert not [cell for one in rows for cell in one.values() if cell.startswith(("=", "@"))]
 

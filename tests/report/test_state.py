@@ -7,9 +7,10 @@ import pytest
 
 from drift_tasks.alerts.outbox import announce, announce_failure
 from drift_tasks.config import Monitor
-from drift_tasks.history import page_queries, queries, tables
+from drift_tasks.history import queries, tables
 from drift_tasks.report.pages import overview
-from drift_tasks.report.state import state_of
+from drift_tasks.report.site import Site
+from drift_tasks.report.state import states_of
 from tests.support.stored_results import day, days, monitor_with, row, store, table_of
 
 
@@ -19,9 +20,7 @@ def stored_at(history, moment):
 
 
 def state(history, now):
-    return state_of(
-        queries.monitor(history, "loans"), page_queries.recent_windows(history, ["loans"], 30)["loans"], now
-    )
+    return states_of(history, queries.monitors(history), now)[0]
 
 
 def kinds(signs):
@@ -70,7 +69,7 @@ def test_the_overview_lists_the_most_urgent_first(history):
         announce(history, monitor_with(name), "run", [], notify=False)
     announce_failure(history, monitor_with("d_broken"), "run", "no <table> loans", [], notify=False)
     stored_at(history, day(3))
-    html = overview(history, queries.monitors(history), day(10), "/")
+    html = overview(history, queries.monitors(history), Site(day(10), lambda view: None, "/"))
     assert re.findall(r'href="/monitors/(\w+)"', html) == ["d_broken", "c_stopped", "b_drifting", "a_fine"]
     assert re.findall(r'class="badge \w+">([^<]+)', html) == ["Broken", "Stopped", "1 open incident", "Healthy"]
     assert "3 of 4 need attention" in html

@@ -118,8 +118,8 @@ def test_every_route_needs_a_login(get, path):
 
 
 def test_those_are_all_the_routes(airflow):
-    code = "from drift_airflow.ui.app import app; print(len(app.routes))"
-    assert run_python(airflow, code) == str(len(ROUTES))
+    code = "from drift_airflow.ui.app import app; print(len(app.openapi()['paths']))"
+    assert run_python(airflow, code) == str(len(ROUTES) + 1)  # and that of the forms
 
 
 def test_the_overview_lists_only_the_monitors_of_readable_dags(get):

@@ -5,10 +5,21 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from drift_tasks.engine.records import CANNOT_TELL
 from drift_tasks.report.charts import style
-from drift_tasks.report.charts.style import BLUE, GREY, PURPLE, Figure, Trace, faded, plain
-from drift_tasks.report.timeline import Point, Slot, Track, distinct, is_performance
+from drift_tasks.report.charts.style import (
+    BLUE,
+    GREY,
+    PURPLE,
+    Figure,
+    Trace,
+    faded,
+    plain,
+    plain_names,
+    spread,
+    wrapped,
+)
+from drift_tasks.report.glossary import describe
+from drift_tasks.report.timeline import Point, Slot, Track, is_performance
 
 # A cell's level: 0 to 1 on the way to the threshold, 1 to 2 beyond it.
 _NO_DATA, _ERROR = -1, 3
@@ -44,7 +55,7 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
     columns = [track.slots[place : place + size] for place in range(0, len(track.slots), size)]
     worst = _worst_cells(track, size)
     rows = [*sorted(row for row in worst if row[0]), *(("", name) for name in features)]
-    names = distinct(f"<i>{plain(check, 32)}</i>" if check else plain(name, 32) for check, name in rows)
+    names = _row_names(rows, 120)
     blanks = [_Cell(None, column[0], None) for column in columns]
     grid = [[worst[row].get(place, blank) for place, blank in enumerate(blanks)] for row in rows]
     levels = [[cell.level for cell in line] for line in grid]
@@ -65,23 +76,37 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
         "xgap": 2 if len(labels) <= 60 else int(spaced),
         "ygap": 3,
     }
-    keys = {"Usual": faded(BLUE, 0.16), "Near the threshold": faded(BLUE, 0.38), "Alert": _AMBER, "Far beyond": _RED}
+    keys = {"Usual": faded(BLUE, 0.16), "Near the limit": faded(BLUE, 0.38), "Alert": _AMBER, "Far beyond": _RED}
     traces = [cells_trace, *(style.legend_key(name, colour) for name, colour in keys.items())]
-    unknown = "No data, or cannot tell" if any(map(_is_blind, track.points)) else "No data"
+    unknown = "No data, or cannot tell" if any(point.cannot_tell for point in track.points) else "No data"
     traces += _signs(unknown, "circle-open", GREY, _NO_DATA, levels, labels, names, spaced)
     traces += _signs("Error", "square-x", PURPLE, _ERROR, levels, labels, names, spaced)
+    height = 76 + _ROW_HEIGHT * len(rows)
+    dates = style.axis(type="category", side="top", showgrid=False, tickangle=0, range=[-0.5, len(labels) - 0.5])
+    row_ticks = {"tickvals": names, "ticktext": _row_names(rows, 32), "ticklabelstandoff": 8}
     figure = style.figure(
         traces,
-        height=76 + _ROW_HEIGHT * len(rows),
-        xaxis=style.axis(type="category", showgrid=False, nticks=8, tickangle=0, range=[-0.5, len(labels) - 0.5]),
-        yaxis=style.axis(type="category", showgrid=False, range=[len(rows) - 0.5, -0.5], dtick=1, fixedrange=True)
-        | {"ticklabelstandoff": 8},
+        height,
+        narrow={"height": height + 24, "xaxis.tickvals": spread(labels, 2), "yaxis.ticktext": _row_names(rows, 17)},
+        xaxis=dates | {"tickvals": spread(labels, 7), "ticks": "outside", "tickcolor": GREY},
+        yaxis=style.axis(type="category", showgrid=False, range=[len(rows) - 0.5, -0.5], fixedrange=True) | row_ticks,
         shapes=style.baseline_marks(track.slots, [place / size - 0.5 for place in range(len(track.slots))]),
     )
-    figure["layout"]["legend"] |= {"y": 1, "itemclick": False, "itemdoubleclick": False}
+    figure["layout"]["legend"] |= {
+        "xref": "container",
+        "y": 0,
+        "yref": "container",
+        "itemclick": False,
+        "itemdoubleclick": False,
+    }
     if size > 1:
         figure["layout"]["legend"]["title"] = {"text": f"The worst of every {size} chunks:"}
     return figure, rows
+
+
+def _row_names(rows: list[tuple[str, str]], length: int) -> list[str]:
+    checks = plain_names([describe(check).title for check, _ in rows if check], length + 4)  # italics are narrow
+    return [f"<i>{name}</i>" for name in checks] + plain_names([name for check, name in rows if not check], length)
 
 
 def _worst_cells(track: Track, size: int) -> dict[tuple[str, str], dict[int, _Cell]]:
@@ -99,17 +124,13 @@ def _worst_cells(track: Track, size: int) -> dict[tuple[str, str], dict[int, _Ce
 
 def _row_of(metric: str, feature: str) -> tuple[str, str]:
     if is_performance(metric):
-        return metric.partition("_")[0] + " performance", ""
+        return metric.partition("_")[0] + "_performance", ""
     return ("", feature) if feature else (metric, "")
 
 
 def _urgency(point: Point | None) -> float:
     """A column whose drift cannot be told is not shown as usual because its nulls are."""
-    return _NO_DATA if point is None else 0.99 if _is_blind(point) else _level(point)
-
-
-def _is_blind(point: Point) -> bool:
-    return point.note.startswith(CANNOT_TELL)
+    return _NO_DATA if point is None else 0.99 if point.cannot_tell else _level(point)
 
 
 def _level(point: Point) -> float:
@@ -125,10 +146,9 @@ def _hover(slot: Slot, point: Point | None) -> str:
         return slot.title
     if point.status == "ok":
         return f"{slot.title}<br>No alert"
-    state = {"alert": "Alert", "error": "Error", "no_data": "Not judged" if _is_blind(point) else "No data"}[
-        point.status
-    ]
-    return f"{slot.title}<br>{state}: {plain(point.metric)}" + (f"<br>{plain(point.note)}" if point.note else "")
+    state = "Cannot tell" if point.cannot_tell else {"alert": "Alert", "error": "Error"}.get(point.status, "No data")
+    lines = [slot.title, f"{state}: {plain(describe(point.metric).title)}"]
+    return "<br>".join([*lines, *([wrapped(point.note)] if point.note else [])])
 
 
 def _signs(

@@ -3,36 +3,96 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from drift_tasks.engine.explain.causes import Pair
+from drift_tasks.engine.wording import number
 from drift_tasks.report.charts import style
-from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, Figure, plain
-from drift_tasks.report.timeline import distinct
+from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, ByChunk, Figure, Trace, faded, plain, plain_names
+from drift_tasks.report.labels import digits_for
+from drift_tasks.report.timeline import Slot, Track
 
 _MOST_FEATURES = 10
+_LEAST_SHARE = 0.005
 
 
-def contributions(shares: Mapping[str, float], alerts: bool) -> Figure:
-    """The features with the largest shares of the rise in reconstruction error."""
-    largest = sorted(shares, key=lambda name: -shares[name])[:_MOST_FEATURES]
-    bars = {
-        "type": "bar",
-        "orientation": "h",
-        "x": [round(shares[name], 3) for name in largest],
-        "y": distinct(plain(name, 28) for name in largest),
-        "marker": {"color": ORANGE if alerts else BLUE},
-        "texttemplate": "%{x:.2~p}",
-        "textposition": "outside",
-        "cliponaxis": False,
-        "hoverinfo": "skip",
-    }
-    rows = [max(len(largest), 5) - 0.5, -0.5]
-    return style.figure(
-        [bars],
-        height=270,
-        showlegend=False,
-        margin={"l": 8, "r": 40, "t": 12, "b": 8},
-        xaxis=style.axis(tickformat=".2~p", rangemode="tozero"),
-        yaxis=style.axis(type="category", range=rows, showgrid=False, dtick=1, ticklabelstandoff=6),
-    )
+def contributions(track: Track, summaries: Mapping[int, Any], chunks: Sequence[int]) -> ByChunk:
+    """Each feature's share of the rise in reconstruction error. A chunk in which it did not rise has no bars."""
+    risen, alerting = {point.chunk for point in track.points if point.has_risen}, track.alerting()
+    changes = {}
+    for chunk in chunks:
+        shares = summaries.get(chunk, {}).get("contributions", {}) if chunk in risen else {}
+        shares = {name: share for name, share in shares.items() if share >= _LEAST_SHARE}
+        bars = _bars(shares, [f"{share:.0%}" for share in shares.values()])
+        changes[chunk] = [bars | {"marker": {"color": ORANGE if chunk in alerting else BLUE}}]
+    most = max(len(change[0]["y"]) for change in changes.values())
+    return ByChunk(_bar_chart({}, most, tickformat=".0%"), changes)
+
+
+def harm(by_feature: Mapping[str, float]) -> Figure:
+    """Losses to the right, and gains to the left."""
+    bars = _bars(by_feature, [number(value, 2) for value in by_feature.values()])
+    colours = [ORANGE if value > 0 else BLUE for value in bars["x"]]
+    return _bar_chart(bars | {"marker": {"color": colours}}, len(colours), zeroline=True, zerolinecolor=GREY)
+
+
+def before_and_after(pair: Pair, pairs: Mapping[int, Pair | None], slots: Mapping[int, Slot]) -> ByChunk:
+    """Where the rows of two columns lie. `pairs` has this pair in each chunk, where it was counted."""
+    changes = {}
+    for chunk, found in pairs.items():
+        name = slots[chunk].label + (f": correlation {found.after:+.2f}" if found else ": not counted")
+        changes[chunk] = [{}, cells(found.counts_after if found else None), {}, {"name": name}]
+    figure = side_by_side(cells(pair.counts_before), f"Reference: correlation {pair.before:+.2f}")
+    layout = figure["layout"]
+    for axis, name, edges in (
+        ("xaxis", pair.x, pair.x_edges),
+        ("xaxis2", pair.x, pair.x_edges),
+        ("yaxis", pair.y, pair.y_edges),
+    ):
+        # A column's bins hold set shares of the reference, so they are drawn equally wide whatever its shape.
+        places, digits = style.spread(range(len(edges)), 3), digits_for(edges[1:-1])
+        ticks = {
+            "tickvals": [place - 0.5 for place in places],
+            "ticktext": [number(edges[at], digits) for at in places],
+        }
+        layout[axis] |= ticks | {
+            "title": style.caption(plain(name, style.NAME_LENGTH)),
+            "range": [-0.5, len(edges) - 1.5],
+        }
+    return ByChunk(figure, changes)
+
+
+def cells(counts: Sequence[Sequence[int]] | None) -> Trace:
+    """Counts as percentages, with nothing where there are no rows."""
+    if counts is None or not np.any(counts):
+        return {"z": [[None]]}
+    percents = np.round(100 * np.array(counts) / np.sum(counts), 3).tolist()
+    return {"z": [[percent or None for percent in row] for row in percents]}
+
+
+def side_by_side(reference: Trace, name: str) -> Figure:
+    """Two grids of `cells`: the reference's and, once its trace and its key are filled in, a chunk's."""
+
+    def grid(colour: str, **options: Any) -> Trace:
+        scale = [[0, faded(colour, 0.16)], [0.25, faded(colour, 0.6)], [1, colour]]
+        hover = {"hovertemplate": "%{z:.2~f}% of rows<extra></extra>", "hoverongaps": False}
+        return {"type": "heatmap", "colorscale": scale, "showscale": False, "xgap": 1, "ygap": 1, **hover, **options}
+
+    def axis(**options: Any) -> dict[str, Any]:
+        return style.axis(
+            showgrid=False, showline=True, mirror=True, fixedrange=True, tickvals=[], tickangle=0, **options
+        )
+
+    traces = [
+        grid(BLUE, **reference),
+        grid(ORANGE, xaxis="x2"),
+        style.legend_key(name, BLUE),
+        style.legend_key("", ORANGE),
+    ]
+    axes = {"xaxis": axis(domain=[0, 0.48]), "xaxis2": axis(domain=[0.52, 1], anchor="y"), "yaxis": axis()}
+    figure = style.figure(traces, 320, narrow={"height": 250}, **axes)
+    figure["layout"]["legend"] |= {"itemclick": False, "itemdoubleclick": False}
+    return figure
 
 
 def scatter(reference: Mapping[str, Sequence[Any]], chunk: Mapping[str, Sequence[Any]], title: str) -> Figure:
@@ -47,3 +107,27 @@ def scatter(reference: Mapping[str, Sequence[Any]], chunk: Mapping[str, Sequence
     )
     figure["layout"]["legend"]["itemsizing"] = "constant"
     return figure
+
+
+def _bars(values: Mapping[str, float], texts: Sequence[str]) -> Trace:
+    text_of = dict(zip(values, texts, strict=True))
+    largest = sorted(values, key=lambda name: -abs(values[name]))[:_MOST_FEATURES]
+    largest.sort(key=lambda name: -values[name])
+    return {
+        "x": [values[name] for name in largest],
+        "y": plain_names(largest, style.NAME_LENGTH),
+        "text": [text_of[name] for name in largest],
+    }
+
+
+def _bar_chart(bars: Trace, n_rows: int, **xaxis: Any) -> Figure:
+    look = {"type": "bar", "orientation": "h", "textposition": "auto", "textangle": 0, "hoverinfo": "skip"}
+    n_rows = max(n_rows, 3)
+    return style.figure(
+        [look | {"cliponaxis": False} | bars],
+        height=50 + 24 * n_rows,
+        showlegend=False,
+        margin={"l": 8, "r": 40, "t": 12, "b": 8},
+        xaxis=style.axis(rangemode="tozero", nticks=5, tickangle=0) | xaxis,
+        yaxis=style.axis(type="category", range=[n_rows - 0.5, -0.5], showgrid=False, dtick=1, ticklabelstandoff=6),
+    )

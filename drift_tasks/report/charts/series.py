@@ -7,14 +7,16 @@ from statistics import median
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK
-from drift_tasks.engine.records import CANNOT_TELL
+from drift_tasks.engine.wording import number
 from drift_tasks.report.charts import style
-from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, PURPLE, TEAL, Figure, Trace, faded, plain
+from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, PURPLE, TEAL, Figure, Trace, faded, wrapped
+from drift_tasks.report.labels import digits_for, expected_range
 from drift_tasks.report.timeline import Point, Slot, Track
 
 _BAND_ERRORS = 3
 _MOST_DOTS = {"x": 70, "x2": 15}  # on the axes of the scored and of the reference chunks
 _TOWERING = 20  # a value this many times its threshold would flatten the rest on a linear scale
+_RIVAL_COLOURS = (BLUE, TEAL, PURPLE, "#b08900", GREY)
 Checks = Mapping[tuple[str, str], Track]
 
 
@@ -26,7 +28,18 @@ class Line(NamedTuple):
 
 
 def metric_chart(scored: Checks, reference: Checks, metric: str, feature: str) -> Figure:
-    return _chart([Line("Value", BLUE, scored[metric, feature], reference[metric, feature])])
+    return line_chart(scored[metric, feature], reference[metric, feature])
+
+
+def line_chart(scored: Track, reference: Track) -> Figure:
+    return _chart([Line("Value", BLUE, scored, reference)])
+
+
+def rival_chart(tracks: Mapping[str, Track]) -> Figure:
+    """One metric for each of several models. Each has its own range, which its values' hovers give."""
+    names = style.plain_names(list(tracks), style.NAME_LENGTH)
+    lines = zip(names, _RIVAL_COLOURS, tracks.values(), strict=False)
+    return _chart([Line(name, colour, track, Track([], [])) for name, colour, track in lines], has_limits=False)
 
 
 def performance_chart(scored: Checks, reference: Checks, measure: str, cell: str) -> Figure:
@@ -39,22 +52,33 @@ def performance_chart(scored: Checks, reference: Checks, measure: str, cell: str
     return _chart([line for line in lines if line.scored.points])
 
 
-def _chart(lines: list[Line]) -> Figure:
-    """The first line brings the band, the thresholds and the marks along the bottom."""
+def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
+    """The first line brings the band, the expected range and the marks along the bottom."""
     first = lines[0]
-    yaxis = _value_axis([point for line in lines for point in (*line.scored.points, *line.reference.points)])
+    points = [point for line in lines for point in (*line.scored.points, *line.reference.points)]
+    digits = digits_for(one for point in points for one in (point.value, point.lower_threshold, point.upper_threshold))
+    yaxis = _value_axis(points)
     low, high = yaxis["range"]
-    bottom = low + 0.035 * (high - low)
+    is_crowded = len(first.scored.slots) > _MOST_DOTS["x"]
+
+    def height(share: float) -> float:
+        place = low + share * (high - low)
+        return 10**place if yaxis["type"] == "log" else place
+
     traces = []
-    for line in lines:
+    for place, line in enumerate(lines):
         for track, axis in ((line.scored, "x"), (line.reference, "x2")):
-            drawn = [*_band(track), *_thresholds(track)] if line is first else []
-            drawn += _values(line, track, line is not first, _MOST_DOTS[axis])
+            drawn = [*_band(track, digits, is_crowded), *_limits(track)] if line is first and has_limits else []
+            drawn += _values(line, track, digits, line is not first, _MOST_DOTS[axis])
             if axis == "x":
-                drawn += _warnings(track, 10**bottom if yaxis["type"] == "log" else bottom) if line is first else []
+                name = "Alert" if len(lines) == 1 else f"{line.name} alert"
+                drawn += _alerts(track, name, place, height(1.01 + 0.05 * place) if is_crowded else None)
+                drawn += _warnings(track, digits, height(0.035)) if line is first and has_limits else []
             else:  # only scored chunks can be chosen
                 drawn = [{key: value for key, value in trace.items() if key != "customdata"} for trace in drawn]
             traces += [trace | {"xaxis": axis, "legendgroup": trace["name"]} for trace in drawn if track.points]
+    if is_crowded:
+        yaxis["range"] = [low, high + 0.05 * len(lines) * (high - low)]
     named = set()
     for trace in traces:
         trace["showlegend"] = trace["name"] not in named and trace["name"] != "Value"
@@ -73,9 +97,9 @@ def _chart(lines: list[Line]) -> Figure:
         layout["yaxis"]["anchor"] = "x2"
         whole = {"xref": "x2 domain", "yref": "y domain"}
         layout["shapes"].append(_shade(0, 1) | whole)
-        below = {"x": 0.5, "y": 0, "yanchor": "top", "yshift": -1.5, "showarrow": False}
+        below = {"x": 0.5, "y": 0, "yanchor": "top", "yshift": -1.5, "showarrow": False, "font": {"size": 11}}
         layout["annotations"] = [{"text": "Reference", **below, **whole}]
-    return style.figure(traces, height=270, **layout)
+    return style.figure(traces, 270, narrow={"height": 310, **_few_ticks(slots)}, **layout)
 
 
 def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
@@ -85,17 +109,24 @@ def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
     return style.axis(type="linear", showgrid=False, tickprefix="chunk ", dtick=len(slots) // 5 + 1)
 
 
+def _few_ticks(slots: Sequence[Slot]) -> dict[str, Any]:
+    chosen = style.spread(slots, 2)
+    return {"xaxis.tickvals": [slot.x for slot in chosen], "xaxis.ticktext": [slot.label for slot in chosen]}
+
+
 def _value_axis(points: list[Point]) -> dict[str, Any]:
-    """Room for values, thresholds and the usual band. The band of one tiny chunk may run off the chart."""
+    """Room for values, the usual limits and the usual band. Those of one odd chunk may run off the chart."""
     values = [point.value for point in points if point.value is not None]
-    limits = [one for point in points for one in (point.lower_threshold, point.upper_threshold) if one is not None]
+    sides = [point.lower_threshold for point in points], [point.upper_threshold for point in points]
+    known = [sorted(limit for limit in side if limit is not None) for side in sides]
+    limits = [side[round(share * (len(side) - 1))] for side, share in zip(known, (0.2, 0.8), strict=True) if side]
     positive = [one for one in (*values, *limits) if one > 0]
     if values and limits and min(values) > 0 and max(values) > _TOWERING * max(limits) > 0:
         low, high = math.log10(min(positive)), math.log10(max(positive))
         options = {
             "type": "log",
             "dtick": math.ceil((high - low) / 5),
-            "title": {"text": "log scale", "font": {"size": 11}, "standoff": 10},
+            "title": style.caption("log scale"),
         }
     else:
         reach = _BAND_ERRORS * median([point.sampling_error for point in points if point.sampling_error] or [0])
@@ -111,50 +142,55 @@ def _aligned(track: Track) -> list[tuple[Slot, Point | None]]:
     return [(slot, by_chunk.get(slot.key)) for slot in track.slots]
 
 
-def _values(line: Line, track: Track, dashed: bool, most_dots: int) -> list[Trace]:
+def _values(line: Line, track: Track, digits: int, is_second: bool, most_dots: int) -> list[Trace]:
     pairs = _aligned(track)
     values = [point and point.value for _, point in pairs]
     if all(value is None for value in values):
         return []
     x, few = [slot.x for slot in track.slots], len(pairs) <= most_dots
-    dot = {"color": line.colour, "size": 5, "symbol": "square" if dashed else "circle"}
+    dot = {"color": line.colour, "size": 5, "symbol": "square" if is_second else "circle"}
     curve = style.dots(
         x,
         values,
         line.name,
         dot,
         mode="lines+markers" if few else "lines",
-        line={"color": line.colour, "width": 1.8 if few else 1.2, "dash": "dot" if dashed else "solid"},
-        text=[_hover(line.name, slot, point) if point else "" for slot, point in pairs],
+        line={"color": line.colour, "width": 1.8 if few else 1.2, "dash": "dot" if is_second and few else "solid"},
+        text=[_hover(line.name, slot, point, digits) if point else "" for slot, point in pairs],
         customdata=[slot.key for slot in track.slots],
         legendrank=1,
     )
     padded = [None, *values, None]
     # A value between two gaps has no line, and so always needs its dot.
     alone = [at for at, value in enumerate(values) if value is not None and padded[at] is padded[at + 2] is None]
-    alerts = [at for at, (_, point) in enumerate(pairs) if point and point.status == "alert"]
-    marks = [
-        (line.name, dot, alone),
-        ("Alert", style.ALERT_MARKER | {"size": 9 if len(pairs) <= _MOST_DOTS["x"] else 6}, alerts),
-    ]
-    return [curve] + [
-        style.dots([x[at] for at in places], [values[at] for at in places], name, marker)
-        for name, marker, places in marks
-        if places
-    ]
+    return [curve] + [style.dots([x[at] for at in alone], [values[at] for at in alone], line.name, dot)] * bool(alone)
 
 
-def _hover(name: str, slot: Slot, point: Point) -> str:
+def _alerts(track: Track, name: str, place: int, height: float | None) -> list[Trace]:
+    """Diamonds on the values or, where so many would bury the lines, ticks at a height above them."""
+    found = [(slot.x, point.value) for slot, point in _aligned(track) if point and point.status == "alert"]
+    if not found:
+        return []
+    x, values = map(list, zip(*found, strict=True))
+    colour = (ORANGE, style.RED)[place % 2]
+    if height is None:
+        return [style.dots(x, values, name, style.ALERT_MARKER | {"color": colour})]
+    tick = {"symbol": "line-ns", "size": 6, "line": {"color": colour, "width": 3}}
+    return [style.dots(x, [height] * len(x), name, tick)]
+
+
+def _hover(name: str, slot: Slot, point: Point, digits: int) -> str:
     lines = [f"<b>{slot.title}</b>"]
     if point.value is not None:
-        lines.append(f"{name} {point.value:,.5g}" + (" (alert)" if point.status == "alert" else ""))
-    limits = {"lower": point.lower_threshold, "upper": point.upper_threshold}
-    lines += [f"{side} threshold {limit:,.5g}" for side, limit in limits.items() if limit is not None]
-    lines += [f"{point.n_rows or 0:,} rows", *([plain(point.note)] if point.note else [])]
+        lines.append(f"{name} {number(point.value, digits + 1)}" + (" (alert)" if point.status == "alert" else ""))
+    if expected := expected_range(point.lower_threshold, point.upper_threshold, digits + 1):
+        lines.append(f"expected {expected}")
+    lines += [] if point.n_rows is None else [f"{point.n_rows:,} rows"]
+    lines += [wrapped(point.note)] if point.note else []
     return "<br>".join(lines)
 
 
-def _thresholds(track: Track) -> list[Trace]:
+def _limits(track: Track) -> list[Trace]:
     pairs = _aligned(track)
     sides = [[point and getattr(point, side) for _, point in pairs] for side in ("lower_threshold", "upper_threshold")]
     dash = {"symbol": "line-ew", "size": 24, "line": {"color": ORANGE, "width": 1.2}}
@@ -162,7 +198,7 @@ def _thresholds(track: Track) -> list[Trace]:
         style.dots(
             [slot.x for slot in track.slots],
             limits,
-            "Threshold",
+            "Expected range",
             dash,
             mode="lines" if any(None not in pair for pair in pairwise(limits)) else "markers",
             line={"color": ORANGE, "width": 1.2, "dash": "4px,3px"},
@@ -172,7 +208,7 @@ def _thresholds(track: Track) -> list[Trace]:
     ]
 
 
-def _band(track: Track) -> list[Trace]:
+def _band(track: Track, digits: int, is_hidden: bool) -> list[Trace]:
     """One outline for each unbroken run of chunks. It shows the noise of sampling, not the error of an estimator."""
     floor = 0 if all((point.value or 0) >= 0 for point in track.points) else -math.inf
     spans = [
@@ -189,23 +225,24 @@ def _band(track: Track) -> list[Trace]:
             outline.append((None, None))
     if not outline:
         return []
-    x, y = map(list, zip(*outline, strict=True))
-    return [style.dots(x, y, "Sampling noise", {}, mode="none", fill="toself", fillcolor=faded(BLUE, 0.16))]
+    x = [x for x, _ in outline]
+    y = [y and float(f"{y:.{digits + 2}g}") for _, y in outline]  # all 17 digits would swell a report
+    look = {"mode": "none", "fill": "toself", "fillcolor": faded(BLUE, 0.16)}
+    return [style.dots(x, y, "Sampling noise", {}, **look, visible="legendonly" if is_hidden else True)]
 
 
-def _warnings(track: Track, height: float) -> list[Trace]:
+def _warnings(track: Track, digits: int, height: float) -> list[Trace]:
     """A row of signs along the bottom."""
     pairs = [(slot, point) for slot, point in _aligned(track) if point]
     traces = []
-    circle = {"symbol": "circle-open", "color": GREY, "size": 7}
     for name, marker, applies in (
         ("Small chunk", {"symbol": "triangle-up", "color": GREY, "size": 6}, lambda point: SMALL_CHUNK in point.note),
-        ("No data", circle, lambda point: point.status == "no_data" and not point.note.startswith(CANNOT_TELL)),
-        ("Cannot tell", circle, lambda point: point.note.startswith(CANNOT_TELL)),
+        ("No data", style.GAP_MARKER, lambda point: point.status == "no_data" and not point.cannot_tell),
+        ("Cannot tell", style.GAP_MARKER | {"symbol": "square-open"}, lambda point: point.cannot_tell),
         ("Error", {"symbol": "x", "color": PURPLE, "size": 9}, lambda point: point.status == "error"),
     ):
         if found := [(slot, point) for slot, point in pairs if applies(point)]:
-            text = [_hover("Value", slot, point) for slot, point in found]
+            text = [_hover("Value", slot, point, digits) for slot, point in found]
             traces.append(style.dots([slot.x for slot, _ in found], [height] * len(found), name, marker, text=text))
     return traces
 

@@ -4,11 +4,14 @@ The colours show on light and dark backgrounds. Blue against orange survives eve
 and a state that matters also has a shape or a clearly different lightness.
 """
 
-from collections.abc import Sequence
+import math
+import textwrap
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import shorten
+from drift_tasks.report.labels import abbreviated
 from drift_tasks.report.timeline import Slot
 
 Figure = dict[str, Any]
@@ -16,6 +19,7 @@ Trace = dict[str, Any]
 
 BLUE = "#3584e4"
 ORANGE = "#e8590c"
+RED = "#d6336c"
 PURPLE = "#a550c8"
 TEAL = "#1a9e8f"
 GREY = "#868e9b"
@@ -23,11 +27,25 @@ GREY = "#868e9b"
 CATEGORY_COLOURS = ("#0072b2", "#e69f00", "#56b4e9", "#009e73", "#f0e442", "#cc79a7", "#7a5c3e")
 FONT = 'Inter, "Segoe UI", -apple-system, Roboto, "Helvetica Neue", Arial, sans-serif'
 ALERT_MARKER = {"symbol": "diamond", "color": ORANGE, "size": 9}
+GAP_MARKER = {"symbol": "circle-open", "color": GREY, "size": 7}
+NAME_LENGTH = 28
 HOVER = "%{text}<extra></extra>"
 
 # Plotly reads tags, entities and %{templates} in text, and notebooks typeset what stands between dollar signs.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "{": "&#123;"})
 _GRID = "rgba(134,142,155,0.18)"
+
+
+class ByChunk(NamedTuple):
+    """A chart of one chunk, which can be any of several. A report carries them all, so each is only what differs."""
+
+    figure: Figure
+    changes: Mapping[int, list[Trace]]
+    """For each chunk, what to set in each trace."""
+
+    def at(self, chunk: int) -> Figure:
+        traces = zip(self.figure["data"], self.changes[chunk], strict=True)
+        return self.figure | {"data": [trace | change for trace, change in traces]}
 
 
 @lru_cache(maxsize=1024)  # notes repeat from chunk to chunk
@@ -36,6 +54,18 @@ def plain(text: str, length: int = 120) -> str:
     return shorten(text, length).translate(_ENTITIES) or "(blank)"
 
 
+@lru_cache(maxsize=1024)
+def wrapped(note: str) -> str:
+    """As `plain`, in lines that fit a phone."""
+    return "<br>".join(map(plain, textwrap.wrap(shorten(note, 200), 44)))
+
+
+def plain_names(names: Sequence[str], length: int) -> list[str]:
+    """As `plain`, for names that have to be told apart."""
+    return [name.translate(_ENTITIES) for name in abbreviated(names, length)]
+
+
+@lru_cache
 def faded(colour: str, opacity: float) -> str:
     red, green, blue = bytes.fromhex(colour[1:])
     return f"rgba({red},{green},{blue},{opacity})"
@@ -45,9 +75,11 @@ def axis(**options: Any) -> dict[str, Any]:
     return {"gridcolor": _GRID, "linecolor": _GRID, "zeroline": False, "ticks": "", "automargin": True, **options}
 
 
-def figure(data: list[Trace], height: int, **layout: Any) -> Figure:
+def figure(data: list[Trace], height: int, narrow: Mapping[str, Any] | None = None, **layout: Any) -> Figure:
+    """`narrow` is what drift.js changes in the layout on a phone, such as {"xaxis.nticks": 3}."""
     shared = {
         "height": height,
+        "meta": {"narrow": narrow or {}},
         "margin": {"l": 8, "r": 8, "t": 30, "b": 8},
         "font": {"family": FONT, "size": 12},
         "paper_bgcolor": "rgba(0,0,0,0)",
@@ -64,6 +96,17 @@ def dots(x: Sequence[Any], y: Sequence[Any], name: str, marker: dict[str, Any], 
     """Markers, which answer to the pointer only if they are given `text`."""
     hover = {"hovertemplate": HOVER} if "text" in options else {"hoverinfo": "skip"}
     return {"type": "scatter", "mode": "markers", "x": x, "y": y, "name": name, "marker": marker, **hover, **options}
+
+
+def spread(places: Sequence[Any], most: int) -> list[Any]:
+    """Where to put at most so many ticks: each in the middle of its stretch, so that no label leaves the chart."""
+    step = math.ceil(len(places) / most) or 1
+    return list(places[(step - 1) // 2 :: step])
+
+
+def caption(text: str) -> dict[str, Any]:
+    """A small title for an axis."""
+    return {"text": text, "font": {"size": 11}, "standoff": 8}
 
 
 def legend_key(name: str, colour: str) -> Trace:

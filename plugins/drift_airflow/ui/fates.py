@@ -1,12 +1,17 @@
-"""What Airflow knows of a monitor before any run does: that its file is broken, or its DAG gone."""
+"""What only Airflow knows of a monitor: that its file is broken or its DAG gone, and which task failed."""
 
 from collections.abc import Mapping
+from typing import Any
+from urllib.parse import quote
 
 from airflow.models.dag import DagModel, DagTag
+from airflow.models.dagrun import DagRun
+from airflow.models.taskinstance import TaskInstance
 from airflow.utils.session import create_session
 from sqlalchemy import select
 
 from drift_airflow.folder import INVALID_TAG
+from drift_airflow.links import airflow_path
 from drift_airflow.operators.step import TAG
 from drift_tasks.report.fates import Fate
 
@@ -35,3 +40,15 @@ def fates_of(dag_ids: Mapping[str, str]) -> dict[str, Fate | None]:
         elif dag.dag_id in ours and dag.dag_id == f"drift_{name}":
             fates[name] = None
     return fates
+
+
+def failure_links(monitor: Any) -> dict[str, str]:
+    """The run that broke a monitor, and the log of its first failed task. A run outside Airflow has neither."""
+    run = {"dag_id": monitor.dag_id, "run_id": (monitor.failed_run_id or "").rpartition("#")[0]}  # see ticket.py
+    with create_session() as session:
+        if not session.scalar(select(DagRun.id).filter_by(**run)):
+            return {}
+        failed = select(TaskInstance.task_id).filter_by(**run, state="failed").order_by(TaskInstance.end_date)
+        task_id = session.scalar(failed.limit(1))
+    address = f"{airflow_path()}/dags/{quote(run['dag_id'])}/runs/{quote(run['run_id'], safe='')}"
+    return {"Open the run": address} | ({"Read its log": f"{address}/tasks/{quote(task_id)}"} if task_id else {})

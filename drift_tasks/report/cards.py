@@ -1,0 +1,190 @@
+"""Charts with their headings. The pages of a monitor, a feature and an incident are put together from these."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from drift_tasks.engine.explain.causes import Harm, Pair, Slice
+from drift_tasks.engine.wording import counted, number, percent
+from drift_tasks.history.rollup import MULTIVARIATE
+from drift_tasks.report.charts import distributions, relations, series
+from drift_tasks.report.charts.series import Checks
+from drift_tasks.report.charts.style import ByChunk, Figure
+from drift_tasks.report.glossary import describe, describe_measure
+from drift_tasks.report.labels import digits_for, expected_range
+from drift_tasks.report.selection import Selection
+from drift_tasks.report.site import Site
+from drift_tasks.report.timeline import Point, Slot, Track
+from drift_tasks.report.view import View
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The chunk that a card shows, and what a reader can choose in its place."""
+
+    chunk: int
+    track: Track
+    changes: Mapping[int, Any]
+    notes: Mapping[int, Sequence[str]]
+
+
+@dataclass(frozen=True)
+class Card:
+    title: str
+    meaning: str
+    figure: Figure
+    notes: Sequence[str] = field(default_factory=list)
+    choice: Choice | None = None
+    link: str | None = None
+    """Of its title."""
+
+
+def metric(scored: Checks, reference: Checks, name: str, feature: str) -> Card:
+    figure = series.metric_chart(scored, reference, name, feature)
+    return Card(*describe(name), figure, _latest("Latest", scored[name, feature]))
+
+
+def performance(scored: Checks, reference: Checks, measure: str, cell: str) -> Card:
+    title, meaning = describe_measure(measure)
+    notes = [
+        note
+        for source in ("Estimated", "Realized")
+        for note in _latest(source, scored[f"{source.lower()}_{measure}", cell])
+    ]
+    figure = series.performance_chart(scored, reference, measure, cell)
+    return Card(f"{title}: {cell}" if cell else title, meaning, figure, notes)
+
+
+def harm(found: Harm, slot: Slot) -> Card:
+    measure = describe_measure(found.measure).title
+    meaning = (
+        f"How much worse each feature's change makes {measure} in {slot.title}, by an estimate. Below 0 is a gain."
+    )
+    return Card("Harm by feature", meaning, relations.harm(found.by_feature))
+
+
+def comparison(selection: Selection, site: Site, view: View, track: Track, summaries: Mapping[int, Any]) -> Card:
+    """One chunk of `view.feature` against the reference."""
+    focus = track.focus(view.chunk, summaries)
+    assert focus is not None
+    chunks = site.choosable(track, focus)
+    references = selection.reference_summaries(view.segment, view.feature, chunks)
+    alerting = [] if view.segment else sorted(track.alerting().intersection(chunks))
+    slices = {chunk: found.slices.get(view.feature) for chunk, found in selection.causes(alerting).items()}
+    said = track.notes()
+    notes = {
+        chunk: [
+            distributions.in_words(summaries.get(chunk)),
+            *said[chunk],
+            *([f"Rows: {rows_in_words(found)}"] if (found := slices.get(chunk)) else []),
+        ]
+        for chunk in chunks
+    }
+    charts = distributions.comparison(track, summaries, references)
+    return _of_chunk("Against the reference", distributions.meaning(track, summaries), charts, track, focus, notes)
+
+
+def blame(selection: Selection, site: Site, view: View, track: Track) -> list[Card]:
+    """The features behind the reconstruction error of one chunk, if it ever rose."""
+    risen = {point.chunk for point in track.points if point.has_risen and point.status == "alert"}
+    if not risen or (focus := track.focus(view.chunk, risen)) is None:
+        return []
+    chunks = site.choosable(track, focus)
+    charts = relations.contributions(track, selection.summaries(view.segment, "", chunks), chunks)
+    notes = {chunk: ["The error did not rise in this chunk."] for chunk in chunks if not charts.changes[chunk][0]["x"]}
+    meaning = "Each feature's share of the rise in reconstruction error."
+    return [_of_chunk("Features behind the rise", meaning, charts, track, focus, notes)]
+
+
+def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[int] | None = None) -> list[Card]:
+    """The pair of columns whose correlation changed most, before and after and over time.
+
+    With `view.feature`, it is one of the two. The pair is taken from the chosen chunk, else from the last of `among`.
+    """
+    if view.segment:
+        return []
+    among = _ends_of_relation_alerts(selection) if among is None else among
+    found = selection.causes([*among, *(one for one in selection.ids if one == view.chunk)])
+    candidates = [
+        (chunk, pair) for chunk in found for pair in found[chunk].pairs if view.feature in ("", pair.x, pair.y)
+    ]
+    if not candidates:
+        return []
+    chunk = next((one for one, _ in candidates if one == view.chunk), candidates[-1][0])
+    pair = next(pair for one, pair in candidates if one == chunk)
+    scored, reference = _correlations(selection, pair)
+    focus = next((one for one in selection.ids if one == view.chunk), chunk)
+    pairs = {
+        key: next((one for one in causes.pairs if _is_on_same_grid(one, pair)), None)
+        for key, causes in selection.causes(site.choosable(scored, focus)).items()
+    }
+    notes = {key: ["Rows are counted only in chunks where the pair changed."] for key in pairs if not pairs[key]}
+    meaning = "Where the rows lie; stronger colour is more rows. Each column can look normal while this changes."
+    charts = relations.before_and_after(pair, pairs, scored.scored)
+    over_time = series.line_chart(scored, reference)
+    return [
+        _of_chunk(f"{pair.y} against {pair.x}", meaning, charts, scored, focus, notes),
+        Card(
+            f"Correlation of {pair.x} and {pair.y}",
+            "At +1 they rise together; at -1 one falls as the other rises.",
+            over_time,
+        ),
+    ]
+
+
+def rows_in_words(found: Slice) -> str:
+    size = f" ({percent(found.share)} of rows)" if found.scope == "slice" and found.share else ""
+    return found.words + size
+
+
+def _of_chunk(
+    title: str, meaning: str, charts: ByChunk, track: Track, focus: int, notes: Mapping[int, Sequence[str]]
+) -> Card:
+    said = {chunk: [note for note in notes.get(chunk, ()) if note] for chunk in charts.changes}
+    return Card(title, meaning, charts.at(focus), said[focus], Choice(focus, track, charts.changes, said))
+
+
+def _latest(name: str, track: Track) -> list[str]:
+    """The last value, with the range that was expected of it."""
+    valued = {point.chunk: point for point in track.points if point.value is not None}
+    if (last := next((key for key in reversed(track.scored) if key in valued), None)) is None:
+        return []
+    point, slot = valued[last], track.scored[last]
+    digits = min(digits_for([point.value, point.lower_threshold, point.upper_threshold]), 12)
+    expected = expected_range(point.lower_threshold, point.upper_threshold, digits)
+    basis = f", {counted(point.n_rows or 0, 'label')}" if name == "Realized" else ""
+    told = f"{name} {number(point.value or 0, digits)} ({slot.label}{basis})" + (expected and f", expected {expected}")
+    # Volume follows its trend, and performance is pooled, so a verdict can differ from what the range alone says.
+    if point.status == "alert":
+        return [told + (": alert" if point.is_outside or not expected else ": alert, with the chunks before it")]
+    if point.cannot_tell:
+        return [f"{told}: too wide a range to tell"]
+    return [told + (": no alert, by the recent trend" if point.is_outside and point.metric == "row_count" else "")]
+
+
+def _ends_of_relation_alerts(selection: Selection) -> list[int]:
+    """The last chunk of each run of alerts for whole rows."""
+    alerting = {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}")}
+    following = [*selection.ids[1:], None]
+    return [
+        one for one, after in zip(selection.ids, following, strict=True) if one in alerting and after not in alerting
+    ]
+
+
+def _correlations(selection: Selection, pair: Pair) -> tuple[Track, Track]:
+    """As a metric's tracks. A chunk alerts where its rows did, and the pair is nearer to its new value than its old."""
+    alerting = {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}")}
+
+    def points(values: Mapping[int, float], alerts: set[int]) -> list[Point]:
+        changed = {key for key, value in values.items() if abs(value - pair.after) < abs(value - pair.before)} & alerts
+        return [Point(key, "", "", value, status="alert" if key in changed else "ok") for key, value in values.items()]
+
+    scored, usual = selection.correlations(pair.x, pair.y)
+    reference_slots = selection.reference_track("", [""]).slots
+    return Track(selection.slots, points(scored, alerting)), Track(
+        reference_slots, points(usual, set()) if reference_slots else []
+    )
+
+
+def _is_on_same_grid(one: Pair, other: Pair) -> bool:
+    return (one.x, one.y, one.x_edges, one.y_edges) == (other.x, other.y, other.x_edges, other.y_edges)

@@ -1,0 +1,33 @@
+"""Where a column's vectors lie, along the reference's two main axes."""
+
+import numpy as np
+
+from drift_tasks.report.charts import relations, style
+from drift_tasks.report.charts.stretches import REFERENCE, Pairs, Summary
+from drift_tasks.report.charts.style import ByChunk, Trace
+
+MEANING = "Where the vectors lie along the reference's two main axes; stronger colour is more rows."
+
+
+def comparison(pairs: Pairs) -> ByChunk:
+    changes = {
+        chunk: [_cells(reference.summary), _cells(own.summary), {}, {"name": own.title}, _cluster(own.summary)]
+        for chunk, (reference, own) in pairs.items()
+    }
+    figure = relations.side_by_side({}, REFERENCE)
+    ring = {"symbol": "circle-open", "size": 34, "color": style.RED, "line": {"width": 2.5}}
+    figure["data"].append(style.dots([], [], "New cluster", ring, xaxis="x2"))
+    figure["layout"]["xaxis2"]["matches"] = "x"
+    return ByChunk(figure, changes)
+
+
+def _cells(summary: Summary | None) -> Trace:
+    return relations.cells(summary["map"]["counts"] if summary else None)
+
+
+def _cluster(summary: Summary | None) -> Trace:
+    if not summary or "cluster" not in summary:
+        return {"x": [], "y": []}
+    edges = summary["map"]
+    places = zip("xy", summary["cluster"], strict=True)
+    return {axis: [float(np.interp(at, edges[axis], np.arange(len(edges[axis])) - 0.5))] for axis, at in places}

@@ -1,0 +1,113 @@
+"""Is the model hurt? A value is called usual only if enough rows have shown that."""
+
+import math
+from collections.abc import Collection, Sequence
+from statistics import fmean
+from typing import NamedTuple
+
+from drift_tasks.config.parts import LOSSES
+from drift_tasks.engine.thresholds.pooling import SPANS, pooled_span
+from drift_tasks.engine.wording import counted, number
+from drift_tasks.report.charts.series import Checks
+from drift_tasks.report.glossary import describe
+from drift_tasks.report.labels import expected_range
+from drift_tasks.report.state import Sign
+from drift_tasks.report.timeline import Point, Track
+
+SOURCES = ("realized", "estimated")
+_FEWEST_ROWS = 300  # the least that any measure of performance recommends
+_WITHOUT_BETTER = ("bias", "confusion_matrix")
+
+
+class Reading(NamedTuple):
+    """The latest estimated or realized value of a measure."""
+
+    label: str
+    verdict: Sign
+    basis: str
+    """Its dates and rows, or why there is no value."""
+    value: str = ""
+    usual: str = ""
+    expected: str = ""
+
+
+def readings(scored: Checks, reference: Checks, measures: Sequence[str], open_names: Collection[str]) -> list[Reading]:
+    """For realized values and for estimates: the first measure that is in trouble, else the main one.
+
+    `open_names` are those of the open incidents.
+    """
+    found = []
+    for source in SOURCES:
+        metrics = [metric for measure in measures if scored[(metric := f"{source}_{measure}"), ""].points]
+        has_incident = f"{source}_performance" in open_names
+        each = [reading(scored[metric, ""], reference[metric, ""], has_incident) for metric in metrics]
+        found += sorted(each, key=lambda one: (one.verdict.kind != "alert", not one.value))[:1]
+    return found
+
+
+def reading(track: Track, reference: Track, has_incident: bool) -> Reading:
+    slots, by_chunk = track.scored, {point.chunk: point for point in track.points}
+    points = [by_chunk[key] for key in slots if key in by_chunk]
+    label, noun = describe(points[-1].metric).title, "label" if points[-1].metric.startswith("realized_") else "row"
+    if not (pool := _pool(points)):
+        why = points[-1].note or "no value in these chunks"
+        return Reading(label, Sign("no_data", "Unknown"), why[:1].upper() + why[1:])
+    values, sizes = [point.value or 0 for point in pool], [point.n_rows or 1 for point in pool]
+    value, n_rows = sum(one * size for one, size in zip(values, sizes, strict=True)) / sum(sizes), sum(sizes)
+    first, last = slots[pool[0].chunk], slots[pool[-1].chunk]
+    basis = f"{last.title}, {counted(n_rows, noun)}"
+    if len(pool) > 1:
+        basis = f"{first.label} to {last.label}, {counted(n_rows, noun)} pooled over {len(pool)} chunks"
+    usuals = [point.value for point in reference.points if point.value is not None]
+    usual = fmean(usuals) if usuals else None
+
+    alerts = [point for point in pool if point.status == "alert"]
+    if alerts and (has_incident or alerts[-1] is pool[-1]):
+        verdict = Sign("alert", _direction(alerts[-1], value, usual))
+    elif n_rows < _FEWEST_ROWS:
+        return Reading(label, Sign("no_data", f"Too few {noun}s"), f"{basis}; {_FEWEST_ROWS} are needed")
+    elif any(point.cannot_tell for point in pool) or not _is_within(value, usual, pool):
+        verdict = Sign("no_data", "Cannot tell")
+    else:
+        verdict = Sign("no_data", "In range, incident open") if has_incident else Sign("ok", "As usual")
+    expected = expected_range(pool[0].lower_threshold, pool[0].upper_threshold, 3) if len(pool) == 1 else ""
+    return Reading(label, verdict, basis, number(value), "" if usual is None else number(usual), expected)
+
+
+def _pool(points: list[Point]) -> list[Point]:
+    """The last chunks with a value: those behind the last verdict if it is an alert, else enough to hold one."""
+    valued = [place for place, point in enumerate(points) if point.value is not None]
+    if not valued:
+        return []
+    last = points[valued[-1]]
+    span = (pooled_span(last.note) or 1) if last.status == "alert" else SPANS[-1]
+    pool = [points[place] for place in valued if place > valued[-1] - span]
+    while last.status != "alert" and sum(point.n_rows or 0 for point in pool[1:]) >= _FEWEST_ROWS:
+        pool.pop(0)
+    return pool
+
+
+def _is_within(value: float, usual: float | None, pool: list[Point]) -> bool:
+    """Small chunks have wide limits. Those of a mean of k chunks are narrower by √k."""
+    lowers = [point.lower_threshold for point in pool if point.lower_threshold is not None]
+    uppers = [point.upper_threshold for point in pool if point.upper_threshold is not None]
+    if len(pool) == 1 or not (lowers or uppers):
+        return bool(lowers or uppers)
+    if usual is None:
+        usual = (fmean(lowers) + fmean(uppers)) / 2 if lowers and uppers else value
+    limits = lowers if value < usual else uppers
+    is_better = _direction(pool[-1], value, usual) == "Better"
+    return is_better or not limits or abs(value - usual) <= abs(fmean(limits) - usual) / math.sqrt(len(pool))
+
+
+def _direction(point: Point, value: float, usual: float | None) -> str:
+    measure = point.metric.partition("_")[2]
+    if point.is_outside:
+        is_high = point.is_above
+    elif usual is None:  # only a loss is pooled
+        return "Worse"
+    else:
+        is_high = value > usual
+    if measure in _WITHOUT_BETTER or (measure == "roc_auc" and usual is not None and usual < 0.5):
+        return "Too high" if is_high else "Too low"
+    return "Worse" if is_high == (measure in LOSSES) else "Better"

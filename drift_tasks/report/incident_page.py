@@ -1,0 +1,113 @@
+"""One incident: what changed, since when, in which rows, whether the model is hurt, and what to do about it."""
+
+from dataclasses import replace
+from datetime import timedelta
+from typing import Any, NamedTuple
+
+from drift_tasks.alerts import actions
+from drift_tasks.engine.explain.causes import Causes
+from drift_tasks.engine.records import SEGMENT_ROWS
+from drift_tasks.engine.wording import number
+from drift_tasks.history.rollup import MULTIVARIATE
+from drift_tasks.report import cards, health, timeline
+from drift_tasks.report.charts import distributions
+from drift_tasks.report.glossary import describe
+from drift_tasks.report.incidents import Incident, in_words, incidents_in, tell
+from drift_tasks.report.labels import digits_for, expected_range
+from drift_tasks.report.selection import Selection
+from drift_tasks.report.site import Site
+from drift_tasks.report.timeline import Track, is_performance
+from drift_tasks.report.view import View
+
+_MOST_FINDINGS = 6
+_MOST_OTHERS = 8
+_USUAL_SNOOZE = timedelta(days=7)
+_NOT_IN_A_DISTRIBUTION = ("missing_rate", "error", "segment")
+
+
+class Finding(NamedTuple):
+    title: str
+    segment: str
+    value: str
+    expected: str
+    words: str
+
+
+def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | None:
+    """None if the incident has no alert in the selection."""
+    incidents = incidents_in(selection)
+    incident = next((one for one in incidents if one.row.id == view.incident and one.chunks), None)
+    if incident is None:
+        return None
+    row, last = incident.row, incident.chunks[-1]
+    others = [one for one in incidents if one is not incident and last in one.chunks]
+    told, *others_told = tell(selection, [incident, *others[:_MOST_OTHERS]], "")
+    lead = told.findings[0] if told.findings else None
+    feature = lead.feature if lead and not is_performance(lead.metric) else ""
+    there = View(segment=lead.segment if lead else "", feature=feature)
+    causes = selection.causes([last.id])[last.id]
+    segments = list(dict.fromkeys(one.segment for one in told.findings))
+    today = site.now.astimezone(selection.zone).date()
+    return {
+        "incident": told,
+        "row": row,
+        "last_alert": Track(selection.slots, []).scored[last.id].title,
+        "findings": [_finding(one) for one in told.findings[:_MOST_FINDINGS]],
+        "slice": causes.slices.get(feature),
+        "is_overall": "" in segments,
+        "alerting_segments": [segment for segment in segments if segment],
+        "proof": _proof(selection, site, replace(there, chunk=view.chunk or last.id), incident, lead),
+        "there": there,
+        "others": others_told,
+        "n_others": len(others),
+        **_model(selection, there, incidents, incident, causes),
+        "actions": actions.actions_of(selection.history, selection.monitor.name, row),
+        "can_accept": actions.can_accept(row),
+        "snooze_until": today + _USUAL_SNOOZE,
+    }
+
+
+def _finding(row: Any) -> Finding:
+    digits = min(digits_for([row.value, row.lower_threshold, row.upper_threshold]), 12)
+    value = "" if row.value is None else number(row.value, digits)
+    expected = expected_range(row.lower_threshold, row.upper_threshold, digits)
+    return Finding(describe(row.metric).title, row.segment, value, expected, in_words(row))
+
+
+def _proof(selection: Selection, site: Site, view: View, incident: Incident, lead: Any) -> list[cards.Card]:
+    """The one picture that shows the change, and then the metric that alerted."""
+    metric, feature = ("row_count", "") if lead is None or lead.metric == SEGMENT_ROWS else (lead.metric, lead.feature)
+    track = selection.track(view.segment, [feature])
+    scored, reference = track.by_check(), selection.reference_track(view.segment, [feature]).by_check()
+    if is_performance(metric):
+        return [cards.performance(scored, reference, metric.partition("_")[2], feature)]
+    over_time = [cards.metric(scored, reference, metric, feature)] if scored[metric, feature].points else []
+    if metric in MULTIVARIATE:
+        pair = cards.changed_pair(selection, site, view, [incident.chunks[-1].id])
+        return [*pair, *over_time, *cards.blame(selection, site, view, scored["reconstruction_error", ""])]
+    if not feature or incident.row.kind in _NOT_IN_A_DISTRIBUTION:
+        return over_time
+    summaries = selection.summaries(view.segment, feature)
+    shape = [cards.comparison(selection, site, view, track, summaries)] if distributions.can_draw(summaries) else []
+    return [*shape, *over_time]
+
+
+def _model(
+    selection: Selection, view: View, incidents: list[Incident], incident: Incident, causes: Causes
+) -> dict[str, Any]:
+    """How the model did while the incident lasted, on the rows where it alerts."""
+    row, last = incident.row, incident.chunks[-1]
+    during = {chunk.id for chunk in selection.chunks if row.first_seen <= chunk.chunk_start <= last.chunk_start}
+    track = selection.track(view.segment, [""])
+    scored = Track(track.slots, [point for point in track.points if point.chunk in during]).by_check()
+    reference = selection.reference_track(view.segment, [""]).by_check()
+    measures = [measure for measure, cell in timeline.performance_checks(selection.tallies[view.segment]) if not cell]
+    alongside = {one.row.name for one in incidents if any(chunk.id in during for chunk in one.chunks)}
+    harms = [harm for harm in causes.harms[:1] if harm.by_feature]
+    is_of_model = row.kind == "performance"
+    return {
+        "readings": health.readings(scored, reference, measures, alongside),
+        "harms": harms if view.feature in causes.slices else [],
+        "harm_cards": [cards.harm(harm, track.scored[last.id]) for harm in harms if is_of_model],
+        "splits": [one for one in causes.splits if last.id in scored[f"realized_{one.measure}", ""].alerting()][:1],
+    }

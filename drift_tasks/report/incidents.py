@@ -1,0 +1,100 @@
+"""Incidents as a page tells them. All that is said of one comes from the chunks and the segment on screen."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from drift_tasks.alerts.digest import SMALL_CHUNK, listing, shorten
+from drift_tasks.engine.wording import counted, number
+from drift_tasks.history import page_queries
+from drift_tasks.history.rollup import subject_of
+from drift_tasks.report.glossary import describe, incident_title
+from drift_tasks.report.selection import Selection
+from drift_tasks.report.state import Sign, standing_of, urgency_of
+from drift_tasks.report.timeline import is_performance, moment_text
+
+
+class Incident(NamedTuple):
+    row: Any
+    """Of `queries.incidents`."""
+    chunks: list[Any]
+    """Those on screen in which it alerted, oldest first."""
+    is_open: bool
+    """At the last chunk on screen."""
+
+
+class Told(NamedTuple):
+    """An incident in words."""
+
+    id: str
+    title: str
+    standing: Sign
+    since: str
+    extent: str
+    ended: str
+    evidence: str
+    findings: list[Any]
+    """The rows of `page_queries.troubles_in` behind its last alert."""
+
+
+def incidents_in(selection: Selection, segment: str = "") -> list[Incident]:
+    """The open ones first, most urgent first; then the others, newest first."""
+    found = []
+    last = selection.chunks[-1].chunk_start
+    for row in selection.incidents:
+        troubled = selection.troubled(f"{row.kind}:{row.name}", segment)
+        chunks = [chunk for chunk in troubled if row.first_seen <= chunk.chunk_start <= row.last_seen]
+        ends_later = row.resolved_at is None or (row.resolved_at > last and not selection.is_up_to_date)
+        is_open = row.first_seen <= last and ends_later
+        if chunks or (is_open and not segment):
+            found.append(Incident(row, chunks, is_open))
+    still_open = sorted((one for one in found if one.is_open), key=lambda one: urgency_of(one.row))
+    return still_open + [one for one in found if not one.is_open]
+
+
+def tell(selection: Selection, incidents: Sequence[Incident], segment: str) -> list[Told]:
+    findings = defaultdict(list)
+    lasts = {incident.chunks[-1].id for incident in incidents if incident.chunks}
+    for one in page_queries.troubles_in(selection.history, lasts, segment or None) if lasts else ():
+        findings[one.chunk_id, subject_of(one.metric, one.feature, one.status, one.segment)].append(one)
+    told = []
+    for row, chunks, is_open in incidents:
+        found = findings[chunks[-1].id, f"{row.kind}:{row.name}"] if chunks else []
+        began_earlier = row.first_seen < selection.chunks[0].chunk_start
+        since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
+        told.append(
+            Told(
+                id=row.id,
+                title=incident_title(row.kind, row.name),
+                standing=Sign("alert", "Open then")
+                if is_open and row.resolved_at
+                else standing_of(row, selection.zone),
+                since=since + (" or earlier" if segment and began_earlier else ""),
+                extent=counted(len(chunks), "chunk") + (" in these dates" if began_earlier else ""),
+                ended=moment_text(row.resolved_at, selection.zone) if row.resolved_at and not is_open else "",
+                evidence="no rows arrived" if row.kind == "missing_data" else _evidence(found, segment),
+                findings=found,
+            )
+        )
+    return told
+
+
+def in_words(finding: Any) -> str:
+    """What a measurement's note says, without the warning about few rows."""
+    words = "; ".join(part for part in finding.note.split("; ") if not part.startswith(SMALL_CHUNK))
+    if not words and finding.value is not None:
+        words = f"{describe(finding.metric).title} {number(finding.value)}"
+    if is_performance(finding.metric):  # the engine's notes go by a measure's technical name
+        words = words.replace(finding.metric.replace("_", " "), describe(finding.metric).title, 1)
+        return f"{finding.feature}: {words}" if finding.feature else words
+    return words
+
+
+def _evidence(findings: Sequence[Any], segment: str) -> str:
+    if not findings:
+        return ""
+    first = findings[0]
+    others = list(dict.fromkeys(one.segment for one in findings if one.segment != first.segment))
+    where = f"in {shorten(first.segment, 60)}" + (f"; also {listing(others)}" if others else " only")
+    asides = [where] * (first.segment != segment) + [SMALL_CHUNK] * (SMALL_CHUNK in first.note)
+    return shorten(in_words(first), 200) + (f" ({', '.join(asides)})" if asides else "")

@@ -1,0 +1,56 @@
+"""Names and numbers, as short as they can be while a reader can still tell them apart."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from os.path import commonprefix
+
+from drift_tasks.alerts.digest import shorten
+from drift_tasks.engine.wording import number
+
+_LONGEST = 1000
+_USUAL_DIGITS, _MOST_DIGITS = 3, 15
+
+
+def abbreviated(names: Sequence[str], length: int) -> list[str]:
+    """Each name on one line. One that is too long keeps its start, and its end or the part that sets it apart."""
+    lines = [shorten(name, _LONGEST) or "(blank)" for name in names]
+    head = (length - 1) // 2
+    rest = length - 1 - head
+    short = [line if len(line) <= length else f"{line[:head]}…{line[-rest:]}" for line in lines]
+    alike = defaultdict(list)
+    for place, text in enumerate(short):
+        alike[text].append(place)
+    for places in (places for places in alike.values() if len(places) > 1):
+        differs_at = len(commonprefix([lines[place] for place in places]))  # noqa: RUF071 (letters are meant)
+        start = max(differs_at - rest // 3, head)
+        for place in (place for place in places if len(lines[place]) > length):
+            short[place] = f"{lines[place][:head]}…{shorten(lines[place][start:], rest)}"
+    return distinct(short)
+
+
+def distinct(labels: Iterable[str]) -> list[str]:
+    """Number the repeats, because an axis of categories would merge them."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for label in labels:
+        seen[label] += 1
+        numbered.append(label if seen[label] == 1 else f"{label} ({seen[label]})")
+    return numbered
+
+
+def digits_for(values: Iterable[float | None]) -> int:
+    """The significant digits that show the differences between these values, however far from 0 they are."""
+    known = [value for value in values if value is not None]
+    if not known or min(known) == max(known):
+        return 2 * _USUAL_DIGITS
+    ratio = max(map(abs, known)) / (max(known) - min(known))
+    return min(max(math.ceil(math.log10(max(ratio, 1))) + 1, _USUAL_DIGITS), _MOST_DIGITS)
+
+
+def expected_range(lower: float | None, upper: float | None, digits: int) -> str:
+    if lower is None:
+        return "" if upper is None else f"up to {number(upper, digits)}"
+    return (
+        f"at least {number(lower, digits)}" if upper is None else f"{number(lower, digits)} to {number(upper, digits)}"
+    )
