@@ -1,25 +1,41 @@
-"""Who sees what, under the FAB auth manager and a sub-path. Only the API server runs; results are written by hand."""
+"""Who sees and does what, under the FAB auth manager and a sub-path, with history in Postgres.
 
+Only the API server runs. `orders` is scored by `airflow dags test`; the other results are written by hand.
+"""
+
+import csv
+import json
 import re
 import subprocess
 import sys
+from datetime import datetime, timedelta, timezone
+from urllib.parse import quote
 
+import numpy as np
+import pandas as pd
 import pytest
 import requests
+import yaml
 
 from drift_airflow.local import LocalAirflow
+from drift_airflow.local.processes import free_port
+from drift_tasks.alerts.actions import acknowledge, actions_of, undo
 from drift_tasks.alerts.outbox import announce, announce_failure
 from drift_tasks.engine.records import Summary
-from drift_tasks.history import page_queries
+from drift_tasks.history import page_queries, queries
 from drift_tasks.history.store import History
 from tests.support.browser import Tab, figures, wait_for_charts
+from tests.support.postgres import PostgresServer
+from tests.support.servers import mail_server
 from tests.support.stored_results import days, monitor_with, row, store
 
 pytestmark = pytest.mark.airflow
 
 DAGS = """
 from airflow.sdk import DAG
+from drift_airflow import drift_dag
 
+orders = drift_dag("orders.yaml")
 loans, secret, plain, both = (DAG(name) for name in ("drift_loans", "secret_dag", "plain", "both"))
 """
 DAG_OF = {"loans": None, "secret_model": "secret_dag", "secret_orphan": None, "left": "both", "right": "both"}
@@ -33,22 +49,53 @@ ROUTES = [
 ]
 ROLES = """[
   {"name": "Loans", "resource": "DAG:drift_loans", "action": "can_read"},
-  {"name": "Loans", "resource": "Website", "action": "can_read"}
+  {"name": "Loans", "resource": "Website", "action": "can_read"},
+  {"name": "Secret", "resource": "DAG:secret_dag", "action": "can_read,can_edit"}
 ]"""
+MAIL_PORT = free_port()
+TODAY = datetime.now(timezone.utc).date()
+VERBS = ["ack", "snooze", "accept", "undo"]
+
+
+def days_ago(count):
+    return str(TODAY - timedelta(days=count))
+
+
+def write_orders(folder):
+    """Thirty columns. In the last two days, `x07` is far higher."""
+    at = pd.date_range(days_ago(18), periods=18 * 240, freq="6min", tz="UTC")
+    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(len(at), 30)), columns=[f"x{n:02}" for n in range(30)])
+    frame.loc[at >= days_ago(2), "x07"] += 1.5
+    frame.assign(at=at).to_parquet(folder / "orders.parquet")
+    monitor = {"name": "orders", "source": {"path": "orders.parquet"}, "timestamp": "at"}
+    monitor |= {"reference": {"start": days_ago(18), "end": days_ago(4)}, "alerts": {"email": {"to": "me@example.com"}}}
+    (folder / "orders.yaml").write_text(yaml.safe_dump(monitor))
 
 
 @pytest.fixture(scope="module")
-def airflow(tmp_path_factory):
+def history_url():
+    with PostgresServer() as server:
+        yield server.url()
+
+
+@pytest.fixture(scope="module")
+def airflow(tmp_path_factory, history_url):
     fab = {"core.auth_manager": "airflow.providers.fab.auth_manager.fab_auth_manager.FabAuthManager"}
-    airflow = LocalAirflow(tmp_path_factory.mktemp("fab") / "home", settings=fab, sub_path="/team/airflow")
+    plain_mail = {"from_email": "drift@example.com", "disable_ssl": True, "disable_tls": True}
+    connections = {
+        "drift_history": history_url.replace("postgresql+psycopg", "postgres"),
+        "smtp_default": {"conn_type": "smtp", "host": "127.0.0.1", "port": MAIL_PORT, "extra": plain_mail},
+    }
+    home = tmp_path_factory.mktemp("fab") / "home"
+    airflow = LocalAirflow(home, settings=fab, connections=connections, sub_path="/team/airflow")
     (airflow.dags_folder / "dags.py").write_text(DAGS)
+    write_orders(airflow.dags_folder)
     (airflow.home / "roles.json").write_text(ROLES)
     airflow.migrate()
     airflow.cli("dags", "reserialize")
     airflow.cli("roles", "import", "roles.json")
-    for user, role in (("admin", "Admin"), ("limited", "Loans")):
-        names = ("-f", user, "-l", user, "-e", f"{user}@example.com")
-        airflow.cli("users", "create", "-u", user, "-p", airflow.password, "-r", role, *names)
+    names = ("-f", "admin", "-l", "admin", "-e", "admin@example.com")
+    airflow.cli("users", "create", "-u", "admin", "-p", airflow.password, "-r", "Admin", *names)
 
     def answers():
         try:
@@ -65,14 +112,28 @@ def airflow(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def get(airflow):
-    tokens = {user: airflow.token(user, airflow.password) for user in ("admin", "limited")} | {"forger": "a.b.c"}
+def logins(airflow):
+    """`limited` may read the DAG of loans, and `other` may read and edit that of secret_model."""
+    admin = {"Authorization": f"Bearer {airflow.token('admin', airflow.password)}"}
+    found = {None: {}, "admin": admin, "forger": {"Authorization": "Bearer a.b.c"}}
+    for user, role in (("limited", "Loans"), ("other", "Secret")):
+        described = dict.fromkeys(["username", "first_name", "last_name"], user) | {"email": f"{user}@example.com"}
+        described |= {"password": airflow.password, "roles": [{"name": role}]}
+        requests.post(f"{airflow.url}/auth/fab/v1/users", json=described, headers=admin, timeout=60).raise_for_status()
+        found[user] = {"Authorization": f"Bearer {airflow.token(user, airflow.password)}"}
+    return found
 
-    def get(user, path):
-        headers = {"Authorization": f"Bearer {tokens[user]}"} if user else {}
-        return requests.get(f"{airflow.url}/drift/{path}", headers=headers, timeout=60)
 
-    return get
+@pytest.fixture(scope="module")
+def get(airflow, logins):
+    return lambda user, path: requests.get(f"{airflow.url}/drift/{path}", headers=logins[user], timeout=60)
+
+
+@pytest.fixture(scope="module")
+def post(airflow, logins):
+    return lambda user, path, **form: requests.post(
+        f"{airflow.url}/drift/{path}", form, headers=logins[user], timeout=60
+    )
 
 
 @pytest.fixture(scope="module")
@@ -81,8 +142,8 @@ def before_any_run(get):
 
 
 @pytest.fixture(scope="module", autouse=True)
-def history(airflow, before_any_run):
-    with History(f"sqlite:///{airflow.home / 'drift' / 'history.db'}") as history:
+def history(history_url, before_any_run):
+    with History(history_url) as history:
         for name, dag_id in DAG_OF.items():
             monitor, column = monitor_with(name), f"{name}_column"
             history.register(monitor, dag_id)
@@ -196,6 +257,140 @@ def test_the_link_in_a_message_leads_through_the_login_to_the_charts(airflow, br
     frame = tab.page.frame_locator("iframe") if framed else tab.page
     wait_for_charts(frame)
     assert "loans_column" in frame.locator("#heat-map").text_content()
+
+
+def incident_of(history, name):
+    return queries.incidents(history, name)[0].id
+
+
+def token_in(response):
+    return re.search(r'name="token" value="(\w+)"', response.text)[1]
+
+
+def test_a_reader_sees_the_state_and_no_buttons(get, history):
+    incident = incident_of(history, "loans")
+    action = acknowledge(history, "loans", incident, by="ana", note="<b>known</b>")
+    seen, editable = (get(user, f"monitors/loans?incident={incident}").text for user in ("limited", "admin"))
+    undo(history, "loans", action.id, by="ana")
+    assert "Acknowledged by ana" in seen and "&lt;b&gt;known" in seen
+    assert "<button" not in seen and "<form" not in seen
+    assert ">Undo</button>" in editable
+
+
+@pytest.mark.parametrize("verb", VERBS)
+def test_an_action_needs_the_right_to_edit_that_dag_and_the_pages_token(get, post, history, verb):
+    incident = incident_of(history, "loans")
+    action = acknowledge(history, "loans", incident, by="ana")
+    before = actions_of(history, "loans")
+    of_admin = token_in(get("admin", f"monitors/loans?incident={incident}"))
+    elsewhere = f"monitors/secret_model?incident={incident_of(history, 'secret_model')}"
+
+    def answer(user, token):
+        return post(
+            user, f"monitors/loans/incidents/{incident}/{verb}", token=token, until="2099-01-01", action=action.id
+        )
+
+    assert answer(None, of_admin).status_code == 401
+    assert answer("other", token_in(get("other", elsewhere))).status_code == 404
+    refused = answer("limited", of_admin)
+    assert refused.status_code == 403 and "the right to edit" in refused.text
+    for token in ("", "é", token_in(get("admin", elsewhere))):  # all that a form on another site could send
+        refused = answer("admin", token)
+        assert refused.status_code == 403 and "did not come from this page" in refused.text
+    assert actions_of(history, "loans") == before
+    undo(history, "loans", action.id, by="ana")
+
+
+def test_the_editor_of_one_dag_acts_on_its_monitor_alone(get, post, history):
+    incident = incident_of(history, "secret_model")
+    token = token_in(get("other", f"monitors/secret_model?incident={incident}"))
+
+    def act(verb, **form):
+        return post("other", f"monitors/secret_model/incidents/{incident}/{verb}", token=token, **form)
+
+    assert "is not a date" in act("snooze", until="soon").text
+    assert "Snoozed until 2099-01-01" in act("snooze", until="2099-01-01", note="on holiday").text
+    assert "1 snoozed" in get("other", "").text
+    foreign = acknowledge(history, "left", incident_of(history, "left"), by="ana")
+    assert act("undo", action=foreign.id).status_code == 400
+    assert "Undone by other" in act("undo", action=actions_of(history, "secret_model")[0].id).text
+    assert "1 open incident" in get("other", "").text
+
+
+@pytest.fixture(scope="module")
+def mail(airflow):
+    with mail_server(MAIL_PORT) as mails:
+        conf = {"start": days_ago(4), "end": days_ago(0), "notify": True}
+        airflow.cli("dags", "test", "drift_orders", "--conf", json.dumps(conf))
+    [mail] = mails
+    return mail
+
+
+@pytest.fixture(scope="module")
+def from_mail(airflow, browser, mail):
+    """A tab that has followed the mail's first link, and logged in."""
+    tab = Tab(browser)
+    tab.page.set_content(mail.get_body(["html"]).get_content())
+    tab.page.get_by_role("link").first.click()
+    tab.log_in("admin", airflow.password)
+    return tab.page, tab.page.frame_locator("iframe")
+
+
+def test_the_link_in_a_mail_leads_to_the_incident_and_accepting_it_quiets_the_overview(from_mail):
+    page, frame = from_mail
+    wait_for_charts(frame)
+    assert frame.locator("h1").text_content() in ("Drift in x07", "Suspect values in x07")
+    assert f"Since {days_ago(2)}, 2 chunks" in frame.locator("header").text_content()
+    frame.get_by_label("Note").fill("new price list")
+    frame.get_by_role("button", name="Accept as normal").click()
+    frame.locator("header .badge").get_by_text("Accepted").wait_for()
+    assert "by admin" in frame.locator("#act").text_content()
+    assert frame.locator(".quote").text_content() == "new price list"
+
+    page.get_by_role("link", name="Drift", exact=True).click()  # the frame must leave the monitor
+    line = frame.get_by_role("row").filter(has_text="orders")
+    line.wait_for()
+    assert line.locator(".badge").all_text_contents() == ["Change accepted"]
+    assert [cell.get_attribute("class") for cell in line.locator("i").all()] == ["ok", "ok", "handled", "handled"]
+
+
+def test_dates_paging_and_the_download_in_the_tab_of_a_dag(airflow, from_mail):
+    page, frame = from_mail
+    page.goto(f"{airflow.url}/dags/drift_orders/plugin/drift-charts")
+    frame.get_by_label("First day").fill(days_ago(3))
+    frame.get_by_label("Last day").fill(days_ago(2))
+    frame.get_by_role("button", name="Show").click()
+    frame.locator(f"a[href*='last={days_ago(2)}']").get_by_text("Next").click()
+    frame.get_by_text("Features 26 to 30 of 30").wait_for()
+    cells = wait_for_charts(frame).first.evaluate("chart => chart.data[0]")
+    assert cells["x"] == [days_ago(3), days_ago(2)]
+    assert len([name for name in cells["y"] if name.startswith("x")]) == 5
+
+    frame.get_by_label("Feature", exact=True).select_option(index=1)
+    with page.expect_download() as download:
+        frame.locator("a.download[href*='feature=x07']").click()
+    with download.value.path().open(encoding="utf-8-sig") as file:
+        rows = {(one["chunk_start"][:10], one["feature"]) for one in csv.DictReader(file)}
+    assert rows == {(days_ago(3), "x07"), (days_ago(2), "x07")}
+
+    frame.get_by_role("link", name="Monitors").click()
+    frame.locator(".overview").wait_for()
+    page.locator("a[href$='plugin/drift-charts']").click()
+    frame.locator("#heat-map").wait_for()
+    assert "orders" in frame.locator("h1").text_content()
+
+
+def test_a_broken_monitor_says_when_and_leads_to_the_log(airflow, history, from_mail):
+    page, frame = from_mail
+    [run] = airflow.api("GET", "dags/drift_orders/dagRuns")["dag_runs"]
+    task = f"dags/drift_orders/dagRuns/{quote(run['dag_run_id'])}/taskInstances/compute_drift"
+    airflow.api("PATCH", task, json={"new_state": "failed"})
+    announce_failure(history, monitor_with("orders"), f"{run['dag_run_id']}#0a1b2c3d", "no table", [], notify=False)
+    page.goto(f"{airflow.url}/plugin/drift/team/airflow/drift/monitors/orders")
+    assert re.search(rf"failed on {TODAY}[ :\d]*: no table", frame.get_by_role("alert").text_content())
+    frame.get_by_role("link", name="Read its log").click()
+    page.wait_for_url("**/dags/drift_orders/runs/*/tasks/compute_drift")
+    page.get_by_role("heading", name="compute_drift").wait_for()
 
 
 def test_loading_the_plugin_is_light_and_registers_it_once(airflow):

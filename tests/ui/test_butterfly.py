@@ -50,22 +50,22 @@ def test_from_the_overview_to_the_alert_and_the_features_behind_it(page):
     line.get_by_role("link").click()
     wait_for_charts(frame)
     assert frame.locator("#heat-map .hm image").count() == 1
-    incident = frame.locator("#incidents tbody tr").text_content()
-    assert "reconstruction_error" in incident and "2020-04-20" in incident
-    error, blame = frame.locator("#relations .chart").all()
+    incident = frame.locator("#incidents li").text_content()
+    assert "Reconstruction error" in incident and "2020-04-20" in incident
+    error, blame = frame.locator("#relations .chart").all()[-2:]
     assert "Reference" in error.text_content()
     assert error.locator(".scatterlayer .point[style*='fill: rgb(232, 89, 12)']").count() == 5
     assert set(blame.evaluate("chart => chart.data[0].y.slice(0, 2)")) == {"f1", "f2"}
 
     frame.locator("#heat-map .nsewdrag").click(position={"x": 20, "y": 10})  # the first week's reconstruction error
-    frame.locator("#relations h3").filter(has_text="2020-03-16 to 2020-03-22").wait_for()
+    frame.locator("#relations").get_by_text("The error did not rise in this chunk").wait_for()
     wait_for_charts(frame)
 
     frame.locator("#heat-map .ytick text").filter(has_text="f1").click()
     frame.locator("#over-time").wait_for()
     wait_for_charts(frame)
     assert frame.locator("#over-time .scatterlayer .js-fill").count() == 11  # the reference and ten weeks
-    frame.get_by_label("Chunk", exact=True).select_option(label="2020-03-23")
+    frame.locator("#comparison").get_by_label("Chunk", exact=True).select_option(label="2020-03-23")
     frame.locator("#comparison .legendtext").filter(has_text="2020-03-23 to 2020-03-29").wait_for()
 
 
