@@ -28,16 +28,21 @@ class Source(Settings):
     """A SQLAlchemy URL, in place of conn_id."""
     table: str | None = None
     query: str | None = None
+    """One SELECT. It may name the ends of the span that is read, as :start and :end."""
     where: str | None = None
     """A SQL condition that picks the rows, for files too."""
+    partition: str | None = None
+    """A date column or folder key that follows the timestamp. Only a window's own partitions are read."""
+    sample: int | None = Field(default=None, ge=1000)
+    """About so many rows of each window are fetched from a database. Rows and nulls are still counted exactly."""
     timezone: Timezone | None = None
     """Of stored times that have no offset. Default: the monitor's."""
     timestamp_format: str | None = None
     """How this source writes its times. Default: as the monitor's timestamp_format says."""
     timeout: Duration = Field(default=timedelta(minutes=30), gt=timedelta(0))
     """The longest wait for the next rows."""
-    format: Literal["parquet", "csv", "jsonl"] | None = None
-    """Default: by the file's extension."""
+    format: Literal["parquet", "csv", "jsonl", "delta", "iceberg"] | None = None
+    """Default: by the file's extension, or by what the folder holds."""
     delimiter: str | None = Field(default=None, pattern=r"^[\x01-\x09\x1f !#-~]$")
     """The character between a CSV file's cells. Default: whichever of , ; | and tab the file uses."""
     decimal: Literal[".", ","] | None = None
@@ -57,6 +62,8 @@ class Source(Settings):
             raise ValueError("url is the address of a database; write the URL of files in path")
         if self.path is None and self._file_options():
             raise ValueError(f"only files take {' or '.join(self._file_options())}")
+        if self.path is not None and self.sample:
+            raise ValueError("only a table or a query takes sample")
         try:
             "".encode(self.encoding)
         except LookupError:
@@ -77,7 +84,7 @@ class Source(Settings):
 
     def identity(self) -> list[str | None]:
         """What tells this source's rows from another's. The way to connect is left out: it differs between hosts."""
-        reading = self.model_dump(include={"where", "timezone", "timestamp_format"}, exclude_defaults=True)
+        reading = self.model_dump(include={"where", "sample", "timezone", "timestamp_format"}, exclude_defaults=True)
         options = [f"{key}={value}" for key, value in (self._file_options() | reading).items()]
         return [self.path, self.table, self.query, *options]
 

@@ -2,19 +2,23 @@
 
 from collections.abc import Collection, Iterable
 
-import numpy as np
 import pyarrow as pa
 
 from drift_tasks.arrow_types import workable
-from drift_tasks.buffers import as_arrow
 from drift_tasks.errors import DataError
 
 MAX_COLUMNS = 10_000
-_BATCH_CELLS = 2**21
+_BATCH_CELLS, _BATCH_BYTES = 2**21, 32 * 2**20
 
 
-def rows_at_a_time(n_columns: int) -> int:
-    return min(max(_BATCH_CELLS // max(n_columns, 1), 1024), 2**17)
+def rows_at_a_time(n_columns: int, row_bytes: float = 1) -> int:
+    """Pass `row_bytes` where rows may hold lists or long texts."""
+    usual = min(max(_BATCH_CELLS // max(n_columns, 1), 1024), 2**17)
+    return min(usual, max(int(_BATCH_BYTES / max(row_bytes, 1)), 16))
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind)
 
 
 def respell(found: Collection[str], names: Iterable[str]) -> dict[str, str]:
@@ -23,10 +27,10 @@ def respell(found: Collection[str], names: Iterable[str]) -> dict[str, str]:
     alike: dict[str, list[str]] = {}
     for name in found:
         if name not in names:
-            alike.setdefault(_folded(name), []).append(name)
+            alike.setdefault(folded(name), []).append(name)
     spellings = {}
     for name in names:
-        candidates = [name] if name in exact else alike.pop(_folded(name), [])
+        candidates = [name] if name in exact else alike.pop(folded(name), [])
         if len(candidates) > 1:
             raise DataError(f"the column {name!r} could be {' or '.join(map(repr, candidates))}; spell it exactly")
         if candidates:
@@ -34,7 +38,7 @@ def respell(found: Collection[str], names: Iterable[str]) -> dict[str, str]:
     return spellings
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
     return " ".join(name.split()).casefold()
 
 
@@ -59,8 +63,10 @@ def _common_type(one: pa.DataType, other: pa.DataType) -> pa.DataType:
         return pa.float64()
     if all(pa.types.is_timestamp(kind) or pa.types.is_date(kind) for kind in (one, other)):
         return pa.timestamp("us")
+    if is_list(one) and is_list(other):
+        return pa.list_(_common_type(one.value_type, other.value_type))
     if pa.types.is_nested(one) or pa.types.is_nested(other):
-        return pa.null()  # lists and structs are never features
+        return pa.null()
     return pa.string()
 
 
@@ -74,15 +80,9 @@ def conform(values: pa.Array | None, kind: pa.DataType, rows: int) -> pa.Array:
     """The values in their column's common type. A file that lacks the column gives nulls."""
     if values is None or pa.types.is_null(kind) or pa.types.is_null(values.type):
         return pa.nulls(rows, kind)
+    if is_list(kind) and pa.types.is_null(kind.value_type) and values.type != kind:
+        return pa.nulls(rows, kind)
     return values if values.type == kind else values.cast(kind, safe=False)
-
-
-def assemble(batch: pa.RecordBatch, constants: dict[str, pa.Array], chosen: dict[str, str]) -> pa.RecordBatch:
-    """The chosen columns under their new names. Those that the batch lacks repeat a constant."""
-    columns = dict(zip(batch.column_names, batch.columns, strict=True))
-    for name in chosen.keys() - columns.keys():
-        columns[name] = constants[name].take(as_arrow(np.zeros(batch.num_rows, np.int32)))
-    return pa.RecordBatch.from_arrays([filterable(columns[name]) for name in chosen], list(chosen.values()))
 
 
 def filterable(values: pa.Array) -> pa.Array:

@@ -2,6 +2,9 @@
 
 import json
 import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
@@ -10,10 +13,32 @@ from drift_tasks.errors import ConfigError
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+_FOR_THE_HOOK = re.compile(r"[?&](iam|redshift|cursor|aws_conn_id|azure_conn_id|sqlalchemy_\w+|__extra__)=")
+
+
+class NoProviderError(ConfigError):
+    """No installed Airflow provider knows a connection's type."""
+
+
+@dataclass(frozen=True)
+class Database:
+    """A way to connect, and where it leads."""
+
+    kind: str
+    """As SQLAlchemy names its dialect."""
+    connect: Callable[[], Any] = field(repr=False)
+    """Gives a DB-API connection."""
+    host: str | None
+    port: int | None
+    name: str | None
+    scope: list[Any] = field(repr=False)
+    """What else may decide which table a name means, such as the user."""
+    secrets: list[str] = field(repr=False)
+
 
 class Connections(Protocol):
-    def sql_url(self, conn_id: str) -> "str | URL":
-        """A SQLAlchemy URL."""
+    def database(self, conn_id: str) -> "Database | str | URL":
+        """Or its SQLAlchemy URL."""
 
     def storage_options(self, conn_id: str) -> dict[str, Any]:
         """The arguments of an fsspec file system."""
@@ -22,12 +47,22 @@ class Connections(Protocol):
 class EnvironmentConnections:
     """Connections in AIRFLOW_CONN_<ID> variables, as a URI or as JSON, so that one setting serves Airflow too."""
 
-    def sql_url(self, conn_id: str) -> str:
+    def database(self, conn_id: str) -> "Database | str | URL":
+        """Through Airflow's provider, unless the URI says all that there is to say. Airflow is slow to import."""
         uri = _uri(conn_id)
+        kind, _, rest = uri.partition("://")
         # Airflow writes a SQLite file as the host, or as an absolute path after an empty host.
-        if uri.startswith("sqlite://") and not uri.startswith("sqlite:////"):
-            return "sqlite:///" + unquote(uri.removeprefix("sqlite://"))
-        return uri
+        if kind == "sqlite":
+            return uri if rest.startswith("//") else f"sqlite:///{unquote(rest)}"
+        if "+" in kind or (kind in ("postgres", "postgresql") and not _FOR_THE_HOOK.search(rest)):
+            return uri
+        from importlib.metadata import entry_points
+
+        [providers] = entry_points(group="drift_tasks", name="connections")
+        try:
+            return providers.load()().database(conn_id)
+        except NoProviderError:
+            return f"duckdb:///{unquote(rest).rstrip('/')}" if kind == "duckdb" else uri
 
     def storage_options(self, conn_id: str) -> dict[str, Any]:
         try:

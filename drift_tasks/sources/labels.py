@@ -63,6 +63,7 @@ class Labelled:
         self._rows, self._name, self._target = rows, name, target
         self.schema = pa.schema([*(field for field in rows.schema if field.name != name), (name, target.type)])
         self.num_rows = rows.num_rows
+        self.drawn_sample = rows.drawn_sample
 
     def arrays(self, name: str) -> Iterator[pa.Array]:
         return iter(self._target.chunks) if name == self._name else self._rows.arrays(name)

@@ -2,6 +2,7 @@
 
 import uuid
 from collections.abc import Iterator, Mapping
+from datetime import datetime
 from itertools import chain
 
 import numpy as np
@@ -35,6 +36,7 @@ def match_labels(
         columns=[*keys, monitor.target],
         keys=keys,
         key_range=_key_range(keyed, keys[0]),
+        since=_earliest(monitor, keyed),
         timestamp=arrival,
         keep_undated=True,
     )
@@ -53,6 +55,16 @@ def match_labels(
     if reading.undated:
         notes.append(f"{reading.undated:,} of the labels have no time in {arrival!r}, and count as the oldest.")
     return notes
+
+
+def _earliest(monitor: Monitor, pieces: Mapping[str, Piece]) -> datetime | None:
+    """No row's label is filed before the row was scored."""
+    assert monitor.labels
+    name, source = monitor.timestamp, monitor.labels.source
+    if not (source.partition or source.query) or any(name not in piece.schema.names for piece in pieces.values()):
+        return None
+    firsts = (pc.min(times).as_py() for piece in pieces.values() for times in piece.arrays(str(name)))
+    return min(filter(None, firsts), default=None)
 
 
 def _key_range(pieces: Mapping[str, Piece], key: str) -> tuple[int, int] | None:

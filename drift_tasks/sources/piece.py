@@ -4,17 +4,22 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
 
 import fsspec
+import numpy as np
 import pyarrow as pa
 import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
+from drift_tasks.buffers import as_numpy
+from drift_tasks.samples import Sample
 from drift_tasks.sources.columns import common_schema, conform, respell
 from drift_tasks.sources.files.row_groups import RowGroup
+from drift_tasks.sources.strata import STRATUM, sample_from
 from drift_tasks.timestamps import is_text
 
 _PART_BYTES = 64 * 2**20
@@ -70,6 +75,7 @@ class Piece:
         self._store = store
         self._blocks: list[Block] = []
         self._footers: dict[str, Any] = {}
+        self._counts: list[dict[str, Any]] = []
         schemas = []
         for path in index_paths:
             index = json.loads(read_sealed(store, path))
@@ -77,11 +83,25 @@ class Piece:
             for rows, columns, group in index["blocks"]:
                 self._blocks.append(Block(rows, columns, group and RowGroup(**group), data_path, path))
             schemas.append(pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(index["schema"]))))
+            self._counts += filter(None, [index.get("counts")])
         stored = common_schema(schemas)
+        self._strata = [name for name in stored.names if name.startswith(STRATUM)]
+        stored = pa.schema(field for field in stored if field.name not in self._strata)
         spellings = respell(stored.names, spelled)
         self._stored_as = {spellings.get(name, name): name for name in stored.names}
         self.schema = pa.schema(zip(self._stored_as, stored.types, strict=True))
         self.num_rows = sum(block.rows for block in self._blocks)
+
+    @cached_property
+    def drawn_sample(self) -> Sample | None:
+        if not self._strata:
+            return None
+        stored = {name: self._stored([(block, name) for block in self._blocks]) for name in self._strata}
+        numbers = {
+            name.removeprefix(STRATUM): np.concatenate([as_numpy(part, np.int64) for part in parts])
+            for name, parts in stored.items()
+        }
+        return sample_from(self._counts, numbers, self._stored_as)
 
     def column(self, name: str) -> pa.ChunkedArray:
         return pa.chunked_array(list(self.arrays(name)), self.schema.field(name).type)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime, timezone
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +16,10 @@ from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import DataError, suggestion
 from drift_tasks.personal import identifies
 from drift_tasks.sources.columns import MAX_COLUMNS, respell
+from drift_tasks.sources.strata import Sampling, Stratum
 from drift_tasks.timestamps import has_day_and_month, parse_timestamps
+
+ALL_TIME = Window(datetime(1900, 1, 1, tzinfo=timezone.utc), datetime(2200, 1, 1, tzinfo=timezone.utc))
 
 
 class Trace(NamedTuple):
@@ -43,7 +47,12 @@ class Selection:
     """Columns that are read if the source has them."""
     key_range: tuple[int, int] | None = None
     """Rows whose first key is a number outside this half-open range may be skipped."""
+    texts: Sequence[str] = ()
+    """Columns that stay as they are written, and whose values may be long."""
     window: Window | None = None
+    since: datetime | None = None
+    """Without a window: partitions before this may be skipped."""
+    partition: str | None = None
     timestamp: str | None = None
     timezone: str = "UTC"
     """Of the stored times that have no offset."""
@@ -53,11 +62,18 @@ class Selection:
     day_first: Callable[[], bool | None] = lambda: None
     keep_undated: bool = False
     """Only without a window."""
+    may_lack_timestamp: bool = False
+    """As a training set does. `timestamp` then becomes None."""
     edges: list[int] | None = None
     """Where the rows will be parted, in microseconds. If given, a reader may leave rows between two in place."""
     watched: Window | None = None
     """A reader leaves traces of all the rows in this span, also of those outside the window."""
 
+    sampling: Sampling | None = None
+    counts_undated: bool = False
+    """Whether a database is asked for its rows without a time, which may take a scan of the whole table."""
+
+    strata: list[Stratum] = field(default_factory=list)
     holds_instants: bool = False
     """Whether the file or table being read has such a type."""
     traces: list[Trace] = field(default_factory=list)
@@ -74,10 +90,19 @@ class Selection:
     def expected(self) -> list[str]:
         return [*filter(None, [self.timestamp]), *self.named, *(self.columns or []), *self.optional]
 
+    @property
+    def reach(self) -> Window | None:
+        """The span whose partitions are read."""
+        return self.window or (Window(self.since, ALL_TIME.end) if self.since else None)
+
     def choose(self, available: Sequence[str], where: str) -> dict[str, str]:
         """The columns to read from a file or table, as {its name: the name to give it}."""
         if len(available) > MAX_COLUMNS:
             raise DataError(f"{where} has {len(available):,} columns; the limit is {MAX_COLUMNS:,}")
+        if self.may_lack_timestamp and self.timestamp and not (self.found or respell(available, [self.timestamp])):
+            self.remarks[self.timestamp] = f"The reference has no column {self.timestamp!r}, so it is cut by rows."
+            self.columns = self.columns and [name for name in self.columns if name != self.timestamp]
+            self.timestamp = None
         timestamp = [self.timestamp] if self.timestamp else []
         chosen = respell(available, [*timestamp, *(self.named if self.columns is None else self.columns)])
         chosen = respell([name for name in available if name not in chosen], self.optional) | chosen
@@ -94,6 +119,15 @@ class Selection:
         self.found.update(chosen.values())
         return chosen
 
+    def choose_fields(self, available: Sequence[str]) -> dict[str, str]:
+        """Like `choose`, for the fields that a batch of one column turns out to have."""
+        chosen = respell(available, self.expected if self.columns is None else self.columns)
+        if self.columns is None:
+            chosen = {name: chosen.get(name, name) for name in available}
+        self.others.update(name for name in available if name not in chosen)
+        self.found.update(chosen.values())
+        return chosen
+
     def timestamp_in(self, chosen: dict[str, str]) -> str | None:
         return next((found for found, name in chosen.items() if name == self.timestamp), None)
 
@@ -105,7 +139,7 @@ class Selection:
         day_first = self.day_first() if self.format is None and has_day_and_month(column) else None
         timezone = self.instants_timezone if self.holds_instants else self.timezone
         times = parse_timestamps(column, self.timestamp, timezone, self.format, day_first=day_first)
-        if self.watched and times.null_count < len(times):
+        if (self.watched or self.partition) and times.null_count < len(times):
             micros = as_numpy(times.drop_null(), np.int64)
             self.parsed += [int(micros.min()), int(micros.max())]
         return times

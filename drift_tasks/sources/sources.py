@@ -19,8 +19,9 @@ from drift_tasks.sources.connections import Connections
 from drift_tasks.sources.files.conditions import meeting, words_in
 from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.patience import impatiently
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.selection import ALL_TIME, Selection
 from drift_tasks.sources.stores import shown
+from drift_tasks.sources.strata import describe_strata
 from drift_tasks.timestamps import UTC, find_day_first
 
 Batches = Generator[pa.RecordBatch, None, None]
@@ -63,6 +64,7 @@ class Reading:
         self._selection = replace(
             selection,
             optional=[*selection.optional, *words_in(self._condition or "")],
+            partition=source.partition,
             timezone=source.timezone or monitor.timezone,
             instants_timezone=source.timezone or "UTC",
             format=monitor.time_format(source),
@@ -76,6 +78,7 @@ class Reading:
     def rows(self, edges: list[int] | None = None) -> Generator[pa.RecordBatch | InPlace, None, None]:
         """Given the times at which the rows will be parted, a large row group between two is only pointed to."""
         selection = self._selection
+        selection.strata = []
         selection.undated, selection.traces, selection.edges = 0, [], None if self._condition else edges
         batches = self._scan(selection)
         if self._condition:
@@ -91,6 +94,13 @@ class Reading:
         start, end = microseconds(span.start), microseconds(span.end)
         return short_hash(sorted(one.mark for one in self._selection.traces if one.first < end and one.last >= start))
 
+    def counts_of(self, span: Window | None) -> dict[str, Any] | None:
+        """The exact counts of the span's rows, if a sample of them was read."""
+        if not self._selection.sampling:
+            return None
+        start, end = microseconds((span or ALL_TIME).start), microseconds((span or ALL_TIME).end)
+        return describe_strata([one for one in self._selection.strata if start <= one.start < end])
+
     @property
     def undated(self) -> int:
         """The rows of the whole source that have no timestamp, and so belong to no window."""
@@ -99,7 +109,9 @@ class Reading:
     @property
     def absent(self) -> list[str]:
         """The wanted columns that the source does not have."""
-        return [name for name in self._selection.columns or [] if name not in self._selection.found]
+        selection = self._selection
+        is_unseen = selection.reach and not (selection.found or selection.others)  # no partition was in reach
+        return [] if is_unseen else [name for name in selection.columns or [] if name not in selection.found]
 
     @property
     def notes(self) -> list[str]:
@@ -137,9 +149,9 @@ class Reading:
 
             options = self._connections.storage_options(source.conn_id) if source.conn_id else None
             return impatiently(read_files(source, options, selection), source.timeout)
-        from drift_tasks.sources.sql.databases import database_url, read_database
+        from drift_tasks.sources.sql.databases import database_of, read_database
 
-        return impatiently(read_database(source, database_url(source, self._connections), selection), source.timeout)
+        return impatiently(read_database(source, database_of(source, self._connections), selection), source.timeout)
 
     def _find_day_first(self) -> bool | None:
         """Asks the whole source, so that 01/09/2026 means the same in every window."""
@@ -159,8 +171,8 @@ def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:
 def place_of(source: Source, connections: Connections) -> Place:
     if source.path is not None:
         return Place(short_hash([source.conn_id, shown(source.location)]), short_hash(shown(source.path)))
-    from drift_tasks.sources.sql.databases import database_url
+    from drift_tasks.sources.sql.databases import database_of
 
-    url = database_url(source, connections)
-    schema = [url.username, url.query.get("options")]  # either may choose the schema
-    return Place(short_hash([url.host, url.port, url.database, schema]), short_hash(Path(url.database or "").name))
+    database = database_of(source, connections)
+    address = [database.host, database.port, database.name, database.scope]
+    return Place(short_hash(address), short_hash(Path(database.name or "").name))

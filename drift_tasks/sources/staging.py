@@ -7,7 +7,7 @@ are. A piece exists once its index does. The index may also point to row groups 
 import copy
 import json
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
@@ -61,10 +61,15 @@ class Staging:
 
         `in_place` spares copying large local files. Workers that share no folder might not see those.
         """
-        return self.write_pieces(_split(reading, windows, in_place and self._is_local), windows, reading.empty_schema)
+        parts = _split(reading, windows, in_place and self._is_local)
+        return self.write_pieces(parts, windows, reading.empty_schema, lambda name: reading.counts_of(windows[name]))
 
     def write_pieces(
-        self, parts: Iterable[tuple[str, Part]], names: Iterable[str], empty_schema: pa.Schema
+        self,
+        parts: Iterable[tuple[str, Part]],
+        names: Iterable[str],
+        empty_schema: pa.Schema,
+        counts_of: Callable[[str], dict[str, Any] | None] = lambda name: None,
     ) -> dict[str, int]:
         """Stage each part in the piece that it names."""
         data_name = f"{uuid.uuid4().hex}.data"
@@ -77,7 +82,7 @@ class Staging:
             for name, blocks in writer.blocks.items():
                 schema = common_schema(writer.schemas[name] or [empty_schema]).serialize().to_pybytes().hex()
                 index = {"data": data_name, "schema": schema, "blocks": [block.describe() for block in blocks]}
-                self.put(name, json.dumps(index).encode())
+                self.put(name, json.dumps(index | {"counts": counts_of(name)}).encode())
                 written.append(self._path(name))
         except BaseException:
             for path in reversed(written):

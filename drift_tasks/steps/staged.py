@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from drift_tasks.config import Monitor, Source, Window
 from drift_tasks.config.periods import hull
@@ -20,6 +20,7 @@ from drift_tasks.sources.labels import labels_of, stage_labels, with_labels
 from drift_tasks.sources.piece import StagingError
 from drift_tasks.sources.sources import Reading, read
 from drift_tasks.sources.staging import Staging
+from drift_tasks.sources.strata import Sampling
 from drift_tasks.steps.changes import fingerprint_of
 from drift_tasks.steps.messages import gathering, naming, raise_problems, warn
 from drift_tasks.steps.plan import Job
@@ -48,6 +49,8 @@ class Staged:
     staging: Staging
     columns: list[str] | None = None
     """Those that the baseline reads. Until there is one, all that it might."""
+    counts_undated: bool = False
+    """Whether to ask a database how many of all its rows have no time."""
 
     def __post_init__(self) -> None:
         self._settings = self.monitor.settings_hash
@@ -158,7 +161,8 @@ class Staged:
         if fixed and fixed.end > datetime.now(timezone.utc):  # a baseline is fitted once, so it would stay partial
             raise ConfigError(f"the reference {describe(fixed, self.monitor.zone)} has not ended yet")
         reference: Pieces = {self._name("reference"): fixed}
-        if fixed and not self._own_reference and _touches(fixed, hull(pieces.values())):
+        is_sampled = self.monitor.source and self.monitor.source.sample  # its counts must end where the reference does
+        if fixed and not (self._own_reference or is_sampled) and _touches(fixed, hull(pieces.values())):
             return self._extract(pieces | reference, self._wanted(), watched=watched)
         problems: list[str] = []
         with gathering(problems):
@@ -187,7 +191,11 @@ class Staged:
             traced = hull([traced, *(span for span in missing.values() if span and span.end > since)])
         if traced and not missing:
             whole = Window(traced.end, traced.end)
-        reading = read(self.monitor, source, self.connections, whole, columns, watched=traced)
+        options: dict[str, Any] = {"watched": traced, "counts_undated": self.counts_undated}
+        options["may_lack_timestamp"] = bool(own) and whole is None
+        if source.sample:
+            options["sampling"] = Sampling(self.monitor, source.sample)
+        reading = read(self.monitor, source, self.connections, whole, columns, **options)
         counts = self.staging.write(reading, missing, self._in_place)
         for name, span in missing.items():
             if span and (version := reading.version_of(span)):

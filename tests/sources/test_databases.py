@@ -37,7 +37,7 @@ def test_postgres_types(postgres_url):
         assert np.isnan(result.pop("free")[0])
         assert {name: column[0] for name, column in result.items()} == {
             **{"n": 1.25, "s": 0.5, "m": "high", "u": "00000000-0000-0000-0000-000000000007", "b": True, "i": 3},
-            **{"r": 0.5, "c": "ab", "j": '{"a": 1}', "a": "{1,2}", "price": 9.5, "d": None},
+            **{"r": 0.5, "c": "ab", "j.a": 1, "a": [1, 2], "price": 9.5, "d": None},
         }
 
 
@@ -60,7 +60,7 @@ def test_only_the_window_is_fetched_whatever_the_type_of_time(db_url, fetched):
         fetched.clear()
         rows = reading({"url": db_url, "table": f"t{number}"}, tokyo_day, ["x", "gone"], timezone="Asia/Tokyo")
         table = rows.to_table()
-        assert (table.column_names, rows.absent, rows.undated) == (["at", "x"], ["gone"], 1), kind
+        assert (table.column_names, rows.absent, rows.undated) == (["at", "x"], ["gone"], 0), kind
         assert table["x"].to_pylist() == list(range(24 * 9, 24 * 10)), kind
         assert sum(fetched) <= 24 * 4, kind
 

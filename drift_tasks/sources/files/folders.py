@@ -1,13 +1,10 @@
-"""Finds the files of a source, and reads them in the order of their names."""
+"""Reads the files of a source, in the order of their names."""
 
-import glob
-import re
 from collections.abc import Generator, Iterator
 from contextlib import contextmanager
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path, PurePosixPath
 from typing import Any
-from urllib.parse import unquote
 
 import fsspec
 import pyarrow as pa
@@ -15,45 +12,37 @@ from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.buffers import as_text
 from drift_tasks.config.monitor import short_hash
+from drift_tasks.config.periods import Window, hull, microseconds
 from drift_tasks.config.source import Source
-from drift_tasks.errors import ConfigError, DataError, DriftError, UnfinishedFileError
+from drift_tasks.errors import ConfigError, DataError, DriftError, UnfinishedFileError, suggestion
 from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import respell
+from drift_tasks.sources.files.finding import Found, find, folder_keys, format_of
 from drift_tasks.sources.files.parquet import read_parquet
 from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.files.text_files import read_text
 from drift_tasks.sources.files.text_types import partition_value
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.partitions import DATE_KEYS, span_of_folder
+from drift_tasks.sources.selection import Selection, Trace
 from drift_tasks.sources.stores import open_store, secrets_in, shown
-
-_FORMATS = {
-    **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
-    **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "csv"),
-    **dict.fromkeys([".jsonl", ".ndjson", ".json"], "jsonl"),
-}
-_CALENDAR_KEYS = {"year", "month", "week", "day", "hour", "date", "dt", "ds"}
-
 
 # What the stores call the details that change when a file is written again.
 _VERSION_DETAILS = ("size", "mtime", "created", "ETag", "etag", "LastModified", "last_modified", "updated")
-# Their folders keep the files of deleted and rewritten rows, which only their logs tell from the others.
-_TABLE_FORMATS = {"_delta_log": "a Delta", ".hoodie": "a Hudi", "metadata/*.metadata.json": "an Iceberg"}
-
-Listing = dict[str, dict[str, Any]]
-"""Each file's details, by its path."""
 
 
 def read_files(
     source: Source, options: dict[str, Any] | None, selection: Selection
 ) -> Generator[pa.RecordBatch | InPlace, None, None]:
     store, pattern = open_store(source.location, options)
+    is_prunable = selection.reach and (source.partition or (selection.timestamp or "").lower() in DATE_KEYS)
     try:
-        root, files = _find(store, pattern, source)
-        for path, details in files.items():
-            name = shown(path).removeprefix(root).lstrip("/")
-            selection.holds_instants = False
-            yield from _read_file(store, path, name, source, selection)
-            selection.trace(short_hash([name, *map(details.get, _VERSION_DETAILS)]))
+        found = find(store, pattern, source, partial(_is_far, source, selection) if is_prunable else None)
+        if found.table_format:
+            from drift_tasks.sources.files.lakes import read_table
+
+            yield from read_table(store, found, source, selection)
+        else:
+            yield from _read_found(store, found, source, selection)
     except PermissionError as error:
         raise ConfigError(f"{shown(source.location)} may not be read: {shown(str(error))}") from None
     except Exception as error:
@@ -66,67 +55,58 @@ def read_files(
         ) from None
 
 
-def _find(store: fsspec.AbstractFileSystem, pattern: str, source: Source) -> tuple[str, Listing]:
-    """The folder that the files are under, and the files in order."""
-    is_signed = "://" in pattern and "=" in pattern.partition("?")[2]  # its ? is no wildcard
-    if store.isfile(pattern):
-        return shown(pattern).rpartition("/")[0], {pattern: store.info(pattern)}
-    if is_signed:
-        raise ConnectionError(f"{shown(source.location)} cannot be fetched. Has its signature expired?")
-    is_folder = not glob.has_magic(source.path or "") or store.isdir(pattern)
-    root = pattern if is_folder else _fixed_part(store, pattern)
-    matches = {root: {"type": "directory"}}
-    if not is_folder:
-        matches = store.glob(glob.escape(root) + pattern.removeprefix(root), detail=True)
-    files: Listing = {}
-    for path, details in matches.items():
-        inside = store.find(path, detail=True) if details["type"] == "directory" else {path: details}
-        found = {name: entry for name, entry in inside.items() if not _is_hidden(name.removeprefix(root))}
-        files |= {name: entry for name, entry in found.items() if _format_of(name)} or found
-    paths = [path for path, details in files.items() if details["size"]]
-    if not paths:
-        raise DataError(f"no file with data matches {shown(source.location)}")
-    paths.sort(key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path))
-    _refuse_table_formats(store, root, [path for path in paths if _format_of(path) == "parquet"])
-    return root, {path: files[path] for path in paths}
+def _read_found(
+    store: fsspec.AbstractFileSystem, found: Found, source: Source, selection: Selection
+) -> Iterator[pa.RecordBatch | InPlace]:
+    keys: set[str] = set()
+    for path, details in found.files.items():
+        name = shown(path).removeprefix(found.root).lstrip("/")
+        mark = short_hash([name, *map(details.get, _VERSION_DETAILS)])
+        span = _span(source, selection, name)
+        keys.update(folder_keys(name))
+        selection.holds_instants = False
+        if not (span and selection.reach) or span.overlaps(selection.reach):
+            yield from _read_file(store, path, name, source, selection)
+        if span:  # by its folder, so that a watched file need not be opened
+            trace = Trace(microseconds(span.start), microseconds(span.end) - 1, mark)
+            _notice_strays(source, selection, name, trace)
+            selection.traces.append(trace)
+        else:
+            selection.trace(mark)
+    known = [*keys, *selection.found, *selection.others]
+    if source.partition and found.files and not respell(set(known), [source.partition]):
+        raise ConfigError(
+            f"partition: the source has no folder key or column {source.partition!r}."
+            f"{suggestion(source.partition, known)}"
+        )
 
 
-def _refuse_table_formats(store: fsspec.AbstractFileSystem, root: str, paths: list[str]) -> None:
-    """A table's folder is above its partitions, Iceberg's data/ and Delta's random prefixes. A few files tell."""
-    some = paths[:: len(paths) // 4 + 1]
-    below_table = r"(/data)?(/[^/]*=[^/]*)*/?$"
-    folders = {re.sub(below_table, "", folder, count=1) for path in some for folder in (root, path.rpartition("/")[0])}
-    for folder in sorted(folders):
-        for sign, kind in _TABLE_FORMATS.items():
-            if store.exists(f"{folder}/{sign.partition('/')[0]}") and store.glob(f"{glob.escape(folder)}/{sign}"):
-                raise ConfigError(
-                    f"{shown(folder)} is {kind} table. Its Parquet files also hold rows that were deleted or "
-                    "rewritten, so they cannot be read as plain files. Export the table, or read it through SQL."
-                )
+def _span(source: Source, selection: Selection, name: str) -> Window | None:
+    """A folder key that is the timestamp is a partition by nature."""
+    key = source.partition or (None if selection.format or not selection.window else selection.timestamp)
+    keys = {key.lower(): value for key, value in folder_keys(name).items()}
+    return span_of_folder(keys, key, selection.timezone) if key and keys else None
 
 
-def _fixed_part(store: fsspec.AbstractFileSystem, pattern: str) -> str:
-    """The folder before the first wildcard. One that exists may have brackets in its name."""
-    parts = pattern.split("/")
-    for depth in range(1, len(parts)):
-        if glob.has_magic(parts[depth - 1]) and not store.isdir("/".join(parts[:depth])):
-            return "/".join(parts[: depth - 1])
-    return "/".join(parts[:-1])
+def _is_far(source: Source, selection: Selection, name: str) -> bool:
+    span, needed = _span(source, selection, name), hull([selection.reach, selection.watched])
+    return bool(span and needed and not span.overlaps(needed))
 
 
-def _is_hidden(path: str) -> bool:
-    """Such as _SUCCESS, .part-0.crc and Spark's _temporary/."""
-    return any(part.startswith(("_", ".")) and "=" not in part for part in path.split("/"))
-
-
-def _format_of(path: str) -> str | None:
-    return _FORMATS.get(PurePosixPath(re.sub(r"(\.(gz|bz2|zst))?(\?.*=.*)?$", "", path.lower(), count=1)).suffix)
+def _notice_strays(source: Source, selection: Selection, name: str, folder: Trace) -> None:
+    times, selection.parsed = selection.parsed, []
+    if selection.window and times and (min(times) < folder.first or max(times) > folder.last):
+        selection.remarks.setdefault(
+            str(source.partition),
+            f"{name} holds rows from outside its folder's period, which their own window does not read. "
+            "Set the source's timezone to that of the folders, or remove partition.",
+        )
 
 
 def _read_file(
     store: fsspec.AbstractFileSystem, path: str, name: str, source: Source, selection: Selection
 ) -> Iterator[pa.RecordBatch | InPlace]:
-    format = source.format or _format_of(path) or ("parquet" if store.cat_file(path, 0, 4) == b"PAR1" else "csv")
+    format = source.format or format_of(path) or ("parquet" if store.cat_file(path, 0, 4) == b"PAR1" else "csv")
     partitions = _partitions(name, selection)
     name = shown(path) if "://" in path else name
     try:
@@ -148,13 +128,14 @@ def _read_file(
 
 def _partitions(name: str, selection: Selection) -> dict[str, pa.Array]:
     """The columns in Hive's key=value folder names, each as an array of one value."""
-    pairs = dict(unquote(part).split("=", 1) for part in name.split("/")[:-1] if "=" in part)
+    pairs = folder_keys(name)
     named = respell(pairs, selection.expected)
     exact = respell(pairs, [*selection.keys, *filter(None, [selection.timestamp])])
     categories = respell(pairs, selection.categories)
+    dates = {*DATE_KEYS, (selection.partition or "").lower()}
     columns = {}
     for key, value in pairs.items():
-        if key in named or key.lower() not in _CALENDAR_KEYS:  # the date as a feature would drift every day
+        if key in named or key.lower() not in dates:  # the date as a feature would drift every day
             text = as_text([value]) if value not in ("", "__HIVE_DEFAULT_PARTITION__") else pa.nulls(1, pa.string())
             columns[key] = text if key in exact else partition_value(text, key in categories)
     return columns

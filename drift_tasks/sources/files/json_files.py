@@ -1,9 +1,10 @@
-"""Reads the values of a JSON Lines file as text."""
+"""Reads the values of a JSON Lines file as text, and its arrays as lists."""
 
 import glob
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import duckdb
 import pyarrow as pa
@@ -12,27 +13,52 @@ from drift_tasks.errors import DataError, UnfinishedFileError
 from drift_tasks.sources.columns import rows_at_a_time
 from drift_tasks.sources.duck import Database, open_duckdb
 from drift_tasks.sources.files.csv_files import ends_with
+from drift_tasks.sources.nesting import MOST_KEYS, offered
 
 _OPTIONS = "hive_partitioning = false"
+_EVERY_LINE = "sample_size = -1, maximum_depth = 10, map_inference_threshold = -1, field_appearance_threshold = 0"
+_NUMBERS = ("bigint", "ubigint", "hugeint", "double")
+_HEAD_BYTES = 2**20
 
 
 class JsonFile:
     delimiter = None
 
-    def __init__(self, path: str, name: str) -> None:
+    def __init__(self, path: str, name: str, expected: Sequence[str]) -> None:
         self._file, self._path, self._name = path, glob.escape(path), name
         with self._database() as database:
-            every_line = "sample_size = -1, maximum_depth = 1, map_inference_threshold = -1"
-            found = database.execute(f"describe from read_json(?, {_OPTIONS}, {every_line})", [self._path])
-            self.names = [row[0] for row in found.fetchall()]
+            found = database.execute(f"from read_json(?, {_OPTIONS}, {_EVERY_LINE}) limit 0", [self._path])
+            fields = dict(_fields((name, kind) for name, kind, *_ in found.description or ()))
             if not database.execute("from read_json_objects(?, format = 'auto') limit 1", [self._path]).fetchall():
-                self.names = []  # DuckDB makes up a column for a file of blank lines
+                fields = {}  # DuckDB makes up a column for a file of blank lines
+        self.names = offered(fields, expected)
+        self._fields = {".".join(path): (path, kind) for path, kind in fields.items()}
 
     def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        keys = list(dict.fromkeys(self._fields[name][0][0] for name in names))
+        pointers: dict[int, list[str]] = {}
+        values = []
+        for path, kind in (self._fields[name] for name in names):
+            key = keys.index(path[0])
+            value = f"key{key}"
+            if path[1:]:  # all of an object's fields come from one parse
+                pointers.setdefault(key, []).append("".join(f"/{_escaped(part)}" for part in path[1:]))
+                value = f"fields{key}[{len(pointers[key])}]"
+            if kind.id == "list":
+                value = f"try_cast(try_cast({value} as json) as {'double' if kind.child.id in _NUMBERS else 'text'}[])"
+            values.append(value)
+        parsed = "".join(f", json_extract_string(key{key}, ?) as fields{key}" for key in pointers)
+        lines = f"read_json(?, {_OPTIONS}, format = 'auto', columns = ?)"
+        aliases = ", ".join(f"key{key}" for key in range(len(keys)))
+        with pa.input_stream(self._file) as file:
+            head = file.read(_HEAD_BYTES)
         with self._database() as database:
-            parameters = [self._path, dict.fromkeys(names, "VARCHAR")]
-            rows = database.sql(f"from read_json(?, {_OPTIONS}, format = 'auto', columns = ?)", params=parameters)
-            yield from rows.to_arrow_reader(rows_at_a_time(len(names)))
+            rows = database.sql(
+                f"select {', '.join(values)} from (select *{parsed} from {lines} lines({aliases}))",
+                params=[*pointers.values(), self._path, dict.fromkeys(keys, "VARCHAR")],
+            )
+            for batch in rows.to_arrow_reader(rows_at_a_time(len(names), len(head) / (head.count(b"\n") + 1))):
+                yield batch.rename_columns(list(names))
 
     @contextmanager
     def _database(self) -> Iterator[Database]:
@@ -48,3 +74,15 @@ class JsonFile:
             raise DataError(
                 f"{self._name} cannot be read as JSON Lines{f', near line {line[2]}' if line else ''}: {what}"
             ) from None
+
+
+def _fields(children: Iterable[tuple[str, Any]], parent: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    for name, kind in children:
+        yield (path := (*parent, name)), kind
+        if kind.id == "struct" and len(kind.children) <= MOST_KEYS:
+            yield from _fields(kind.children, path)
+
+
+def _escaped(key: str) -> str:
+    """In a JSON Pointer, RFC 6901."""
+    return key.replace("~", "~0").replace("/", "~1")

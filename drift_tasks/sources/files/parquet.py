@@ -12,12 +12,14 @@ import pyarrow.parquet as pq
 from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config.periods import microseconds
 from drift_tasks.scratch import scratch_folder
-from drift_tasks.sources.columns import assemble, filterable, rows_at_a_time
+from drift_tasks.sources.columns import filterable, is_list, rows_at_a_time
 from drift_tasks.sources.files.row_groups import InPlace, RowGroup, open_parquet, version_of
+from drift_tasks.sources.nesting import assemble, columns_in, fields_in, offered
 from drift_tasks.sources.selection import Selection
 
 # Each column that is read in place opens the file anew, which takes the longer the more columns the file has.
 _IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN = 20_000, 500
+_IN_PLACE_ROW_BYTES = 128  # of lists and texts. Rows in place are read in large parts
 _COLUMNS_AT_ONCE, _LARGE_GROUP_BYTES = 200, 256 * 2**20
 
 
@@ -26,16 +28,18 @@ def read_parquet(
 ) -> Iterator[pa.RecordBatch | InPlace]:
     version = version_of(file) if isinstance(file, pa.OSFile) else None
     metadata = pq.read_metadata(file)
-    stored = metadata.schema.to_arrow_schema().names
-    offered = [column for column in stored if not column.startswith("__index_level_") or column in selection.named]
-    chosen = selection.choose([*offered, *(key for key in partitions if key not in stored)], name)
+    fields = list(fields_in(metadata.schema.to_arrow_schema()))
+    stored = {".".join(path): kind for path, kind in fields}
+    names = offered((path for path, _ in fields), selection.expected)
+    names = [column for column in names if not column.startswith("__index_level_") or column in selection.named]
+    chosen = selection.choose([*names, *(key for key in partitions if key not in stored)], name)
     columns = [column for column in chosen if column in stored]
     # Coded text comes in batches of other sizes, which the bands of a wide file could not match.
     coded = [column for column in _repetitive_text(metadata) if column in columns and len(columns) <= _COLUMNS_AT_ONCE]
     parquet = open_parquet(file, metadata, coded, len(columns))
     timestamp = selection.timestamp_in(chosen)
     # Spark and Hive write instants as INT96, which Arrow reads as times without a zone.
-    selection.holds_instants = timestamp in stored and _is_int96(parquet, timestamp)
+    selection.holds_instants = timestamp in stored and _is_int96(parquet, timestamp, stored[str(timestamp)])
     groups = list(range(metadata.num_row_groups))
     if (key := selection.ranged_key_in(chosen)) and key in stored:
         groups = [group for group in groups if not _lacks_keys(_statistics(parquet, group, key), selection)]
@@ -50,25 +54,36 @@ def read_parquet(
     always_copied = {selection.timestamp, *selection.keys}
     staying = {chosen[column]: column for column in columns if chosen[column] not in always_copied}
     large = max(_IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN * metadata.num_columns)
+    bulky = [column for column in columns if is_list(stored[column]) or chosen[column] in selection.texts]
     for group in groups:  # one at a time, or Arrow keeps the finished ones in memory
+        row_bytes = _row_bytes(metadata.row_group(group), bulky)
         if (
             version
+            and row_bytes <= _IN_PLACE_ROW_BYTES
             and timestamp
             and len(columns) <= _COLUMNS_AT_ONCE
             and selection.edges is not None
             and metadata.row_group(group).num_rows >= large
         ):
             row_group = RowGroup(path, version, group, staying, coded)
-            if rows := _in_place(parquet, row_group, partitions, chosen, selection):
+            if rows := _in_place(parquet, row_group, stored, partitions, chosen, selection):
                 yield rows
                 continue
-        for batch in _batches(parquet, group, columns):
+        for batch in _batches(parquet, group, columns, row_bytes):
             yield selection.keep(assemble(batch, partitions, chosen))
 
 
-def _batches(parquet: pq.ParquetFile, group: int, columns: list[str]) -> Iterator[pa.RecordBatch]:
+def _row_bytes(group: pq.RowGroupMetaData, columns: list[str]) -> float:
+    """What these lists and texts take in memory, as far as the footer tells."""
+    prefixes = tuple(f"{column}." for column in columns)
+    chunks = map(group.column, range(group.num_columns if columns else 0))
+    own = (chunk for chunk in chunks if f"{chunk.path_in_schema}.".startswith(prefixes))
+    return sum(max(chunk.total_uncompressed_size, 8 * chunk.num_values) for chunk in own) / max(group.num_rows, 1)
+
+
+def _batches(parquet: pq.ParquetFile, group: int, columns: list[str], row_bytes: float) -> Iterator[pa.RecordBatch]:
     """Arrow holds megabytes for each column that it reads, so a large and very wide group goes by way of files."""
-    size = rows_at_a_time(len(columns))
+    size = rows_at_a_time(len(columns), row_bytes)
     if len(columns) <= _COLUMNS_AT_ONCE or parquet.metadata.row_group(group).total_byte_size < _LARGE_GROUP_BYTES:
         yield from parquet.iter_batches(size, [group], columns)
         return
@@ -82,12 +97,14 @@ def _batches(parquet: pq.ParquetFile, group: int, columns: list[str]) -> Iterato
             bands.append(pa.ipc.open_stream(stack.enter_context(pa.OSFile(file))))
         pa.default_memory_pool().release_unused()
         for parts in zip(*bands, strict=True):
-            yield pa.RecordBatch.from_arrays([column for part in parts for column in part.columns], columns)
+            found = dict(pair for part in parts for pair in columns_in(part.column_names, part.columns))
+            yield pa.RecordBatch.from_arrays([found[column] for column in columns], columns)
 
 
 def _in_place(
     parquet: pq.ParquetFile,
     group: RowGroup,
+    types: dict[str, pa.DataType],
     partitions: dict[str, pa.Array],
     chosen: dict[str, str],
     selection: Selection,
@@ -95,7 +112,7 @@ def _in_place(
     """The group's wanted rows, if they are most of it and no edge parts them. Else it would be read too often."""
     assert selection.timestamp and selection.edges is not None
     copied = {column: given for column, given in chosen.items() if given not in group.columns}
-    stored = [column for column in copied if column in parquet.schema_arrow.names]
+    stored = [column for column in copied if column in types]
     batches = parquet.iter_batches(rows_at_a_time(len(stored)), [group.number], stored)
     rows = pa.concat_batches([selection.dated(assemble(batch, partitions, copied)) for batch in batches])
     times = rows.column(selection.timestamp)
@@ -107,7 +124,8 @@ def _in_place(
         return None
     selection.undated += times.null_count
     empty = parquet.read_row_groups([], list(group.columns.values()))
-    kinds = {given: filterable(empty[column]).type for given, column in group.columns.items()}
+    found = dict(columns_in(empty.column_names, [column.combine_chunks() for column in empty.columns]))
+    kinds = {given: filterable(found[column]).type for given, column in group.columns.items()}
     kinds |= dict(zip(rows.schema.names, rows.schema.types, strict=True))
     schema = pa.schema({given: kinds[given] for given in chosen.values()})
     return InPlace(group, rows, kept, schema)
@@ -127,8 +145,8 @@ def _repetitive_text(metadata: pq.FileMetaData) -> Iterator[str]:
                 yield column.path_in_schema
 
 
-def _is_int96(parquet: pq.ParquetFile, name: str | None) -> bool:
-    is_time = pa.types.is_timestamp(parquet.schema_arrow.field(name).type)
+def _is_int96(parquet: pq.ParquetFile, name: str | None, kind: pa.DataType) -> bool:
+    is_time = pa.types.is_timestamp(kind)
     return is_time and parquet.schema.column(parquet.reader.column_name_idx(name)).physical_type == "INT96"
 
 
@@ -157,7 +175,7 @@ def _skip(parquet: pq.ParquetFile, group: int, timestamp: str, selection: Select
         return outside
     undated = 0
     for batch in parquet.iter_batches(rows_at_a_time(1), [group], [timestamp]):
-        times = selection.parse(batch.column(0))
+        times = selection.parse(dict(columns_in(batch.column_names, batch.columns))[timestamp])
         if selection.wants(times).any():
             return False
         undated += times.null_count

@@ -7,7 +7,7 @@ from typing import IO, TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
 
-from drift_tasks.sources.columns import assemble
+from drift_tasks.sources.nesting import assemble
 
 if TYPE_CHECKING:
     import pyarrow.parquet as pq

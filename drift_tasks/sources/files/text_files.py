@@ -10,9 +10,10 @@ import pyarrow.compute as pc
 from drift_tasks.config.source import Source
 from drift_tasks.errors import DataError
 from drift_tasks.personal import quoted
-from drift_tasks.sources.columns import assemble
+from drift_tasks.sources.columns import is_list
 from drift_tasks.sources.files.csv_files import CsvFile
 from drift_tasks.sources.files.text_types import Evidence, convert, tidy
+from drift_tasks.sources.nesting import assemble
 from drift_tasks.sources.selection import Selection
 from drift_tasks.timestamps import parse_timestamps
 
@@ -36,17 +37,20 @@ def read_text(
     else:
         from drift_tasks.sources.files.json_files import JsonFile
 
-        file = JsonFile(path, name)
+        file = JsonFile(path, name, selection.expected)
     if not file.names:
         return
     chosen = selection.choose([*file.names, *(key for key in partitions if key not in file.names)], name)
     stored = [column for column in chosen if column in file.names]
-    typed = [column for column in stored if chosen[column] not in (selection.timestamp, *selection.keys)]
+    typed = [
+        column for column in stored if chosen[column] not in (selection.timestamp, *selection.keys, *selection.texts)
+    ]
     timestamp = selection.timestamp_in(chosen)
     if timestamp not in stored or selection.keep_undated:
         timestamp = None
     kinds = None
-    for text in _rows(file, stored or file.names[:1]):
+    texts = [column for column in stored if chosen[column] in selection.texts and format == "jsonl"]
+    for text in _rows(file, stored or file.names[:1], texts):
         batch = selection.keep(assemble(text, partitions, chosen))
         if not batch.num_rows:
             continue
@@ -66,15 +70,18 @@ def read_text(
 
 
 def _typed(text: pa.Array, name: str, kind: str, selection: Selection) -> pa.Array:
+    if is_list(text.type):
+        return text
     if kind == "time" and name.casefold() in map(str.casefold, selection.optional):  # a condition needs the exact time
         return parse_timestamps(text, name, selection.timezone)
     return convert(text, kind)
 
 
-def _rows(file: TextFile, names: Sequence[str]) -> Iterator[pa.RecordBatch]:
+def _rows(file: TextFile, names: Sequence[str], as_written: Collection[str] = ()) -> Iterator[pa.RecordBatch]:
     """Trimmed cells, null if empty, without the rows that are empty."""
     for batch in file.batches(names):
-        columns = [tidy(column) for column in batch.columns]
+        pairs = zip(names, batch.columns, strict=True)
+        columns = [column if name in as_written or is_list(column.type) else tidy(column) for name, column in pairs]
         filled = reduce(pc.or_, (column.is_valid() for column in columns))
         yield pa.RecordBatch.from_arrays(columns, list(names)).filter(filled)
 
@@ -88,7 +95,8 @@ def _survey(
         if timestamp and batch[timestamp].null_count:
             batch = batch.filter(batch[timestamp].is_valid())
         for name, column in evidence.items():
-            column.add(batch[name])
+            if not is_list(batch[name].type):
+                column.add(batch[name])
     return evidence
 
 

@@ -1,138 +1,175 @@
 """Reads Postgres through ADBC, which turns a binary COPY into Arrow with no Python object in between."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from datetime import date, datetime, timedelta
+from datetime import timedelta
 from typing import Any
 
 import adbc_driver_manager as adbc
 import adbc_driver_postgresql
+import psycopg
 import pyarrow as pa
-import sqlalchemy as sa
 from psycopg.conninfo import make_conninfo
-from sqlalchemy.dialects.postgresql.base import PGDialect
 
-from drift_tasks.buffers import as_text
-from drift_tasks.config.source import Source
+from drift_tasks.config import Source
+from drift_tasks.sources.columns import respell
 from drift_tasks.sources.selection import Selection
-from drift_tasks.sources.sql.relations import Kind, Relation
+from drift_tasks.sources.sql.dialect import (
+    HASHES,
+    Batches,
+    Column,
+    Dialect,
+    Kind,
+    Table,
+    find_table,
+    name_parts,
+)
 
-ERRORS = (adbc.Error, OSError, pa.ArrowInvalid)  # once rows stream, errors come through Arrow
 _BATCH_BYTES = 16 * 2**20
 _LOCK_WAIT = timedelta(minutes=1)  # then the task frees its slot, and retries
+_KINDS: dict[str, Kind] = {"timestamptz": "aware", "timestamp": "naive", "date": "date", "bool": "boolean"}
+_KINDS.update(dict.fromkeys(("text", "varchar", "bpchar"), "text"), json="json", jsonb="json")
 _NUMBERS = ("int2", "int4", "int8", "float4", "float8", "numeric")
-_KINDS: dict[str, Kind] = {"timestamptz": "aware", "timestamp": "naive", "date": "date"}
-_KINDS |= {"text": "text", "varchar": "text", "bpchar": "text"}
 _KINDS.update(dict.fromkeys(_NUMBERS, "number"))
-_AS_THEY_ARE = {*_KINDS, "bool"} - {"numeric", "bpchar"}
+_KINDS.update(dict.fromkeys(("vector", "halfvec", *(f"_{name}" for name in _NUMBERS)), "list"))
+_CASTS = {"numeric": "float8", "money": "numeric::float8", "_numeric": "float8[]", "vector": "real[]"}
+_CASTS |= {"halfvec": "real[]", "bpchar": "text", "json": "text", "jsonb": "text"}
+_FIRST_USER_OID = 16_384
 # Plans that return a table's rows in the order in which they are stored, whatever the window.
 _STORED_ORDER = {"synchronize_seqscans": "off", "max_parallel_workers_per_gather": "0", "enable_indexscan": "off"}
+_TABLES = """
+    select nspname, relname, relkind in ('r', 'p'), pg_table_is_visible(c.oid), array(
+        select attname::text from pg_index i, unnest(indkey) with ordinality k(number, place), pg_attribute
+        where indrelid = c.oid and indisprimary and attrelid = c.oid and attnum = number and place <= indnkeyatts
+        order by place
+    )
+    from pg_class c join pg_namespace n on n.oid = relnamespace where relkind in ('r', 'p', 'v', 'm', 'f')"""
 
 
-class PostgresRelation(Relation):
-    def __init__(self, connection: sa.Connection, source: Source, selection: Selection) -> None:
-        # One snapshot, which is older than that of the rows, so that the traces may be taken while those are read.
-        connection.execution_options(postgresql_readonly=True, isolation_level="REPEATABLE READ")
-        lock_timeout = f"{min(source.timeout, _LOCK_WAIT) // timedelta(milliseconds=1)}"
-        settings = {"lock_timeout": lock_timeout, "jit": "off"}  # compiling the survey takes longer than it saves
-        connection.execute(sa.select(*(sa.func.set_config(name, value, True) for name, value in settings.items())))
+def connect(options: dict[str, Any]) -> psycopg.Connection:
+    """The server converts its text, whatever its own encoding."""
+    return psycopg.connect(make_conninfo(**{"connect_timeout": 30, **options, "client_encoding": "UTF8"}))
+
+
+def type_name(oid: int) -> str:
+    """Of a built-in type. An array's starts with _, as in the catalog."""
+    info = psycopg.postgres.types.get(oid)
+    return "" if info is None else info.name if info.oid == oid else f"_{info.name}"
+
+
+def kind_of_oid(oid: int) -> Kind:
+    return _KINDS.get(type_name(oid), "other")
+
+
+class Postgres(Dialect):
+    aware_literal = "timestamptz '{}+00:00'"
+
+    def __init__(self, connection: psycopg.Connection, source: Source, selection: Selection) -> None:
         super().__init__(connection, source, selection)
+        self._address = make_conninfo(connection.info.dsn, password=connection.info.password or None)
         self._surveying = ThreadPoolExecutor(1)
-        self._names: list[str] = []
-        self._types: dict[str, str] = {}
-        self._settings = {"transaction_read_only": "on", "lock_timeout": lock_timeout}
+        lock_timeout = min(source.timeout, _LOCK_WAIT) // timedelta(milliseconds=1)
+        self._settings = {"lock_timeout": str(lock_timeout), "jit": "off"}  # compiling takes longer than it saves
+        # One snapshot, which is older than that of the rows, so that the traces may be taken while those are read.
+        connection.read_only, connection.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
+        connection.execute(_setting(self._settings))
 
-    def describe(self) -> list[str]:
-        with self.connection.execute(self.no_rows()) as result:
-            described: Any = result.cursor.description
-        self._types = {entry.name: entry.type_display for entry in described}
-        self._names = [entry.name for entry in described]
-        return self._names
+    def close(self) -> None:
+        self._surveying.shutdown()
+        super().close()
 
-    def kind_of(self, name: str) -> Kind:
-        return _KINDS.get(self._type(name), "other")
+    def table(self, name: str) -> Table:
+        *qualifiers, wanted = (part for part, _ in name_parts(name))
 
-    def selected(self, name: str, role: str) -> sa.ColumnElement:
-        column: sa.ColumnElement = sa.column(name)
-        kind = self._type(name)
-        if kind == "numeric" and role not in self.selection.keys:
-            return sa.cast(column, sa.Double).label(None)
-        if kind == "money":
-            return sa.cast(sa.cast(column, sa.Numeric), sa.Double).label(None)
-        if kind in ("timestamptz", "timestamp", "date"):  # Arrow has no infinity
-            return sa.case((sa.func.isfinite(column), column)).label(None)
-        return column if kind in _AS_THEY_ARE else sa.cast(column, sa.Text).label(None)
+        def in_schema(tables: list[Any]) -> dict[str, Any]:
+            schemas = respell({row[0] for row in tables}, qualifiers[-1:])
+            return {row[1]: row for row in tables if (row[0] in schemas if qualifiers else row[3])}
 
-    def bucket(self, timestamp: str, kind: Kind) -> list[sa.ColumnElement]:
-        time: sa.ColumnElement = sa.column(timestamp)
-        if kind in ("aware", "naive"):  # every zone's hours begin on a quarter
-            origin = "timestamptz '2000-01-01Z'" if kind == "aware" else "timestamp '2000-01-01'"
-            return [sa.func.date_bin(sa.text("interval '15 minutes'"), time, sa.text(origin))]
-        return [sa.func.left(sa.cast(time, sa.Text), sa.text("8")) if kind == "number" else time]
+        alike = self.connection.execute(f"{_TABLES} and lower(relname) = lower(%s)", [wanted]).fetchall()
+        tables = in_schema(alike) or in_schema(self.connection.execute(_TABLES).fetchall())
+        schema, found, is_stored, _, key = tables[find_table(name, list(tables))]
+        return Table(
+            ".".join(map(self.quote, [*qualifiers[:-1], schema, found])), is_stored, list(map(self.quote, key))
+        )
 
-    def marks(self, names: list[str]) -> list[sa.ColumnElement]:
-        """A table's row names the transaction that last wrote it, which is cheaper than its values."""
-        row = [sa.literal_column("xmin")] if self.is_stored else [self.selected(name, "") for name in names]
-        return [sa.func.sum(sa.func.hash_record(sa.func.row(*row)))]
+    def describe(self, query: str) -> list[Column]:
+        described = self.connection.execute(query).description
+        names = {entry.type_code: type_name(entry.type_code) for entry in described}
+        if added := [oid for oid in names if oid >= _FIRST_USER_OID]:  # by an extension, such as pgvector
+            names.update(self.connection.execute("select oid, typname from pg_type where oid = any(%s)", [added]))
+        types = [names[entry.type_code] for entry in described]
+        return [Column(one.name, _KINDS.get(type, "other"), type) for one, type in zip(described, types, strict=True)]
 
-    def bound(self, value: Any) -> sa.ColumnElement:
-        """COPY takes no parameters, so the value is bound to a setting, which the planner and indexes can use."""
-        name = f"drift.bound{len(self._settings)}"
-        self._settings[name] = str(value)
-        kinds: dict[type, Any] = {int: sa.BigInteger(), str: sa.Text(), date: sa.Date()}
-        kind = sa.DateTime(timezone=bool(value.tzinfo)) if isinstance(value, datetime) else kinds[type(value)]
-        return sa.cast(sa.func.current_setting(name), kind)
+    def selected(self, column: Column) -> str:
+        name = self.quote(column.name)
+        if column.kind in ("aware", "naive", "date"):  # Arrow has no infinity
+            return f"case when isfinite({name}) then {name} end"
+        if column.type == "numeric" and respell([column.name], self.selection.keys):
+            return f"{name}::text"
+        cast = _CASTS.get(column.type, "text" if column.kind == "other" else None)
+        return f"{name}::{cast}" if cast else name
 
-    def survey(self, statement: sa.Select | None) -> Callable[[], Sequence[Any]]:
+    def is_hashable(self, column: Column) -> bool:
+        return True
+
+    def hashed(self, columns: Sequence[Column]) -> str:
+        return f"({self._row_hash(columns)} & {HASHES - 1})"
+
+    def bucket(self, column: Column, minutes: int) -> list[str]:
+        if column.kind not in ("aware", "naive"):
+            return super().bucket(column, minutes)
+        origin = "timestamptz '2000-01-01Z'" if column.kind == "aware" else "timestamp '2000-01-01'"
+        return [f"date_bin(interval '{minutes} minutes', {self.quote(column.name)}, {origin})"]
+
+    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
+        """A table's row names the transaction that last wrote it, which is cheaper than its values.
+
+        Its age counts from the current transaction, and the second term takes that out again.
+        """
+        if table and table.is_stored:
+            return ["sum(age(xmin)) - count(*) * age('3'::xid)"]
+        return [f"sum({self._row_hash(columns)})"]
+
+    def aside(self, work: Callable[[], None]) -> Callable[[], object]:
         """In a thread, which then gives up the connection and its locks. The rows come through another."""
 
-        def run() -> Sequence[Any]:
+        def run() -> None:
             with self.connection:
-                return [] if statement is None else self.connection.execute(statement).all()
+                work()
 
         return self._surveying.submit(run).result
 
-    def read(self) -> Iterator[pa.RecordBatch]:
-        with self._surveying:
-            yield from super().read()
+    def fetch(
+        self, query: str, width: int, time: Column | None, table: Table | None, columns: Sequence[Column]
+    ) -> Batches:
+        if table and table.is_stored and not (table.key or self.selection.sampling):
+            return self._copy(query, self._settings | _STORED_ORDER)
+        ties = table.key if table and table.key else [self._row_hash(columns)]
+        return self.batches(f"{query} order by {', '.join([*([self.quote(time.name)] if time else []), *ties])}", width)
 
-    def fetch(self, statement: sa.Select, names: list[str], timestamp: str | None) -> Iterator[pa.RecordBatch]:
-        time: list[sa.ColumnElement] = [sa.column(timestamp)] if timestamp else []
-        if self.primary_key:
-            statement = statement.order_by(*time, *map(sa.column, self.primary_key))
-        elif self.is_stored:
-            self._settings |= _STORED_ORDER
-        else:
-            # Not by their values, which would sort the rows of a day into chunks that differ.
-            unique = [name for name, count in Counter(self._names).items() if count == 1]
-            row = [self.selected(name, "") for name in unique]
-            statement = statement.order_by(*time, sa.func.hash_record_extended(sa.func.row(*row), 0))
-        dialect = PGDialect(paramstyle="named")  # in which % is not doubled
-        query = str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
-        url = self.connection.engine.url
-        _, options = self.connection.dialect.create_connect_args(url)
-        address = make_conninfo(**{name: value for name, value in options.items() if name != "context"})
-        with adbc_driver_postgresql.connect(address) as database, adbc.AdbcConnection(database) as connection:
+    def batches(self, query: str, width: int) -> Batches:
+        return self._copy(query, self._settings)
+
+    def _copy(self, query: str, settings: dict[str, str]) -> Batches:
+        with adbc_driver_postgresql.connect(self._address) as database, adbc.AdbcConnection(database) as connection:
             connection.set_autocommit(False)  # one transaction, so that the settings hold behind a pooler too
-            for name, value in self._settings.items():
-                list(_run(connection, "select set_config($1, $2, true)", name, value))
+            list(_run(connection, _setting({"transaction_read_only": "on", **settings})))
             yield from _run(connection, query)
 
-    def _type(self, name: str) -> str:
-        kind = self._types[name]
-        return kind if kind.endswith("[]") else kind.partition("(")[0]
+    def _row_hash(self, columns: Sequence[Column]) -> str:
+        return f"hash_record_extended(row({', '.join(map(self.selected, columns))}), 0)"
 
 
-def _run(connection: adbc.AdbcConnection, query: str, *parameters: str) -> Iterator[pa.RecordBatch]:
+def _setting(settings: dict[str, str]) -> str:
+    return "select " + ", ".join(f"set_config('{name}', '{value}', true)" for name, value in settings.items())
+
+
+def _run(connection: adbc.AdbcConnection, query: str) -> Iterator[pa.RecordBatch]:
     with adbc.AdbcStatement(connection) as statement:
         statement.set_options(
             **{adbc_driver_postgresql.StatementOptions.BATCH_SIZE_HINT_BYTES.value: str(_BATCH_BYTES)}
         )
         statement.set_sql_query(query)
-        if parameters:
-            values = pa.RecordBatch.from_arrays([as_text([value]) for value in parameters], [""] * len(parameters))
-            statement.bind(values)
         stream, _ = statement.execute_query()
         with pa.RecordBatchReader.from_stream(stream) as reader:
             yield from reader

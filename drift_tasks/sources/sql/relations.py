@@ -1,225 +1,170 @@
-"""Reads a table or a query of any database that SQLAlchemy knows."""
+"""Reads a span of a table or a query, and asks the database for nothing beyond it."""
 
-import hashlib
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import date, datetime, timedelta
-from decimal import Decimal
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from functools import partial
-from itertools import chain, groupby, islice
-from operator import itemgetter
-from typing import Any, Literal
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pyarrow as pa
-import sqlalchemy as sa
 
 from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Window
-from drift_tasks.config.periods import microseconds
-from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, suggestion
-from drift_tasks.sources.columns import respell, rows_at_a_time
-from drift_tasks.sources.selection import Selection, Trace
-from drift_tasks.timestamps import EPOCH_GUESS, MICROSECONDS
+from drift_tasks.sources.columns import filterable, folded, respell
+from drift_tasks.sources.nesting import columns_in, fields_in, offered
+from drift_tasks.sources.selection import ALL_TIME, Trace
+from drift_tasks.sources.sql import spans
+from drift_tasks.sources.sql.dialect import Batches, Column, Dialect, kind_of_value
+from drift_tasks.sources.sql.values import json_fields, to_array
 
-Kind = Literal["aware", "naive", "date", "number", "text", "other"]
-Bind = Callable[[Any], sa.ColumnElement]
-MARKED_COLUMNS = 200
-_NAME_PART = r'"((?:[^"]|"")+)"|`([^`]+)`|([^.]+)'
+# Strings, quoted names and comments are matched so that they are passed over.
+_ENDS = re.compile(
+    r"""'(?:[^']|'')*'|"[^"]*"|`[^`]*`|--[^\n]*|/\*.*?\*/|\$\$.*?\$\$|(?<![\w:"\])]):(start|end)\b""", re.DOTALL
+)
 
 
 class Relation:
-    def __init__(self, connection: sa.Connection, source: Source, selection: Selection) -> None:
-        self.connection, self.selection = connection, selection
-        self.where = f"the table {source.table}" if source.table else "the query"
-        self.primary_key: list[str] = []
-        self.is_stored = False
-        self.picked = [sa.text(f"({_as_written(source.where)})")] if source.where else []
-        self.rows: sa.FromClause
-        if source.table:
-            self.rows = self._find_table(source.table)
-        else:
-            self.rows = sa.text(_as_written(str(source.query))).columns().subquery("source")
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect, self.source, self.selection = dialect, dialect.source, dialect.selection
+        self.table = dialect.table(self.source.table) if self.source.table else None
+        self._has_local_times = False
+        described = dialect.describe(f"select * from {self._rows(self.selection.reach)} {dialect.no_rows}")
+        names = [column.name for column in described]
+        self.columns = {column.name: column for column in described}
+        self.unique = [self.columns[name] for name, count in Counter(names).items() if count == 1]
+        self._partition = self._find_partition()
+        self._nested = [column for column in self.unique if self._has_wanted_fields(column)]
+        # A partition's date as a feature would drift every day.
+        unnamed = {column.name for column in (*self._nested, self._partition) if column}
+        unnamed -= set(respell(unnamed, self.selection.expected))
+        where = f"the table {self.source.table}" if self.table else "the query"
+        self.chosen = self.selection.choose([name for name in names if name not in unnamed], where)
+        timestamp = self.selection.timestamp_in(self.chosen)
+        self.time = self.typed(self.columns[timestamp]) if timestamp else None
+        self._has_local_times = bool(self.time and self.time.kind in ("naive", "date", "text"))
+
+    @property
+    def fetched(self) -> list[Column]:
+        """The timestamp is the first."""
+        names = [*([self.time.name] if self.time else []), *self.chosen, *(column.name for column in self._nested)]
+        return [self.columns[name] for name in dict.fromkeys(names)]
 
     def read(self) -> Iterator[pa.RecordBatch]:
-        selection = self.selection
-        chosen = selection.choose(self.describe(), self.where)
-        if not chosen:
+        selection, window = self.selection, self.selection.window
+        if not self.fetched:
             return
-        statement = self.select(*(self.selected(name, chosen[name]) for name in chosen))
-        timestamp, buckets = selection.timestamp_in(chosen), None
-        if timestamp and selection.window:
-            time: sa.ColumnElement = sa.column(timestamp)
-            kind = self.kind_of(timestamp)
-            selection.undated += self.connection.scalar(self.select(sa.func.count()).where(time.is_(None))) or 0
-            if selection.watched:
-                buckets = self._buckets(timestamp, kind, list(chosen), selection.watched)
-            statement = statement.where(self.near(selection.window, timestamp, kind, self.bound))
-        if selection.key_range and (key := selection.ranged_key_in(chosen)) and self.kind_of(key) == "number":
-            statement = statement.where(_between(self.bound, sa.column(key), *selection.key_range))
-        surveyed = self.survey(buckets)
-        for batch in self.fetch(statement, list(chosen), timestamp):
-            yield selection.keep(batch.rename_columns(list(chosen.values())))
-        self._trace(surveyed())
+        if selection.counts_undated and self.time and not (self._partition or self._names_ends()):
+            query = self.select(["count(*)"], None, f"{self.dialect.quote(self.time.name)} is null")
+            [(selection.undated,)] = self.dialect.rows(query)
+        conditions = []
+        key = selection.ranged_key_in(self.chosen)
+        if selection.key_range and key and self.typed(self.columns[key]).kind == "number":
+            conditions.append(spans.between(self.dialect, self.columns[key], *selection.key_range))
+        survey = partial(self._survey, selection.watched) if self.time and window and selection.watched else None
+        surveyed = self.dialect.aside(survey or (lambda: None))
+        if window and window.start == window.end:
+            pass  # only the survey was asked for
+        elif selection.sampling and self.time:
+            from drift_tasks.sources.sql.sampling import read_sample
 
-    def survey(self, statement: sa.Select | None) -> Callable[[], Sequence[Any]]:
-        """Must see no later state than the rows do, so that a row which comes in between shows next time."""
-        rows = [] if statement is None else self.connection.execute(statement).all()
-        return lambda: rows
+            yield from read_sample(self, selection.sampling)
+        else:
+            yield from map(selection.keep, self.fetch(selection.reach, conditions))
+        surveyed()
 
-    def select(self, *columns: Any) -> sa.Select:
-        return sa.select(*columns).select_from(self.rows).where(*self.picked)
+    def select(self, values: Sequence[str], span: Window | None, *conditions: str) -> str:
+        """Of the rows near the span."""
+        picked = [f"({_as_written(self.source.where)})"] if self.source.where else []
+        if span and self.time and not self.selection.since:
+            picked.append(spans.near(self.dialect, self.time, span))
+        if span and self._partition:
+            picked.append(spans.in_partitions(self.dialect, self._partition, span))
+        listed = ", ".join(f"{value} as drift_{position}" for position, value in enumerate(values))
+        where = " and ".join([*picked, *conditions])
+        return f"select {listed} from {self._rows(span)}{' where ' if where else ''}{where}"
 
-    def bucket(self, timestamp: str, kind: Kind) -> list[sa.ColumnElement]:
-        """What rows of about one time have in common. Those of a bucket must be in order of time when sorted."""
-        return [sa.column(timestamp)]
+    def fetch(self, span: Window | None, conditions: Sequence[str], more: dict[str, str] | None = None) -> Batches:
+        """The chosen columns under their new names, and more expressions under theirs."""
+        fetched, more = self.fetched, more or {}
+        values = [*map(self.dialect.selected, fetched), *more.values()]
+        query = self.select(values, span, *conditions)
+        with closing(self.dialect.fetch(query, len(values), self.time, self.table, self.unique)) as batches:
+            for batch in batches:
+                arrays = dict(zip([*(column.name for column in fetched), *more], batch.columns, strict=True))
+                columns = {given: arrays[name] for name, given in self.chosen.items()}
+                for column in self._nested:
+                    columns = columns | self._fields(column, arrays[column.name]) | columns
+                columns |= {name: arrays[name] for name in more}
+                yield pa.RecordBatch.from_arrays(list(map(filterable, columns.values())), list(columns))
 
-    def marks(self, names: list[str]) -> list[sa.ColumnElement]:
-        """Aggregates that change when values of these columns do."""
-        return [sa.func.count(sa.column(name)) for name in names[:MARKED_COLUMNS]]
+    def buckets(self, span: Window | None, minutes: int, keys: Sequence[str], aggregates: Sequence[str]) -> str:
+        """The first time, the last time, the keys and the aggregates of each bucket. The database sends few rows."""
+        assert self.time
+        time, groups = self.dialect.selected(self.time), [*self.dialect.bucket(self.time, minutes), *keys]
+        return f"{self.select([f'min({time})', f'max({time})', *keys, *aggregates], span)} group by {', '.join(groups)}"
 
-    def _buckets(self, timestamp: str, kind: Kind, names: list[str], span: Window) -> sa.Select:
-        """The first time, the last time and the marks of each bucket. The database sends few rows."""
-        time = self.selected(timestamp, str(self.selection.timestamp))
-        statement = self.select(sa.func.min(time), sa.func.max(time), sa.func.count(), *self.marks(names))
-        return statement.where(self.near(span, timestamp, kind, sa.literal)).group_by(*self.bucket(timestamp, kind))
+    def typed(self, column: Column) -> Column:
+        """With its kind, from one of its values where the driver tells none."""
+        if column.kind:
+            return column
+        name = self.dialect.quote(column.name)
+        query = f"select {name} from {self._rows(self.selection.reach)} where {name} is not null"
+        rows = list(self.dialect.rows(self.dialect.limited(query)))
+        return column._replace(kind=kind_of_value(rows[0][0] if rows else None))
 
-    def _trace(self, rows: Sequence[Any]) -> None:
-        if rows:
-            firsts, lasts = (self.selection.parse(_to_array([row[end] for row in rows])) for end in (0, 1))
+    def _survey(self, span: Window) -> None:
+        marks = ["count(*)", *self.dialect.marks(self.fetched, self.table)]
+        # Every zone's hours begin on a quarter.
+        if rows := list(self.dialect.rows(self.buckets(span, 15, [], marks))):
+            firsts, lasts = (self.selection.parse(to_array([row[end] for row in rows])) for end in (0, 1))
             ends = zip(as_numpy(firsts, np.int64).tolist(), as_numpy(lasts, np.int64).tolist(), rows, strict=True)
-            self.selection.traces += [Trace(first, last, str(tuple(row))) for first, last, row in ends]
+            self.selection.traces += [
+                Trace(first, last, f"{first} {last} {tuple(row)[2:]}") for first, last, row in ends
+            ]
 
-    def describe(self) -> list[str]:
-        with self.connection.execute(self.no_rows()) as result:
-            return list(result.keys())
+    def _rows(self, span: Window | None) -> str:
+        if self.table:
+            return f"{self.table.name} source"
+        span = span or ALL_TIME
+        local = spans.wall_clock(span, self.selection.timezone)
+        ends = dict(zip(("start", "end"), local if self._has_local_times else (span.start, span.end), strict=True))
+        query = _ENDS.sub(lambda one: self.dialect.literal(ends[one[1]]) if one[1] else one[0], str(self.source.query))
+        return f"({_as_written(query)}) source"
 
-    def no_rows(self) -> sa.Select:
-        return sa.select(sa.text("*")).select_from(self.rows).where(sa.false())
+    def _names_ends(self) -> bool:
+        return any(_ENDS.findall(self.source.query or ""))
 
-    def selected(self, name: str, role: str) -> sa.ColumnElement:
-        return sa.column(name)
+    def _find_partition(self) -> Column | None:
+        if not (name := self.source.partition):
+            return None
+        known = {column.name: column for column in self.dialect.hidden_columns} | self.columns
+        if not (found := respell(known, [name])):
+            raise ConfigError(f"partition: the source has no column {name!r}.{suggestion(name, known)}")
+        return self.typed(known[next(iter(found))])
 
-    def bound(self, value: Any) -> sa.ColumnElement:
-        return sa.literal(value)
+    def _has_wanted_fields(self, column: Column) -> bool:
+        """Text counts as JSON only where the monitor names a field of it."""
+        own, expected = folded(column.name), set(map(folded, self.selection.expected))
+        if self.selection.columns is None and column.kind in ("json", "struct") and own not in expected:
+            return True
+        wanted = self.selection.expected if self.selection.columns is None else self.selection.columns
+        fields = (name for name in wanted if folded(name).startswith(f"{own}.") and name not in self.columns)
+        return column.kind in ("json", "struct", "text", None) and any(fields)
 
-    def kind_of(self, name: str) -> Kind:
-        sample: sa.Select = (
-            sa.select(sa.column(name)).select_from(self.rows).where(sa.column(name).is_not(None)).limit(1)
-        )
-        match self.connection.scalar(sample):
-            case datetime() as moment:
-                return "aware" if moment.tzinfo else "naive"
-            case date():
-                return "date"
-            case int() | float() | Decimal():
-                return "number"
-            case str():
-                return "text"
-        return "other"
-
-    def key(self) -> list[sa.ColumnElement]:
-        return [sa.column(name) for name in self.primary_key]
-
-    def fetch(self, statement: sa.Select, names: list[str], timestamp: str | None) -> Iterator[pa.RecordBatch]:
-        """By time, and rows of one time by their key. Those without one are ordered here, by their content."""
-        key = self.key()
-        statement = statement.order_by(*([sa.column(timestamp)] if timestamp else []), *key)
-        size = rows_at_a_time(8 * len(names))  # Python objects are large
-        with self.connection.execution_options(yield_per=size).execute(statement) as result:
-            rows: Iterator[Sequence[Any]] = iter(result)
-            if timestamp and not key:
-                # Not by their values, which would sort the rows of a day into chunks that differ.
-                ties = groupby(rows, itemgetter(names.index(timestamp)))
-                rows = chain.from_iterable(sorted(tie, key=_scrambled) for _, tie in ties)
-            while some := list(islice(rows, size)):
-                yield from _to_batches(some, names)
-
-    def _find_table(self, name: str) -> sa.FromClause:
-        *qualifiers, table = (
-            "".join(part).replace('""', '"').strip() for part in re.findall(_NAME_PART, name) or [name]
-        )
-        schema = ".".join(qualifiers) or None
-        inspector = sa.inspect(self.connection)
-        if schema:
-            schema = next(iter(respell(inspector.get_schema_names(), [schema])), schema)
-        if not inspector.has_table(table, schema):
-            known = [*inspector.get_table_names(schema), *inspector.get_view_names(schema)]
-            if not (found := respell(known, [table])):
-                raise ConfigError(f"the source's database has no table {name!r}.{suggestion(table, known)}")
-            [table] = found
-        self.is_stored = table in inspector.get_table_names(schema)
-        if self.is_stored:
-            self.primary_key = inspector.get_pk_constraint(table, schema)["constrained_columns"]
-        return sa.table(table, schema=schema).alias("source")
-
-    def near(self, span: Window, timestamp: str, kind: Kind, bound: Bind) -> sa.ColumnElement[bool]:
-        """True of the span's rows, and of few others. The exact cut is made later, as it is for files."""
-        time: sa.ColumnElement = sa.column(timestamp)
-        start, end, format = span.start, span.end, self.selection.format
-        between = partial(_between, bound, time)
-        if kind == "aware":
-            return between(start, end)
-        if kind in ("naive", "date"):
-            low, high = _local_span(start, end, self.selection.timezone)
-            return between(low, high) if kind == "naive" else between(low.date(), (high + timedelta(days=1)).date())
-        if kind == "number" and (format is None or format in MICROSECONDS):
-            factors = [MICROSECONDS[format]] if format else MICROSECONDS.values()
-            first, last = microseconds(start) - 1e6, microseconds(end) + 1e6
-            ranges = [between(int(first / factor), int(last / factor)) for factor in factors]
-            if format is None:  # numbers that are no epoch, such as 20260109 and 20260109120000
-                limits = [int(limit / factor) for factor in factors for limit in EPOCH_GUESS]
-                ranges += [time < bound(limits[0]), time >= bound(limits[-1])]
-                ranges += [between(low, high) for low, high in zip(limits[1:-1:2], limits[2::2], strict=True)]
-            return sa.or_(*ranges)
-        if kind == "text" and (format is None or format.startswith(("%Y-%m-%d", "%F"))):
-            days = (start - timedelta(days=1)).date().isoformat(), (end + timedelta(days=2)).date().isoformat()
-            return between(*days) | time.not_like(bound("____-__-__%"))
-        return time.is_not(None)
+    def _fields(self, column: Column, values: pa.Array) -> dict[str, pa.Array]:
+        selection = self.selection
+        if pa.types.is_struct(values.type):
+            names = offered((path for path, _ in fields_in([pa.field(column.name, values.type)])), selection.expected)
+            arrays = dict(columns_in([column.name], [values]))
+            return {given: arrays[name] for name, given in selection.choose_fields(names).items()}
+        fields = json_fields(column.name, values)
+        lists = {".".join(path): found for path, found in fields.items()}
+        names = [name for name in offered(fields, selection.expected) if any(one is not None for one in lists[name])]
+        return {given: to_array(lists[name]) for name, given in selection.choose_fields(names).items()}
 
 
 def _as_written(sql: str) -> str:
-    """The line break ends a comment. SQLAlchemy would take :word for a parameter."""
-    return re.sub(r";\s*(--[^\n']*\s*)*$", "", sql).replace(":", r"\:") + "\n"
-
-
-def _between(bound: Bind, column: sa.ColumnElement, low: Any, high: Any) -> sa.ColumnElement[bool]:
-    return (column >= bound(low)) & (column < bound(high))
-
-
-def _local_span(start: datetime, end: datetime, zone: str) -> tuple[datetime, datetime]:
-    """Wall-clock times around the window, with room for a change of the clock."""
-    low, high = (moment.astimezone(ZoneInfo(zone)).replace(tzinfo=None) for moment in (start, end))
-    room = timedelta(hours=0 if zone == "UTC" else 2)
-    return low - room, high + room
-
-
-def _scrambled(row: Sequence[Any]) -> bytes:
-    return hashlib.blake2b(repr(row).encode(), digest_size=8).digest()
-
-
-def _to_batches(rows: list[Sequence[Any]], names: list[str]) -> Iterator[pa.RecordBatch]:
-    columns: list[Sequence[Any]] = list(zip(*rows, strict=True))
-    mixed = [position for position, values in enumerate(columns) if _is_mixed(values)]
-    for position in mixed:  # SQLite's import writes '' for a missing number
-        columns[position] = [None if value == "" else value for value in columns[position]]
-    # Text among numbers gets batches of its own, so that it changes the column's type only in its own window.
-    start = 0
-    for _, run in groupby(range(len(rows)), lambda row: [isinstance(columns[at][row], str) for at in mixed]):
-        stop = start + len(list(run))
-        yield pa.RecordBatch.from_arrays([_to_array(values[start:stop]) for values in columns], names)
-        start = stop
-
-
-def _is_mixed(values: Iterable[Any]) -> bool:
-    kinds = set(map(type, values)) - {type(None)}
-    return str in kinds and len(kinds) > 1
-
-
-def _to_array(values: Sequence[Any]) -> pa.Array:
-    try:
-        return pa.array(values)
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
-        return pa.array([None if value is None else str(value) for value in values])
+    """The line break ends a comment."""
+    return re.sub(r";\s*(--[^\n']*\s*)*$", "", sql) + "\n"

@@ -1,0 +1,220 @@
+"""Reads the current snapshot of a Delta or Iceberg table, through the format's own library."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timezone
+from importlib.util import find_spec
+from typing import Any
+
+import fsspec
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.buffers import as_numpy
+from drift_tasks.config import Source, Window
+from drift_tasks.config.periods import microseconds
+from drift_tasks.errors import ConfigError, DataError, suggestion
+from drift_tasks.sources.columns import respell
+from drift_tasks.sources.files.finding import Found
+from drift_tasks.sources.nesting import assemble, fields_in, offered
+from drift_tasks.sources.partitions import DATE_KEYS
+from drift_tasks.sources.selection import ALL_TIME, Selection, Trace
+from drift_tasks.sources.sql import spans
+from drift_tasks.sources.sql.dialect import Column, Dialect, kind_of_arrow
+from drift_tasks.sources.stores import object_store_options, shown
+
+_QUARTER_HOUR = 900_000_000
+Mark = tuple[Any, Any, str]
+"""A file's earliest and latest time as it stores them, or None, and what changes with its rows."""
+
+
+def read_table(
+    store: fsspec.AbstractFileSystem, found: Found, source: Source, selection: Selection
+) -> Iterator[pa.RecordBatch]:
+    package, kind = ("deltalake", _Delta) if found.table_format == "delta" else ("pyiceberg", _Iceberg)
+    if not find_spec(package):
+        raise ConfigError(
+            f"{shown(source.location)} is a table in the {str(found.table_format).title()} format, which needs the "
+            f"package {package}. Install the extra {found.table_format!r}."
+        )
+    yield from kind(store, found.root, source, selection).read()
+
+
+class _Table(Dialect):
+    """Both libraries take their filters as SQL, and skip the files that cannot match."""
+
+    schema: pa.Schema
+
+    def scan(self, columns: Sequence[str], condition: str | None) -> Iterator[pa.RecordBatch]:
+        raise NotImplementedError
+
+    def files(self, time: Column, condition: str | None) -> list[Mark]:
+        raise NotImplementedError
+
+    def read(self) -> Iterator[pa.RecordBatch]:
+        selection, fields = self.selection, list(fields_in(self.schema))
+        paths = {".".join(path): path for path, _ in fields}
+        names = offered(paths.values(), selection.expected)
+        dates = {name for name in self.partition_columns() if name.lower() in DATE_KEYS} | {*self._partition()}
+        dates -= set(respell(dates, selection.expected))  # as features they would drift every day
+        chosen = selection.choose([name for name in names if name not in dates], shown(self.source.location))
+        timestamp, time = selection.timestamp_in(chosen), None
+        if timestamp in self.schema.names:
+            time = self._column(str(timestamp))
+        if selection.watched and selection.window:
+            self._trace(time, selection.watched)
+        if chosen and not (selection.window and selection.window.start == selection.window.end):
+            columns = list(dict.fromkeys(paths[name][0] for name in chosen))
+            for batch in self.scan(columns, self.condition(time, selection.reach)):
+                yield selection.keep(assemble(batch, {}, chosen))
+
+    def partition_columns(self) -> list[str]:
+        return []
+
+    def condition(self, time: Column | None, span: Window | None) -> str | None:
+        if span is None:
+            return None
+        parts = [spans.in_partitions(self, self._column(name), span) for name in self._partition()]
+        parts += [spans.near(self, time, span)] if time and time.kind != "text" and self.selection.window else []
+        return " and ".join(parts) or None
+
+    def _trace(self, time: Column | None, span: Window) -> None:
+        column = time if time and time.kind != "text" else Column("", None)  # text is not in the order of time
+        marks = self.files(column, self.condition(time, span))
+        always = microseconds(ALL_TIME.start), microseconds(ALL_TIME.end)
+        self.selection.traces += [Trace(*always, mark) for first, last, mark in marks if None in (first, last)]
+        if bounded := [one for one in marks if None not in one[:2]]:
+            bounds = (pa.array([one[end] for one in bounded]).cast(column.type) for end in (0, 1))
+            firsts, lasts = (as_numpy(self.selection.parse(one), np.int64).tolist() for one in bounds)
+            self.selection.traces += map(Trace, firsts, lasts, [one[2] for one in bounded])
+
+    def _column(self, name: str) -> Column:
+        type = self.schema.field(name).type
+        return Column(name, kind_of_arrow(type), type)
+
+    def _partition(self) -> list[str]:
+        name, known = self.source.partition, self.schema.names
+        if name and not respell(known, [name]):
+            raise ConfigError(f"partition: the source has no column {name!r}.{suggestion(name, known)}")
+        return list(respell(known, [name])) if name else []
+
+
+class _Delta(_Table):
+    def __init__(self, store: fsspec.AbstractFileSystem, root: str, source: Source, selection: Selection) -> None:
+        from deltalake import DeltaTable
+        from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
+
+        options = object_store_options(store, is_given=bool(source.conn_id))
+        try:
+            table = DeltaTable(source.location if "://" in source.location else root, storage_options=options)
+        except (TableNotFoundError, DeltaProtocolError) as error:
+            raise ConfigError(f"{shown(source.location)} cannot be read as a Delta table: {str(error)[:300]}") from None
+        super().__init__(table, source, selection)
+        self.schema = pa.schema(table.schema().to_arrow())
+
+    def partition_columns(self) -> list[str]:
+        return self.connection.metadata().partition_columns
+
+    def scan(self, columns: Sequence[str], condition: str | None) -> Iterator[pa.RecordBatch]:
+        from deltalake import QueryBuilder
+
+        in_order = QueryBuilder({"datafusion.execution.target_partitions": "1"}).register("source", self.connection)
+        query = f"select {', '.join(map(self.quote, columns))} from source where {condition or 'true'}"
+        yield from pa.RecordBatchReader.from_stream(in_order.execute(query))
+
+    def files(self, time: Column, condition: str | None) -> list[Mark]:
+        added = pa.table(self.connection.get_add_actions(flatten=True))
+        if time.name and "deletionVectors" in (self.connection.protocol().reader_features or ()):
+            self._count_rows(time, condition)  # a delete leaves their files as they are
+
+        def bound(end: str) -> list[Any]:
+            name = next(
+                (one for one in (f"partition.{time.name}", f"{end}.{time.name}") if one in added.schema.names), 0
+            )
+            return added[name].to_pylist() if name else [None] * len(added)
+
+        return list(zip(bound("min"), bound("max"), added["path"].to_pylist(), strict=True))
+
+    def _count_rows(self, time: Column, condition: str | None) -> None:
+        counts: dict[int, int] = {}
+        for batch in self.scan([time.name], condition):
+            quarters = as_numpy(self.selection.parse(batch.column(0)).drop_null(), np.int64) // _QUARTER_HOUR
+            for quarter, count in zip(*(one.tolist() for one in np.unique(quarters, return_counts=True)), strict=True):
+                counts[quarter * _QUARTER_HOUR] = counts.get(quarter * _QUARTER_HOUR, 0) + count
+        self.selection.traces += [Trace(start, start, f"{start} {count}") for start, count in counts.items()]
+
+
+class _Iceberg(_Table):
+    def __init__(self, store: fsspec.AbstractFileSystem, root: str, source: Source, selection: Selection) -> None:
+        from pyiceberg.catalog.noop import NoopCatalog
+        from pyiceberg.exceptions import ValidationError
+        from pyiceberg.io.fsspec import FsspecFileIO, FsspecInputFile
+        from pyiceberg.serializers import FromInputFile
+        from pyiceberg.table import StaticTable
+
+        class ThroughStore(FsspecFileIO):
+            """With the source's own credentials."""
+
+            def new_input(self, location: str) -> FsspecInputFile:
+                return FsspecInputFile(location, store)
+
+        io, location = ThroughStore({}), _current_metadata(store, root)
+        try:
+            metadata = FromInputFile.table_metadata(io.new_input(location))
+        except (ValidationError, ValueError):
+            raise ConfigError(f"{shown(location)} is not the metadata of an Iceberg table") from None
+        super().__init__(StaticTable(("source",), metadata, location, io, NoopCatalog("none")), source, selection)
+        self.schema = self.connection.schema().as_arrow()
+
+    def partition_columns(self) -> list[str]:
+        return [field.name for field in self.connection.spec().fields]
+
+    def literal(self, value: date | int) -> str:
+        moment = value.astimezone(timezone.utc) if isinstance(value, datetime) and value.tzinfo else value
+        return f"'{moment.isoformat()}'" if isinstance(moment, date) else str(moment)
+
+    def scan(self, columns: Sequence[str], condition: str | None) -> Iterator[pa.RecordBatch]:
+        from pyiceberg.io.pyarrow import ArrowScan
+
+        table, scan = self.connection, self.connection.scan(condition or "true", tuple(columns))
+        reader = ArrowScan(table.metadata, table.io, scan.projection(), scan.row_filter)
+        # A file at a time, or the library would hold them all.
+        for task in sorted(scan.plan_files(), key=lambda task: task.file.file_path):
+            yield from reader.to_record_batches([task])
+
+    def files(self, time: Column, condition: str | None) -> list[Mark]:
+        from pyiceberg.conversions import from_bytes
+
+        field = self.connection.schema().find_field(time.name) if time.name else None
+
+        def bound(bounds: dict[int, bytes] | None) -> Any:
+            stored = field and (bounds or {}).get(field.field_id)
+            value = from_bytes(field.field_type, stored) if field and stored else None
+            return np.int32(value) if value is not None and time.kind == "date" else value
+
+        return [
+            (
+                bound(task.file.lower_bounds),
+                bound(task.file.upper_bounds),
+                str([task.file.file_path, *sorted(one.file_path for one in task.delete_files)]),
+            )
+            for task in self.connection.scan(condition or "true").plan_files()
+        ]
+
+
+def _current_metadata(store: fsspec.AbstractFileSystem, root: str) -> str:
+    """The file with the highest version, which is the one that a catalog points to after each commit."""
+    if root.endswith(".metadata.json"):
+        return root
+    versions: dict[int, list[str]] = {}
+    for path in store.ls(f"{root}/metadata", detail=False) if store.exists(f"{root}/metadata") else ():
+        if match := re.fullmatch(r"v?(\d+)\b.*\.metadata\.json", path.rpartition("/")[2]):
+            versions.setdefault(int(match[1]), []).append(path)
+    if not versions:
+        raise DataError(f"{shown(root)} is no Iceberg table: it has no metadata")
+    if len(latest := versions[max(versions)]) > 1:
+        raise OSError(
+            f"two writers have left version {max(versions)} of {shown(root)}, and only its catalog knows which counts. "
+            "Wait for the next commit, give the metadata file as the path, or read the table through SQL."
+        )
+    return latest[0]

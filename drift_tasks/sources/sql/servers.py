@@ -1,0 +1,193 @@
+"""SQLite, DuckDB, MySQL, and the databases that only SQLAlchemy knows."""
+
+import hashlib
+import sys
+from collections.abc import Iterator, Sequence
+from datetime import date, datetime, timedelta
+from typing import Any
+
+import sqlalchemy as sa
+
+from drift_tasks.config import Source, Window
+from drift_tasks.sources.columns import respell, rows_at_a_time
+from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.sql.dialect import (
+    HASHED_COLUMNS,
+    HASHES,
+    Batches,
+    Column,
+    Dialect,
+    Kind,
+    Table,
+    find_table,
+    kind_named,
+    name_parts,
+    text_bucket,
+)
+
+# The types' codes in MySQL's protocol.
+_TIMESTAMP = 7
+_MYSQL_KINDS: dict[int, Kind] = {_TIMESTAMP: "naive", 12: "naive", 10: "date", 14: "date", 245: "json"}
+_MYSQL_KINDS.update(dict.fromkeys((0, 1, 2, 3, 4, 5, 8, 9, 13, 246), "number"))
+_MYSQL_KINDS.update(dict.fromkeys((15, 247, 249, 250, 251, 252, 253, 254), "text"))
+
+
+class Sqlite(Dialect):
+    aware_literal, naive_literal, date_literal = "'{}'", "'{}'", "'{}'"
+
+    def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
+        super().__init__(connection, source, selection)
+        connection.create_function("drift_hash", -1, _hash, deterministic=True)
+
+    def quote(self, name: str) -> str:
+        """SQLite takes an unknown name in double quotes for a string."""
+        return "`" + name.replace("`", "``") + "`"
+
+    def table(self, name: str) -> Table:
+        schema = "".join(f"{self.quote(part)}." for part, _ in name_parts(name)[:-1])
+        types = dict(self.connection.execute(f"select name, type from {schema}sqlite_master where type != 'index'"))
+        found = find_table(name, list(types))
+        key = self.connection.execute("select name from pragma_table_info(?) where pk order by pk", [found])
+        is_stored = types[found] == "table"
+        order = [self.quote(column) for (column,) in key] or (["_rowid_"] if is_stored else [])
+        return Table(schema + self.quote(found), is_stored, order)
+
+    def hashed(self, columns: Sequence[Column]) -> str:
+        return f"drift_hash({', '.join(self.quote(column.name) for column in columns)})"
+
+    def bucket(self, column: Column, minutes: int) -> list[str]:
+        time = self.quote(column.name)
+        return [f"substr({time}, 1, 8)"] if column.kind == "number" else text_bucket(time, minutes)
+
+    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
+        """A hash in Python would be slow. A number counts as itself, and a text by its length and its ends."""
+        as_number = "16384 * length({0}) + 128 * unicode({0}) + unicode(substr({0}, -1))"
+        mark = f"total(coalesce(case typeof({{0}}) when 'text' then {as_number} else {{0}} end, -0.618))"
+        return [mark.format(self.quote(column.name)) for column in columns[: 2 * HASHED_COLUMNS]]
+
+
+class DuckDb(Dialect):
+    aware_literal = "timestamptz '{}+00:00'"
+
+    def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
+        super().__init__(connection, source, selection)
+        # Else a condition would mean something else on each worker.
+        connection.execute("set timezone = ?", [selection.timezone]).execute("set enable_progress_bar = false")
+
+    def selected(self, column: Column) -> str:
+        return self.quote(column.name) + ("::text" if column.kind == "other" else "")
+
+    def hashed(self, columns: Sequence[Column]) -> str:
+        return f"(hash(hash({', '.join(self.quote(column.name) for column in columns)})) % {HASHES})::bigint"
+
+    def is_hashable(self, column: Column) -> bool:
+        return True
+
+    def bucket(self, column: Column, minutes: int) -> list[str]:
+        if column.kind in ("aware", "naive"):
+            return [f"epoch_ms({self.quote(column.name)}) // {60_000 * minutes}"]
+        return super().bucket(column, minutes)
+
+    def describe(self, query: str) -> list[Column]:
+        described = self.connection.execute(query).description
+        kinds = ("other" if str(type).startswith("MAP") else kind_named(str(type)) for _, type, *_ in described)
+        return [Column(name, kind) for (name, *_), kind in zip(described, kinds, strict=True)]  # type: ignore[arg-type]
+
+    def rows(self, query: str, at_a_time: int = 0) -> Iterator[Sequence[Any]]:
+        return (row for batch in self.batches(query, 1) for row in zip(*batch.to_pydict().values(), strict=True))
+
+    def batches(self, query: str, width: int) -> Batches:
+        size = 2048 if self.selection.texts else rows_at_a_time(width)
+        yield from self.connection.sql(query).to_arrow_reader(size)
+
+
+class MySql(Dialect):
+    """A TIMESTAMP is an instant, which the server would spell in the zone of the session."""
+
+    quote_mark = "`"
+    aware_literal = "timestamp '{}'"
+
+    def cursor(self) -> Any:
+        """One that streams tuples, whichever the connection would give. MySQL's own connector does so unasked."""
+        cursors = sys.modules.get(type(self.connection).__module__.partition(".")[0] + ".cursors")
+        return self.connection.cursor(*([cursors.SSCursor] if cursors and hasattr(cursors, "SSCursor") else []))
+
+    def kind_of(self, type: Any) -> Kind:
+        return _MYSQL_KINDS.get(type, "other")
+
+    def table(self, name: str) -> Table:
+        qualifiers = [part for part, _ in name_parts(name)[:-1]]
+        if qualifiers:
+            qualifiers = [*respell([row[0] for row in self.rows("show databases")], qualifiers)] or qualifiers
+        schema = "".join(map(self.quote, qualifiers))
+        types = dict(map(tuple, self.rows(f"show full tables{schema and ' from '}{schema}")))  # type: ignore[arg-type]
+        found = find_table(name, list(types))
+        table = f"{schema}{schema and '.'}{self.quote(found)}"
+        key = [self.quote(row[4]) for row in self.rows(f"show keys from {table} where key_name = 'PRIMARY'")]
+        return Table(table, types[found] == "BASE TABLE", key)
+
+    def selected(self, column: Column) -> str:
+        name = self.quote(column.name)
+        if column.type != _TIMESTAMP or not respell([column.name], [self.selection.timestamp or ""]):
+            return name
+        self.selection.holds_instants = True
+        return (
+            f"timestampadd(microsecond, 1000000 * nullif(unix_timestamp({name}), 0), timestamp '1970-01-01 00:00:00')"
+        )
+
+    def near(self, column: Column, span: Window) -> str | None:
+        if column.type != _TIMESTAMP:
+            return None
+        room = timedelta(hours=2 if self.selection.instants_timezone == "UTC" else 24)
+        low, high = (max(int(one.timestamp()), 1) for one in (span.start - room, span.end + room))
+        return f"{self.quote(column.name)} between from_unixtime({low}) and from_unixtime({high})"
+
+    def hashed(self, columns: Sequence[Column]) -> str:
+        return f"cast(conv(left(md5({self._joined(columns)}), 12), 16, 10) as signed)"
+
+    def is_hashable(self, column: Column) -> bool:
+        return True
+
+    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
+        return [f"sum(crc32({self._joined(columns)}))"]
+
+    def hour_of(self, column: Column) -> str:
+        return f"left({self.quote(column.name)}, 13)"
+
+    def _joined(self, columns: Sequence[Column]) -> str:
+        values = ", ".join(f"coalesce(cast({self.quote(column.name)} as binary), 'N')" for column in columns)
+        return f"concat_ws('|', {values})"
+
+
+class Other(Dialect):
+    """SQLAlchemy's dialect spells the names, the times and the limit."""
+
+    def __init__(self, connection: Any, source: Source, selection: Selection, spelling: sa.Dialect) -> None:
+        super().__init__(connection, source, selection)
+        self._spelling = spelling
+
+    def quote(self, name: str) -> str:
+        return self._spelling.identifier_preparer.quote_identifier(name)
+
+    def literal(self, value: date | int) -> str:
+        if isinstance(value, datetime) and self._spelling.name == "mssql":  # the one form that no language misreads
+            return f"'{value.isoformat()}'"
+        return self._compiled(sa.literal(value))
+
+    def limited(self, query: str) -> str:
+        first = self._compiled(sa.select(sa.text("*")).select_from(sa.text("(drift_query) first_row")).limit(1))
+        return first.replace("drift_query", query)
+
+    def bucket(self, column: Column, minutes: int) -> list[str]:
+        if column.kind not in ("aware", "naive"):
+            return [self.quote(column.name)] if column.kind == "text" else super().bucket(column, minutes)
+        time: sa.ColumnElement = sa.literal_column(self.quote(column.name))
+        *hour, minute = (self._compiled(sa.extract(part, time)) for part in ("year", "month", "day", "hour", "minute"))
+        return [*hour, f"floor({minute} / {minutes})"]
+
+    def _compiled(self, clause: sa.ClauseElement) -> str:
+        return str(clause.compile(dialect=self._spelling, compile_kwargs={"literal_binds": True}))
+
+
+def _hash(*values: Any) -> int:
+    return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=6).digest(), "big")

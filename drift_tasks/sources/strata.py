@@ -1,0 +1,104 @@
+"""How a monitor's rows are sampled, and how the exact counts travel with the staged sample."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta, timezone
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from drift_tasks.config import Monitor, Window
+from drift_tasks.config.periods import USUAL_LENGTH, period_end
+from drift_tasks.config.schedule import last_window, next_edge
+from drift_tasks.errors import ConfigError
+from drift_tasks.samples import Sample, Totals
+
+STRATUM = "\1"
+"""Leads the names of the staged columns that hold each row's strata. No column of a source has such a name."""
+
+
+@dataclass(frozen=True)
+class Sampling:
+    monitor: Monitor
+    size: int
+    """Rows a window."""
+
+    def __post_init__(self) -> None:
+        monitor, chunking = self.monitor, self.monitor.chunking
+        if not (chunking.period or chunking.count == 1):
+            raise ConfigError("sample counts rows by period, so it cannot be used with chunks by size or count")
+        if monitor.group:
+            raise ConfigError("sample would cut a ranking's groups apart; use where to pick whole groups")
+        if chunking.period and monitor.reference and monitor.reference.rolling:
+            window = last_window(monitor, datetime(2026, 1, 15, tzinfo=timezone.utc))  # any shows their length
+            if USUAL_LENGTH[chunking.period] > 1.5 * (window.end - window.start):
+                raise ConfigError("sample with a rolling reference needs chunks that are no longer than a window")
+
+    @property
+    def segments(self) -> list[str]:
+        return self.monitor.segments
+
+    @property
+    def hashed(self) -> list[str] | None:
+        """The columns that may decide whether a row is drawn. None for any."""
+        return self.monitor.features and [*self.monitor.role_columns, *self.monitor.features]
+
+    @property
+    def unhashed(self) -> list[str]:
+        """A target that is filled in later must not change the sample."""
+        return [*self.monitor.ignore, *filter(None, [self.monitor.target])]
+
+    def chunks(self, span: Window) -> list[Window]:
+        period, edges = self.monitor.chunking.period, [span.start]
+        while edges[-1] < span.end:
+            end = period_end(edges[-1], period, self.monitor.zone) if period else next_edge(self.monitor, edges[-1])
+            edges.append(min(end, span.end))
+        return [Window(start, end) for start, end in pairwise(edges)]
+
+    def size_for(self, chunk: Window) -> float:
+        """Its part of its window's sample."""
+        window = last_window(self.monitor, next_edge(self.monitor, chunk.start))
+        return self.size * min((chunk.end - chunk.start) / max(window.end - window.start, timedelta(minutes=1)), 1)
+
+
+class Stratum:
+    """A chunk's rows, or those of one of its segments."""
+
+    def __init__(self, number: int, start: int, columns: list[str]) -> None:
+        self.number, self.start, self.columns = number, start, columns
+        self.rows, self.rate = 0, 0.0
+        self.nulls, self.drawn_nulls = np.zeros((2, len(columns)), np.int64)
+
+    def add(self, rows: int, nulls: np.ndarray) -> None:
+        self.rows += rows
+        self.nulls += nulls
+
+
+def describe_strata(strata: Sequence[Stratum]) -> dict[str, Any]:
+    """As JSON, for a piece's index."""
+    return {
+        "columns": strata[0].columns if strata else [],
+        "strata": [[one.number, one.rows, one.nulls.tolist(), one.drawn_nulls.tolist()] for one in strata],
+    }
+
+
+def sample_from(described: Sequence[dict[str, Any]], numbers: dict[str, np.ndarray], names: dict[str, str]) -> Sample:
+    """Of several pieces, given each row's strata, and the columns' staged names by their present ones."""
+    strata = sorted((*one, piece["columns"]) for piece in described for one in piece["strata"])
+    known = np.array([one[0] for one in strata], np.int64)
+    places = [{name: place for place, name in enumerate(piece["columns"])} for piece in described if piece["strata"]]
+    place_in = {tuple(one): one for one in places}
+    counted = {name: staged for name, staged in names.items() if all(staged in one for one in places)}
+    owns = [place_in[tuple(one[4])] for one in strata]
+
+    def by_column(position: int) -> dict[str, np.ndarray]:
+        return {
+            name: np.array([one[position][own[staged]] for one, own in zip(strata, owns, strict=True)], np.int64)
+            for name, staged in counted.items()
+        }
+
+    return Sample(
+        {column: np.where(own < 0, -1, known.searchsorted(own)) for column, own in numbers.items()},
+        Totals(np.array([one[1] for one in strata], np.int64), by_column(2), by_column(3)),
+    )
