@@ -16,7 +16,9 @@ import pyarrow as pa
 from drift_tasks.buffers import as_numpy
 from drift_tasks.config.monitor import SCHEDULE_PERIODS
 from drift_tasks.config.periods import Window, period_end, period_start
+from drift_tasks.engine.chunks.unstructured import guess_kind
 from drift_tasks.errors import DataError
+from drift_tasks.personal import names_people
 from drift_tasks.sources.selection import about_header
 from drift_tasks.sources.sources import Reading
 from drift_tasks.timestamps import parse_timestamps
@@ -64,6 +66,14 @@ def guess_roles(names: Iterable[str]) -> dict[str, Any]:
     if len(classes := {match["label"]: match[0] for match in matches if match}) > 2:
         roles["score"] = classes
     return roles
+
+
+def guess_unstructured(sample: pa.Table) -> dict[str, list[str]]:
+    """The columns of free text and of embeddings, under the keys that they need. Names and addresses are neither."""
+    kinds = {name: guess_kind(sample[name]) for name in sample.column_names if not names_people(name)}
+    keys = {"text": "text", "embeddings": "embedding"}
+    found = {key: [name for name in kinds if kinds[name] == kind] for key, kind in keys.items()}
+    return {key: names for key, names in found.items() if names}
 
 
 def period_markers(reference: pa.Table, read_rest: Callable[[list[str]], Reading]) -> list[str]:

@@ -14,7 +14,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, field
 
 from drift_tasks.config.alerts import Alerts
 from drift_tasks.config.base import Duration, Names, Settings, Timezone, problems_in
-from drift_tasks.config.parts import Chunking, Labels, MetricEntry, Problem, Reference, Threshold
+from drift_tasks.config.parts import Chunking, Kind, Labels, MetricEntry, Problem, Reference, Threshold
 from drift_tasks.config.periods import Period, Window, to_utc
 from drift_tasks.config.source import Source
 from drift_tasks.config.yaml_file import read_yaml
@@ -65,6 +65,10 @@ class Monitor(Settings):
     """Columns that are not features."""
     categorical: Names = []
     continuous: Names = []
+    text: Names = []
+    """Columns of free text."""
+    embeddings: Names = []
+    """Columns whose values are lists of numbers, all of one length."""
     personal: dict[str, bool] = {}
     """Whether a column's values identify people, where the guess is wrong. Such values are never stored or shown."""
     prediction: str | None = None
@@ -143,6 +147,10 @@ class Monitor(Settings):
     @model_validator(mode="after")
     def _check_together(self) -> "Monitor":
         problems = [f"{name!r} is categorical and continuous" for name in self.categorical if name in self.continuous]
+        others = [self.timestamp, self.prediction, *self.score_columns, self.target, self.group, self.weight]
+        others += [self.version, *self.segments, *self.categorical, *self.continuous, *self.ignore]
+        for key, names, taken in (("text", self.text, self.embeddings), ("embeddings", self.embeddings, [])):
+            problems += [f"{name!r} is under {key} and has another role" for name in names if name in others + taken]
         if self.chunking.period and not self.timestamp:
             problems.append("chunks by period need a timestamp column")
         if self.reference and self.reference.exclude and not self.timestamp:
@@ -210,11 +218,17 @@ class Monitor(Settings):
         return list(self.score.values()) if isinstance(self.score, Mapping) else [self.score] if self.score else []
 
     @property
+    def unstructured(self) -> dict[str, Kind]:
+        """The columns of text and of embeddings."""
+        texts: dict[str, Kind] = dict.fromkeys(self.text, "text")
+        return texts | dict.fromkeys(self.embeddings, "embedding")
+
+    @property
     def role_columns(self) -> list[str]:
         """The columns that are not features unless `features` lists them."""
         keys = self.labels.key if self.labels else []
         model = [self.prediction, *self.score_columns, self.target, self.group, self.weight, self.version]
-        named = [self.timestamp, *model, *self.segments, *keys]
+        named = [self.timestamp, *model, *self.segments, *keys, *self.unstructured]
         return list(dict.fromkeys(name for name in named if name))
 
     @property

@@ -20,7 +20,8 @@ def _chunks(baseline: Baseline) -> dict[Any, dict[Any, Any]]:
     facts: dict[int, dict[Any, Any]] = {row["chunk_index"]: {"rows": row["n_rows_max"]} for row in bounds}
     for one in reference.summaries:
         if one.feature and not one.segment and one.chunk_index is not None and one.feature != baseline.monitor.target:
-            parts = one.data.get("shares", one.data)
+            # The rest of a summary, such as a map, depends on the whole reference.
+            parts = one.data.get("shares", {"quantiles": one.data.get("quantiles")})
             facts[one.chunk_index] |= {(one.feature, name): value for name, value in parts.items()}
     return {row["chunk_start_min"]: facts[row["chunk_index"]] for row in bounds}
 

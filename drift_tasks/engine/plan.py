@@ -100,6 +100,8 @@ def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
             raise ConfigError(f"metrics: {metric.name} takes no worse_by, which is for measures of performance")
         rule = "calibrated"
     for name in choice.columns or []:
+        if isinstance(metric, RowMetric) and name in roles.unstructured:
+            raise ConfigError(f"metrics: {metric.name} does not suit {name!r}, which is {roles.unstructured[name]}")
         if name not in (roles.kinds if isinstance(metric, RowMetric) else roles.watched):
             raise ConfigError(f"metrics: {metric.name}: {name!r} is not a feature.{suggestion(name, roles.kinds)}")
     if isinstance(metric, RowMetric):
@@ -112,10 +114,9 @@ def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
 
     assert isinstance(metric, ColumnMetric)
     kinds = roles.watched
-    arrivals = list(dict.fromkeys([*roles.features, *roles.model_outputs, *roles.segments]))
-    names = (
-        choice.columns or {"features": list(roles.features), "arrivals": arrivals, "all": list(kinds)}[metric.covers]
-    )
+    features = [*roles.features, *roles.unstructured]
+    arrivals = list(dict.fromkeys([*features, *roles.model_outputs, *roles.segments]))
+    names = choice.columns or {"features": features, "arrivals": arrivals, "all": list(kinds)}[metric.covers]
     suited = [name for name in names if kinds[name] in metric.kinds]
     if unsuited := [name for name in choice.columns or [] if name not in suited]:
         raise ConfigError(f"metrics: {metric.name} does not suit {unsuited[0]!r}, which is {kinds[unsuited[0]]}")

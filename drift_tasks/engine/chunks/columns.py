@@ -1,7 +1,7 @@
 """A table's columns, decoded on demand and kept if they are few enough."""
 
 import copy
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from drift_tasks.engine.chunks.decoding import Categories, categories_of, number
 from drift_tasks.errors import DataError, suggestion
 from drift_tasks.samples import sample_of
 
-# A staged data set of up to this many values is loaded whole, and a table of up to this many keeps what it decodes.
+# A staged data set of up to this many values keeps the columns that it reads, and a table what it decodes.
 _LOADED_VALUES = 15_000_000
 _CACHED_VALUES = 100_000_000
 _GATHERED_VALUES, _GATHERED_ROWS = 30_000_000, 2_000_000
 _VALUES_IN_A_PIECE = 4_000_000
+_BATCH_BYTES = 8_000_000
 
 
 class Columns:
@@ -37,9 +38,9 @@ class Columns:
         self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
         self._filled: Columns | None = None
         used = [name for name in wanted or names if name in self.types]
-        if used and not isinstance(data, pa.Table) and self.n_rows * len(used) <= _LOADED_VALUES:
-            self._data = pa.table({name: self.raw(name) for name in used})
-        self._keeps = isinstance(self._data, pa.Table) and self.n_rows * len(used) <= _CACHED_VALUES
+        n_values, is_table = self.n_rows * len(used), isinstance(data, pa.Table)
+        self._loaded: dict[str, pa.ChunkedArray] | None = None if is_table or n_values > _LOADED_VALUES else {}
+        self._keeps = self._loaded is not None or (is_table and n_values <= _CACHED_VALUES)
         self._width = max(len(used), 1)
 
     @property
@@ -61,8 +62,23 @@ class Columns:
     def parts(self, name: str) -> Iterator[pa.ChunkedArray]:
         """A table's column in one part, and that of any other data set in many."""
         self._require(name)
+        if self._loaded is not None and name not in self._loaded:
+            self._loaded[name] = pa.chunked_array(list(self._stored(name)), self.types[name])
+        return self._chosen([self._loaded[name]] if self._loaded is not None else self._stored(name))
+
+    def batches(self, name: str) -> Iterator[pa.Array]:
+        """A column of large values, a few megabytes at a time. Nothing is kept."""
+        self._require(name)
+        for array in (array for part in self._chosen(self._stored(name)) for array in part.chunks if len(array)):
+            step = max(1, int(len(array) * min(_BATCH_BYTES / max(array.nbytes, 1), 1)))
+            yield from (array.slice(start, step) for start in range(0, len(array), step))
+
+    def _stored(self, name: str) -> Iterable[pa.Array | pa.ChunkedArray]:
+        return [self._data[name]] if isinstance(self._data, pa.Table) else self._data.arrays(name)
+
+    def _chosen(self, parts: Iterable[pa.Array | pa.ChunkedArray]) -> Iterator[pa.ChunkedArray]:
         start = 0
-        for part in [self._data[name]] if isinstance(self._data, pa.Table) else self._data.arrays(name):
+        for part in parts:
             if self._positions is not None:
                 first, last = self._positions.searchsorted([start, start + len(part)])
                 part, start = part.take(self._positions[first:last] - start), start + len(part)

@@ -16,6 +16,7 @@ from drift_tasks.engine.chunks.clocks import Clock
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.decoding import commonest_first, family, numbers_of
+from drift_tasks.engine.chunks.unstructured import guess_kind, holds_lists_of_numbers
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.engine.problems import PROBLEMS
 from drift_tasks.engine.problems.base import Outputs
@@ -60,6 +61,8 @@ class Roles:
     version: str | None = None
     group: str | None = None
     weight: str | None = None
+    unstructured: dict[str, Kind] = field(default_factory=dict)
+    """Texts and embeddings. Only the metrics of their own kind look at them."""
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -67,7 +70,7 @@ class Roles:
 
     @property
     def watched(self) -> dict[str, Kind]:
-        return self.kinds | dict.fromkeys(self.segments, "categorical")
+        return self.kinds | self.unstructured | dict.fromkeys(self.segments, "categorical")
 
     @property
     def model_outputs(self) -> list[str]:
@@ -96,6 +99,7 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
     personal = [name for name, verdict in zip(categories, verdicts, strict=True) if verdict]
     if personal:
         notes.append(f"The values of {', '.join(map(repr, personal))} look personal; they are counted, and not shown.")
+    personal += [name for name in monitor.text if monitor.personal.get(name)]
     roles = Roles(
         features=features,
         outputs=outputs,
@@ -112,6 +116,7 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
         version=monitor.version,
         group=monitor.group,
         weight=monitor.weight,
+        unstructured=monitor.unstructured,
     )
     return roles, notes
 
@@ -126,7 +131,7 @@ def _is_personal(monitor: Monitor, columns: Columns, name: str) -> bool:
 
 def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list[str]]:
     _require_named_columns(monitor, columns)
-    taken = {*monitor.ignore, *(monitor.role_columns if monitor.features is None else [])}
+    taken = {*monitor.ignore, *monitor.unstructured, *(monitor.role_columns if monitor.features is None else [])}
     names = [name for name in (columns.types if monitor.features is None else monitor.features) if name not in taken]
     numbers = filter(None, [*monitor.continuous, monitor.weight])
     declared = dict.fromkeys(numbers, "continuous") | dict.fromkeys(monitor.categorical, "categorical")
@@ -169,6 +174,8 @@ def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
         "features": monitor.features or [],
         "categorical": monitor.categorical,
         "continuous": monitor.continuous,
+        "text": monitor.text,
+        "embeddings": monitor.embeddings,
         "personal": list(monitor.personal),
         "prediction": [monitor.prediction],
         "score": monitor.score_columns,
@@ -194,6 +201,8 @@ def _kind(columns: Columns, name: str, listed: bool) -> str:
     kind = columns.types[name]
     if family(kind) == "time":
         return "holds dates or times"
+    if holds_lists_of_numbers(kind):
+        return "holds lists of numbers; list it under embeddings to use them"
     if family(kind) == "other":
         return f"has the type {kind}"
     if pa.types.is_floating(kind) or pa.types.is_decimal(kind):
@@ -209,6 +218,8 @@ def _kind(columns: Columns, name: str, listed: bool) -> str:
     unique = sizes.sum() >= _ROWS_TO_TELL_AN_IDENTIFIER and np.count_nonzero(sizes) > 0.95 * sizes.sum()
     if not unique:
         return "categorical"
+    if guessed := guess_kind(pa.chunked_array([levels])):
+        return f"holds {'free text; list it under text' if guessed == 'text' else 'vectors; list it under embeddings'}"
     if pc.mean(pc.match_substring_regex(levels[:1000], _FRACTION)).as_py() < 0.5:
         return "looks like an identifier"
     strays = levels.filter(pc.invert(pc.match_substring_regex(levels, _NUMBER)))

@@ -47,7 +47,7 @@ class CategoricalSketch:
         self._before = reference.counts[shown] / reference.n
         self._chunks = column.cells[:, shown] / column.n[:, None]
         self._unseen_share = column.unseen.rows / column.n
-        self.can_be_drawn = bool(shown)
+        self.can_be_drawn = column.name not in column.rows.roles.personal
         self._new = {
             chunk: {name: rows / column.n[chunk] for name, rows in named.items()}
             for chunk, named in column.unseen.named.items()

@@ -1,0 +1,191 @@
+"""Where a sample of vectors lies, against the reference.
+
+The reference is kept as the centres of small clusters along its principal axes, and never as single vectors, which can
+be turned back into texts. Around each new vector goes a ball that reaches to the nearest such cluster. Few other new
+vectors fall in it, unless they crowd where the reference has none. The evidence is how unlikely the highest counts
+are: a count is negative binomial, with a mean and spread that are measured on held-out vectors of the reference.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from scipy.special import betainc
+
+FEWEST_VECTORS = 40
+_AXES, _CHUNK_ROWS = 64, 2_000
+_SMALLEST_CLUSTER, _ROWS_OF_A_SEED, _ROUNDS = 5, 6, 4
+_TOP = 3
+_FAR = 0.995
+_MAP_CELLS = 24
+_ROUNDING = 1e-5
+_BLOCK = 512
+
+
+class Reading(NamedTuple):
+    n: int
+    unit: float
+    """1/n + 1/N."""
+    shift: float
+    """The squared distance between the means, in variances along the first axis."""
+    crowding: float
+    """Minus the logarithm of the chance that one ball holds as many as the fullest do."""
+    crowd_share: float
+    crowd_place: list[float]
+    far_share: float
+    counts: np.ndarray
+    """On the map."""
+
+
+@dataclass(frozen=True)
+class Clusters:
+    n: int
+    mean: np.ndarray
+    scale: float
+    """The root mean square distance from the mean, which is the unit of all else."""
+    axes: np.ndarray
+    variances: np.ndarray
+    """Along each axis."""
+    norm_variance: float
+    """Of the squared distance from the mean."""
+    centres: np.ndarray
+    sizes: np.ndarray
+    spreads: np.ndarray
+    """The mean squared distance of each cluster's vectors from its centre."""
+    edges: np.ndarray
+    """Of the map's cells, along the first two axes."""
+    counts: np.ndarray
+    in_a_ball: float = np.nan
+    """How many vectors of a chunk as large as the reference a ball holds, on average."""
+    evenness: float = np.nan
+    """The shape of the gamma distribution of that mean over the balls."""
+    far: float = np.nan
+    """The squared distance from the nearest centre that hardly any vector exceeds."""
+
+    @classmethod
+    def of(cls, sample: pa.Array, whole: "Clusters | None" = None) -> "Clusters | None":
+        if len(sample) < FEWEST_VECTORS:
+            return None
+        vectors = _matrix(sample)
+        if whole:
+            return replace(cls._fitted(vectors), in_a_ball=whole.in_a_ball, evenness=whole.evenness, far=whole.far)
+        order = np.random.default_rng(0).permutation(len(vectors))
+        held_out, others = np.split(order, [len(order) // 4])
+        trial = cls._fitted(vectors[others])
+        _, counts, distances = trial._balls(*trial._placed(vectors[held_out]))
+        mean = counts.mean() + 1 / len(counts)
+        evenness = mean**2 / max(counts.var() - mean, mean**2 / 10)
+        in_a_ball = mean * len(others) / len(held_out)
+        return replace(cls._fitted(vectors), in_a_ball=in_a_ball, evenness=evenness, far=np.quantile(distances, _FAR))
+
+    @classmethod
+    def _fitted(cls, vectors: np.ndarray) -> "Clusters":
+        from sklearn.utils.extmath import randomized_svd
+
+        n, mean = len(vectors), vectors.mean(axis=0, dtype=float).astype(np.float32)
+        centred = vectors - mean
+        norms = np.einsum("ij,ij->i", centred, centred, dtype=float)
+        scale = float(np.sqrt(norms.mean())) or 1.0
+        centred /= scale
+        _, singular, axes = randomized_svd(centred, min(_AXES, n // 4, len(mean)), n_iter=2, random_state=0)
+        points = centred @ axes.T
+        plane = _plane(points)
+        low, high = np.quantile(plane, [0.005, 0.995], axis=0)
+        room = np.maximum(0.2 * (high - low), 0.01)
+        edges = np.linspace(low - room, high + room, _MAP_CELLS + 1).T.round(5)
+        variances = np.maximum(singular.astype(float) ** 2 / n, _ROUNDING**2)
+        spread = float((norms / scale**2).var())
+        return cls(n, mean, scale, axes, variances, spread, *_small_clusters(points), edges, _on_map(plane, edges))
+
+    @property
+    def chunk_rows(self) -> int:
+        return min(_CHUNK_ROWS, self.n)
+
+    def read(self, sample: pa.Array) -> Reading | None:
+        if not (n := len(sample)):
+            return None
+        vectors = _matrix(sample)
+        points, off_axes = self._placed(vectors)
+        radii, counts, distances = self._balls(points, off_axes)
+        fullest = np.argsort(-counts, kind="stable")[:_TOP]
+        expected = self.in_a_ball * n / self.n
+        chance = betainc(max(counts[fullest].mean(), 1e-9), self.evenness, expected / (expected + self.evenness))
+        crowd = (_distances(points[fullest], points) <= radii[fullest, None]).any(axis=0)
+        shift = (vectors.mean(axis=0, dtype=float) - self.mean) / self.scale
+        return Reading(
+            n=n,
+            unit=1 / n + 1 / self.n,
+            shift=shift @ shift / self.variances[0],
+            crowding=-np.log(max(chance, 1e-300)),
+            crowd_share=crowd.mean(),
+            crowd_place=_plane(points)[fullest[0]].clip(*self.edges[:, [0, -1]].T).round(2).tolist(),
+            far_share=float(np.mean(distances > self.far + _ROUNDING)),
+            counts=_on_map(_plane(points), self.edges),
+        )
+
+    def _placed(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Along the axes, and the squared distance from them."""
+        centred = ((vectors - self.mean) / np.float32(self.scale)).clip(-1e6, 1e6)
+        points = centred @ self.axes.T
+        return points, np.einsum("ij,ij->i", centred, centred) - np.einsum("ij,ij->i", points, points)
+
+    def _balls(self, points: np.ndarray, off_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each ball's squared radius and the other points in it, and each point's squared distance from a cluster."""
+        # Half the spread: the nearest of a cluster's vectors lies between its centre and its average one.
+        nearest, radii = _nearest(points, self.centres, self.spreads / 2)
+        counts = np.zeros(len(points))
+        for block in _blocks(len(points)):
+            counts[block] = np.count_nonzero(_distances(points[block], points) < radii[block, None] - _ROUNDING, axis=1)
+        # Copies of one vector make a large cluster, which cannot be split. It is no news that they crowd again.
+        counts = np.maximum(counts - 1, 0) / np.maximum(self.sizes[nearest] / (3 * _ROWS_OF_A_SEED), 1)
+        return radii, counts, radii + off_axes
+
+
+def _matrix(sample: pa.Array) -> np.ndarray:
+    return sample.flatten().to_numpy().reshape(len(sample), -1)
+
+
+def _small_clusters(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Lloyd's k-means. Before the last round, clusters that would give their vectors away are dissolved."""
+    from scipy.sparse import csr_array
+
+    n = len(points)
+    centres = points[np.random.default_rng(0).choice(n, n // _ROWS_OF_A_SEED, replace=False)]
+    for turn in range(_ROUNDS):
+        _, nearest, sizes = np.unique(_nearest(points, centres)[0], return_inverse=True, return_counts=True)
+        means = csr_array((1 / sizes[nearest], (nearest, np.arange(n)))) @ points
+        spreads = np.bincount(nearest, ((points - means[nearest]) ** 2).sum(axis=1)) / sizes
+        kept = sizes >= (_SMALLEST_CLUSTER if turn >= _ROUNDS - 2 else 2)
+        centres = means[kept].astype(np.float32)
+    return centres, sizes[kept].astype(np.int32), spreads[kept].astype(np.float32)
+
+
+def _nearest(points: np.ndarray, centres: np.ndarray, added: np.ndarray | float = 0) -> tuple[np.ndarray, np.ndarray]:
+    nearest, least = np.zeros(len(points), int), np.zeros(len(points), np.float32)
+    for block in _blocks(len(points)):
+        distances = _distances(points[block], centres, added)
+        nearest[block] = distances.argmin(axis=1)
+        least[block] = np.take_along_axis(distances, nearest[block, None], axis=1)[:, 0]
+    return nearest, least
+
+
+def _distances(points: np.ndarray, others: np.ndarray, added: np.ndarray | float = 0) -> np.ndarray:
+    """Squared: |p|² − 2·p·o + |o|², as one product of matrices."""
+    ones = np.ones(max(len(points), len(others)), np.float32)
+    left = np.column_stack([-2 * points, np.einsum("ij,ij->i", points, points), ones[: len(points)]])
+    return left @ np.column_stack([others, ones[: len(others)], np.einsum("ij,ij->i", others, others) + added]).T
+
+
+def _blocks(n: int) -> list[slice]:
+    return [slice(start, start + _BLOCK) for start in range(0, n, _BLOCK)]
+
+
+def _plane(points: np.ndarray) -> np.ndarray:
+    return points[:, [0, min(1, points.shape[1] - 1)]].astype(float)
+
+
+def _on_map(plane: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    """Counts, indexed [y, x]. What lies outside goes to the rim."""
+    x, y = (along[1:-1].searchsorted(values) for along, values in zip(edges, plane.T, strict=True))
+    return np.bincount(y * _MAP_CELLS + x, minlength=_MAP_CELLS**2).reshape(_MAP_CELLS, -1).astype(np.int32)

@@ -1,0 +1,135 @@
+"""One pass over a column of large values: a number for every row, and a sample of each chunk.
+
+Texts and vectors are compared by what a reference of a few thousand rows can tell, so a larger sample would add little.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple, Protocol
+
+import numpy as np
+import pyarrow as pa
+
+from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Part
+
+_FOLDS = 4
+_HELD_BYTES = 200_000_000
+_FEWEST_REFERENCE_ROWS = 200
+
+
+class Decoder(Protocol):
+    @property
+    def row_bytes(self) -> float:
+        """About what a sampled row takes."""
+
+    def __call__(self, batch: pa.Array) -> tuple[np.ndarray, Callable[[np.ndarray], pa.Array]]:
+        """A number for each row, and a way to take some rows. Those that are of no use come as nulls."""
+
+
+class Found(NamedTuple):
+    """What the pass gave for one part."""
+
+    decoder: Any
+    numbers: np.ndarray
+    """For all the column's rows."""
+    model: Any
+    readings: dict[int, Any]
+    """Of the chunks whose sample had any value."""
+
+
+class SampledKind(ColumnKind):
+    """Its profile has a `model` of the reference's sample, or None if that has too few values."""
+
+    reference_rows: ClassVar[int]
+
+    def decoder(self, columns: Columns, name: str, profile: Any) -> Decoder:
+        """`profile` is that of any group, or None for the reference."""
+        raise NotImplementedError
+
+    def fit(self, sample: pa.Array, is_personal: bool, whole: Any = None) -> Any:
+        """A model, with `chunk_rows` and `read(sample)`. One of a part of the sample may borrow from the `whole`."""
+        raise NotImplementedError
+
+    def chunks(self, name: str, part: Part, found: Found) -> Chunks:
+        raise NotImplementedError
+
+    def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[Chunks]:
+        scan = _Scan(columns, name, self.decoder(columns, name, parts[0].profile))
+        if parts[0].profile is None:
+            fitted = self._fit_all(scan, parts, name in parts[0].rows.roles.personal)
+        else:
+            fitted = [[part.profile.model] for part in parts]
+        wanted = {
+            (place, chunk): positions
+            for place, (part, (model, *_)) in enumerate(zip(parts, fitted, strict=True))
+            for chunk, positions in enumerate(_by_chunk(part.rows.thinned(model.chunk_rows)) if model else ())
+        }
+        readings: list[dict[int, Any]] = [{} for _ in parts]
+        for (place, chunk), sample in scan.samples(wanted):
+            model, *held_out = fitted[place]
+            model = (held_out[chunk % len(held_out)] if held_out else None) or model
+            if reading := model.read(sample.drop_null()):
+                readings[place][chunk] = reading
+        each = zip(parts, fitted, readings, strict=True)
+        return (
+            self.chunks(name, part, Found(scan.decoder, scan.numbers, models[0], read)) for part, models, read in each
+        )
+
+    def _fit_all(self, scan: "_Scan", parts: Sequence[Part], is_personal: bool) -> list[list[Any]]:
+        """For each part its model, and then those that reference chunks are held against: each lacks some chunks."""
+        most = int(np.clip(_HELD_BYTES / 2 / scan.decoder.row_bytes, _FEWEST_REFERENCE_ROWS, self.reference_rows))
+        of_segment = max(min(most, 4 * most // len(parts)), _FEWEST_REFERENCE_ROWS)
+        drawn = [part.rows.sample(of_segment if place else most).in_stored_order() for place, part in enumerate(parts)]
+        fitted: list[list[Any]] = [[None] for _ in parts]
+        for place, sample in scan.samples({place: positions for place, (positions, _) in enumerate(drawn)}):
+            if model := self.fit(sample.drop_null(), is_personal):
+                folds = min(_FOLDS, parts[place].rows.n_chunks)
+                others = (sample.filter(drawn[place][1] % folds != fold).drop_null() for fold in range(folds))
+                fitted[place] = [model, *(self.fit(rest, is_personal, model) for rest in others)]
+        return fitted
+
+
+def _by_chunk(rows: Rows) -> list[np.ndarray]:
+    positions = np.r_[rows.positions]
+    return [np.sort(positions[span]) for span in rows.spans]
+
+
+class _Scan:
+    def __init__(self, columns: Columns, name: str, decoder: Decoder) -> None:
+        self._columns, self._name, self.decoder = columns, name, decoder
+        self.numbers = np.full(columns.n_rows, np.nan)
+
+    def samples(self, wanted: dict[Any, np.ndarray]) -> Iterator[tuple[Any, pa.Array]]:
+        """The values at each set of rising positions, as soon as its last has been read.
+
+        Rows that are not in the order of their chunks keep many sets waiting. If those would not fit, it reads again.
+        """
+        keys = [key for key, positions in wanted.items() if len(positions)]
+        ends = np.array([wanted[key][[0, -1]] for key in keys]).ravel()
+        changes = np.outer([len(wanted[key]) for key in keys], [1, -1]).ravel()
+        waiting = np.cumsum(changes[np.argsort(ends, kind="stable")]).max(initial=0)
+        passes = int(waiting * self.decoder.row_bytes // _HELD_BYTES) + 1
+        for turn in range(passes):
+            yield from self._pass({key: wanted[key] for key in keys[turn::passes]})
+
+    def _pass(self, wanted: dict[Any, np.ndarray]) -> Iterator[tuple[Any, pa.Array]]:
+        keys, start = list(wanted), 0
+        taken: dict[Any, list[pa.Array]] = {key: [] for key in keys}
+        firsts, lasts = np.array([wanted[key][[0, -1]] for key in keys]).reshape(-1, 2).T
+        for batch in self._columns.batches(self._name):
+            end = start + len(batch)
+            self.numbers[start:end], take = self.decoder(batch)
+            for place in np.flatnonzero((firsts < end) & (lasts >= start)):
+                key = keys[place]
+                taken[key].append(take(wanted[key][slice(*wanted[key].searchsorted([start, end]))] - start))
+                if lasts[place] < end:
+                    yield key, pa.concat_arrays(taken.pop(key))
+            start = end
+
+
+def field_of(readings: dict[int, Any], name: str, n_chunks: int) -> np.ndarray:
+    """One number of each chunk's reading; NaN for a chunk that has none."""
+    return np.array(
+        [getattr(readings[chunk], name) if chunk in readings else np.nan for chunk in range(n_chunks)], float
+    )
