@@ -41,6 +41,8 @@ class Item(BaseModel, frozen=True):
     lines: list[str] = []
     names: list[str] = []
     """The columns and checks that it is about."""
+    where: dict[str, str] = {}
+    """For each column that changed only in some rows, the SQL condition that picks those."""
     findings: list[Finding] = []
     """The worst of its measurements."""
     is_withdrawn: bool = False
@@ -116,7 +118,7 @@ class Digest(BaseModel, frozen=True):
 
     def brief(self) -> "Digest":
         """Only the titles, for a channel that will not take the whole."""
-        items = [item.model_copy(update={"lines": [], "findings": []}) for item in self.items]
+        items = [item.model_copy(update={"lines": [], "findings": [], "where": {}}) for item in self.items]
         return self.model_copy(update={"items": items, "performance": "", "still_open": [], "commands": []})
 
     def to_dict(self) -> dict[str, Any]:

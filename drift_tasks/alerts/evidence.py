@@ -11,7 +11,8 @@ from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.alerts.news import Change
 from drift_tasks.config.parts import MAIN_PERFORMANCE, PERFORMANCE
 from drift_tasks.engine import wording
-from drift_tasks.history import tables
+from drift_tasks.engine.explain.causes import Causes
+from drift_tasks.history import causes, tables
 from drift_tasks.history.rollup import severity_of, split_subject, subject_of
 
 _ESTIMATES = [name for name in PERFORMANCE if name.startswith("estimated_")]
@@ -25,6 +26,8 @@ class Evidence:
     """Those of the whole data first, then worst first."""
     suspect: str = ""
     """For reconstruction error, the feature with the largest share of the rise."""
+    causes: Causes = field(default_factory=Causes)
+    """Of all alerts in its chunk."""
 
     @property
     def kind(self) -> str:
@@ -42,13 +45,15 @@ class Evidence:
 def gather(connection: sa.Connection, changes: Sequence[Change]) -> list[Evidence]:
     chunks = {change.evidence.id: change.evidence for change in changes if change.evidence}
     found = {chunk.id: _findings(connection, chunk) for chunk in chunks.values()}
+    explained = causes.of_chunks(connection, chunks)
     gathered = []
     for change in changes:
         findings = found[change.evidence.id][change.subject] if change.evidence else []
         suspect = ""
         if change.evidence and findings and findings[0].metric == "reconstruction_error" and _rose(findings[0]):
             suspect = _suspect(connection, change.evidence, findings[0].segment)
-        gathered.append(Evidence(change, findings, suspect))
+        why = explained.get(change.evidence.id) if change.evidence else None
+        gathered.append(Evidence(change, findings, suspect, why or Causes()))
     return gathered
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import time, timedelta
 
+from drift_tasks.alerts.causes import Explained, cause_lines, harm_of
 from drift_tasks.alerts.digest import SMALL_CHUNK, STATE_LABELS, Finding, Item, State, listing, shorten
 from drift_tasks.alerts.evidence import Evidence
 from drift_tasks.alerts.incidents import Chunk
@@ -51,7 +52,7 @@ _LABELS = {
 def make_items(gathered: Sequence[Evidence], monitor: Monitor, page_url: str | None) -> list[Item]:
     """Worst first. There is at most one item for each state and title, which bounds the size of a message."""
     by_state: dict[State, list[Evidence]] = defaultdict(list)
-    for evidence in sorted(gathered, key=lambda evidence: -evidence.severity):
+    for evidence in sorted(gathered, key=lambda one: (-harm_of(one.name, one.causes), -one.severity)):
         by_state[evidence.change.state].append(evidence)
     groups = [(cause, group) for alike in by_state.values() for cause, group in _by_cause(alike).items()]
     return [_item(cause, group, monitor, page_url) for cause, group in sorted(groups, key=lambda pair: _rank(pair[1]))]
@@ -128,6 +129,8 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor, page_url: str | N
     lines = [shorten(line, _LINE_LENGTH) for line in lines]
     if len(lines) > _MOST_LINES:
         lines[_MOST_LINES - 1 :] = [f"and {len(lines) - _MOST_LINES + 1} more"]
+    lines += cause_lines([Explained(one.findings, one.causes) for one in group])
+    slices = (one.causes.slices.get(one.name) for one in group)
     findings = sorted((finding for one in group for finding in one.findings), key=lambda finding: -finding.severity)
     return Item(
         state=state,
@@ -136,6 +139,7 @@ def _item(cause: str, group: list[Evidence], monitor: Monitor, page_url: str | N
         when="" if cause in ("normal", "withdrawn") and lines else _when(group, monitor),
         lines=lines,
         names=names,
+        where={rows.feature: rows.where for rows in slices if rows and rows.where},
         findings=findings[:_MOST_FINDINGS],
         is_withdrawn=cause == "withdrawn",
         is_accepted=cause == "accepted",

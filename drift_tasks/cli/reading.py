@@ -117,13 +117,16 @@ def report(
     db: Db = DEFAULT_DB,
     start: Start = None,
     end: End = None,
+    segment: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Report on this segment, such as region=north, in full.")
+    ] = None,
 ) -> None:
     """Write a monitor's charts as one self-contained HTML page."""
     from drift_tasks.report.html import write_report
 
     output = output or Path(f"{name}.html")
     with stored_monitor(db, name) as stored:
-        write_report(stored.history, name, output, *stored.span(start, end))
+        write_report(stored.history, name, output, *stored.span(start, end), segment=segment)
     say(f"Wrote {output}.")
 
 

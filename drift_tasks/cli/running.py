@@ -1,5 +1,6 @@
 """The commands that run the pipeline's steps without Airflow."""
 
+import shlex
 import signal
 import uuid
 from collections import defaultdict
@@ -73,6 +74,7 @@ def run(
     say(f"{scored}. {found['summary']}", "bold")
     if found["drift"] and db == f"sqlite:///{DEFAULT_DB}":
         say(f"For details: drift history {monitor.name} --status alert, or drift report {monitor.name}", "dim")
+        say(f"For the causes: drift explain {shlex.quote(str(file))}. To act: drift incidents {monitor.name}", "dim")
     if fail_on_drift and (found["drift"] or found["faults"] or found["blocks"]):
         raise typer.Exit(DRIFT_EXIT_CODE)
 

@@ -82,8 +82,7 @@ def graft(baseline: Baseline, normal: Baseline, names: Collection[str]) -> Basel
 def alerts_in(baseline: Baseline, normal: Baseline, names: Collection[str], rows: Any, window: Window) -> bool:
     """Whether the normal's checks alert or fail on all the rows of some chunk in the window."""
     amended = graft(baseline, normal, names)
-    vars(amended).update(check_alpha=amended.check_alpha, plan=Plan(checks_of(amended, names)))
-    table = amended.score(rows, window).table
+    table = amended.score(rows, window, only={check.key for check in checks_of(amended, names)}).table
     return bool(len(table.filter(pc.field("status").isin(["alert", "error"]) & (pc.field("segment") == ""))))
 
 

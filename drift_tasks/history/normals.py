@@ -12,6 +12,11 @@ def load(history: History, monitor: Monitor, key: str) -> bytes | None:
         return _state(connection, monitor, key)
 
 
+def has(history: History, monitor: Monitor, key: str) -> bool:
+    with history.reading() as connection:
+        return bool(connection.scalar(sa.select(normals.c.key).filter_by(monitor=monitor.name, key=key)))
+
+
 def starting_with(history: History, monitor: Monitor, prefix: str) -> dict[str, bytes]:
     """By the rest of their keys."""
     query = sa.select(*normals.c["key", "state"]).filter_by(monitor=monitor.name)

@@ -152,6 +152,17 @@ summaries = Table(
     Index("drift_summaries_by_chunk", "chunk_id", "feature"),
 )
 
+# What judges a chunk again under other thresholds. A chunk has a row for each task that scored a part of it.
+readings = Table(
+    "drift_readings",
+    metadata,
+    _required("chunk_id", Integer),
+    _required("needs_target", Boolean),
+    _required("habits_key", Text),  # in drift_normals
+    _required("data", LargeBinary),
+    Index("drift_readings_by_chunk", "chunk_id"),
+)
+
 # Derived from the chunks by every alert step.
 incidents = Table(
     "drift_incidents",
@@ -194,7 +205,7 @@ actions = Table(
     Index("drift_actions_by_monitor", "monitor"),
 )
 
-# What was learned from other rows than the reference's: for accepted changes, and for features that it lacks.
+# What was learned beside baselines: the normals of accepted changes and new features, and the habits of readings.
 normals = Table(
     "drift_normals",
     metadata,

@@ -16,7 +16,7 @@ from drift_tasks.config import Monitor, Window
 from drift_tasks.config.schedule import in_repeated_hour
 from drift_tasks.engine.explain.causes import CAUSES_BY_LABELS
 from drift_tasks.engine.records import Summary
-from drift_tasks.history import bulk, tables
+from drift_tasks.history import bulk, readings, tables
 from drift_tasks.history.fingerprints import Fingerprint
 from drift_tasks.history.neighbours import judge_again
 from drift_tasks.history.rollup import MISSING_DATA, MULTIVARIATE, ROLLUP_COLUMNS, due_to_muted, roll_up, subject_of
@@ -78,7 +78,7 @@ def delete_chunks(connection: sa.Connection, name: str, *conditions: sa.ColumnEl
     doomed = sa.select(chunks.c.id).filter_by(monitor=name).where(*conditions)
     if connection.scalar(doomed.limit(1)) is None:
         return 0
-    for table in (results, tables.summaries):
+    for table in (results, tables.summaries, tables.readings):
         connection.execute(table.delete().where(table.c.chunk_id.in_(doomed)))
     return connection.execute(chunks.delete().filter_by(monitor=name).where(*conditions)).rowcount
 
@@ -150,7 +150,10 @@ def replace_targets(
             tables.summaries.c.feature.in_(features) | (tables.summaries.c.segment == CAUSES_BY_LABELS),
         )
     )
-    summaries = [one for one in summaries if one.feature in features or one.segment == CAUSES_BY_LABELS]
+    of_labels = tables.readings.delete().filter_by(needs_target=True)
+    connection.execute(of_labels.where(tables.readings.c.chunk_id.in_(ids.values())))
+    by_labels = (CAUSES_BY_LABELS, readings.READINGS_BY_LABELS)
+    summaries = [one for one in summaries if one.feature in features or one.segment in by_labels]
     _insert_rows(connection, ids, table, summaries)
     _roll_up_again(connection, str(monitor.name), {*ids.values(), *judge_again(connection, monitor, window)}, notify)
 
@@ -184,6 +187,8 @@ def _bounds(table: pa.Table, window: Window) -> list[dict[str, Any]]:
 def _insert_rows(connection: sa.Connection, ids: dict[int, int], table: pa.Table, summaries: Sequence[Summary]) -> None:
     """Rows of a chunk that is not stored, because another window has replaced it, are left out."""
     indexes, chunk_ids = pa.array(ids.keys(), pa.int64()), pa.array(ids.values(), pa.int64())
+    readings.insert(connection, ids, summaries)
+    summaries = [summary for summary in summaries if not readings.are_readings(summary)]
     for target, rows in ((results, table), (tables.summaries, bulk.summary_table(summaries))):
         chunk_id = chunk_ids.take(pc.index_in(rows["chunk_index"], indexes))
         bulk.insert(connection, target, rows.append_column("chunk_id", chunk_id).filter(chunk_id.is_valid()))

@@ -18,6 +18,7 @@ from drift_tasks.steps.changes import STILL_THERE
 from drift_tasks.steps.messages import raise_problems, warn
 from drift_tasks.steps.plan import Job
 from drift_tasks.steps.preparing import stage
+from drift_tasks.steps.rejudging import keeping_readings
 from drift_tasks.steps.run import Handover, Run
 from drift_tasks.steps.work import Work, working
 
@@ -41,7 +42,7 @@ def compute_drift(run: Run, handover: Handover, share: Share | None = None) -> H
             log.info("%d of %d windows need no scoring.", len(work.jobs) - len(jobs), len(work.jobs))
         stage(work, jobs)
         if share is None:
-            return _store(work, partial(_score, work))
+            return _store(work, partial(_score, work, explain=True))
         for job in jobs:
             with work.sparing(job):
                 _stage_share(work, job, share, work.staged.version(job))
@@ -56,7 +57,7 @@ def store_shares(run: Run, handover: Handover, count: int) -> Handover:
         version = work.staged.version(job)
         shares = [_fetch_share(work, job, (index, count), version) for index in range(count)]
         is_current = work.staged.version(job) == version  # else the shares may be of different rows
-        return Results.combine(work.baseline(job), shares) if is_current else _score(work, job)
+        return Results.combine(work.baseline(job), shares) if is_current else _score(work, job, explain=True)
 
     with working(run, handover) as work:
         return _store(work, combine)
@@ -64,7 +65,15 @@ def store_shares(run: Run, handover: Handover, count: int) -> Handover:
 
 def _score(work: Work, job: Job, **options: Any) -> "Results":
     baseline = work.baseline(job)
-    return work.examine(job, baseline, partial(baseline.score, **options))
+    return work.examine(
+        job, baseline, partial(baseline.score, more_summaries=keeping_readings(work.history, baseline), **options)
+    )
+
+
+def _explained(work: Work, job: Job, results: "Results", late_by: datetime | None = None) -> "Results":
+    if not results.lacks_causes:
+        return results
+    return work.examine(job, results.baseline, partial(results.baseline.explained, results), late_by, whole=True)
 
 
 def _store(work: Work, results_of: Callable[[Job], "Results"]) -> Handover:
@@ -100,7 +109,7 @@ def _store_window(work: Work, job: Job, results_of: Callable[[Job], "Results"]) 
     new = work.fingerprint(job, work.baseline(job).id)
     if old and work.rolls and old.fingerprint.differs(new):
         catching_up.outdate_successors(work, job)
-    results = results_of(job)
+    results = _explained(work, job, results_of(job))
     work.history.replace_window(
         run.monitor,
         job.window,
@@ -144,7 +153,8 @@ def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
             span = describe(job.window, work.monitor.zone)
             gone.append(f"{span}: not rescored for late labels, since the source no longer has its rows.")
             continue
-        results = work.examine(job, baseline, partial(baseline.score, targets_only=True), late_by=horizon)
+        score = partial(baseline.score, targets_only=True, more_summaries=keeping_readings(work.history, baseline))
+        results = _explained(work, job, work.examine(job, baseline, score, late_by=horizon), horizon)
         work.history.replace_targets(work.monitor, job.window, results.table, results.summaries, notify=work.run.notify)
         is_last_look = work.monitor.labels and job.window.end + work.monitor.labels.lookback <= horizon
         if is_last_look and n_rows and not any(results.table["value"].to_pylist()):

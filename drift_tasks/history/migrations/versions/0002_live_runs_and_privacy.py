@@ -100,6 +100,14 @@ def _create_tables() -> None:
     )
     op.create_index("drift_actions_by_monitor", "drift_actions", ["monitor"])
     op.create_table(
+        "drift_readings",
+        *columns(Integer, "chunk_id", nullable=False),
+        *columns(Boolean, "needs_target", nullable=False),
+        *columns(Text, "habits_key", nullable=False),
+        *columns(LargeBinary, "data", nullable=False),
+    )
+    op.create_index("drift_readings_by_chunk", "drift_readings", ["chunk_id"])
+    op.create_table(
         "drift_normals",
         *columns(Text, "monitor", "key", primary_key=True),
         *columns(LargeBinary, "state", nullable=False),
