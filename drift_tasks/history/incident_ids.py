@@ -51,12 +51,16 @@ def ids_of(incidents: Sequence[Span], known: Iterable[Issued]) -> list[list[str]
     places = defaultdict(list)
     for place, incident in enumerate(incidents):
         places[incident.subject].append(place)
+    unchanged = {(one.subject, one.first_seen, one.last_seen): place for place, one in enumerate(incidents)}
     found: list[list[str]] = [[] for _ in incidents]
     for one in sorted(known, key=lambda one: (-one.last_seen.timestamp(), one.first_seen, one.id)):
         own = places[one.subject]
         while own and incidents[own[-1]].first_seen > one.last_seen:
             own.pop()
-        if own and incidents[own[-1]].last_seen >= one.first_seen:
+        # After a change of `chunk`, an incident's long chunk may reach back over an earlier incident.
+        if (place := unchanged.get((one.subject, one.first_seen, one.last_seen))) is not None:
+            found[place].append(one.id)
+        elif own and incidents[own[-1]].last_seen >= one.first_seen:
             found[own[-1]].append(one.id)
     return found
 

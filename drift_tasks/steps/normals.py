@@ -18,6 +18,7 @@ from drift_tasks.config import Window
 from drift_tasks.config.monitor import measuring_settings, short_hash
 from drift_tasks.config.schedule import describe, last_window, local_time
 from drift_tasks.engine.chunks.dataset import Dataset
+from drift_tasks.engine.storage import pack, unpack
 from drift_tasks.errors import DataError, NoReferenceError
 from drift_tasks.history import actions, normals, queries
 from drift_tasks.history.actions import Action
@@ -200,7 +201,7 @@ class Normals:
     @cached_property
     def _known_firsts(self) -> dict[str, datetime]:
         stored = normals.starting_with(self._work.history, self._monitor, self._first_key(""))
-        return {name: datetime.fromisoformat(state.decode()) for name, state in stored.items()}
+        return {name: datetime.fromisoformat(unpack(state)) for name, state in stored.items()}
 
     def _first_key(self, name: str) -> str:
         return f"first/{self._monitor.hash_with_sources({})}/{name}"
@@ -213,9 +214,9 @@ class Normals:
         unseen = [name for name in names if name not in self._known_firsts]
         if job and unseen:
             for name in self._work.examine(job, baseline, lambda rows, _: list(_with_values(rows, unseen))):
-                since = self._first_window(name, job).isoformat().encode()
+                since = pack(self._first_window(name, job).isoformat())
                 stored = normals.save(self._work.history, self._monitor, self._first_key(name), since)
-                self._known_firsts[name] = datetime.fromisoformat(stored.decode())
+                self._known_firsts[name] = datetime.fromisoformat(unpack(stored))
         return {name: self._known_firsts[name] for name in names if name in self._known_firsts}
 
     def _first_window(self, name: str, job: Job) -> datetime:

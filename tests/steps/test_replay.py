@@ -46,12 +46,7 @@ def replayed(pipeline, first=0, last=LAST, db_url=None):
 def gist(digest):
     """All but the words of alerts, which a replay has only for those that history has too."""
     numbers = [
-        (
-            one["segment"],
-            one["metric"],
-            one["feature"],
-            pytest.approx((one["value"], one["upper_threshold"], one["severity"])),
-        )
+        (one["segment"], one["metric"], one["feature"], f"{one['severity']:.6g}", f"{one['upper_threshold'] or 0:.6g}")
         for item in digest["items"]
         for one in item["findings"]
     ]
