@@ -1,11 +1,22 @@
-"""The command that prints the stored causes of a window's alerts."""
+"""The commands that print the causes of a window's alerts, and a model's versions side by side."""
 
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from drift_tasks.cli.options import DEFAULT_DB, Db, Format, Formatted, MonitorFile, load_monitor, stored_monitor
+from drift_tasks.cli.options import (
+    DEFAULT_DB,
+    Db,
+    End,
+    Format,
+    Formatted,
+    MonitorFile,
+    Name,
+    Start,
+    load_monitor,
+    stored_monitor,
+)
 from drift_tasks.cli.terminal import print_rows, show
 from drift_tasks.errors import ConfigError
 
@@ -54,6 +65,22 @@ def explain(
     return None
 
 
+def versions(
+    name: Name, db: Db = DEFAULT_DB, start: Start = None, end: End = None, format: Formatted = Format.table
+) -> None:
+    """Compare a model's versions side by side: their rows, alerts and mean performance."""
+    from drift_tasks.engine.versions import side_by_side
+    from drift_tasks.history import causes, queries
+
+    with stored_monitor(db, name) as stored:
+        settings = [one.description["settings"] for one in queries.baselines(stored.history, name)]
+        column = settings[-1].get("version") if settings else None
+        with stored.history.reading() as connection:
+            segments = causes.versions(connection, name, column) if column else []
+        rows = queries.measurements(stored.history, name, *stored.span(start, end), segment=segments)
+    print_rows(side_by_side(rows, column), format, stored.zone)
+
+
 def _window(history: "History", monitor: "Monitor", end: str | None) -> "Rows":
     """The chunks of the last window that ended by then, which must have been scored."""
     from drift_tasks.config import Window
@@ -77,7 +104,8 @@ def _window(history: "History", monitor: "Monitor", end: str | None) -> "Rows":
 
 def _print(record: dict[str, Any]) -> None:
     show("")
-    show(f"{record['feature'] or record['metric']}: {record['note']}")
+    segment = f" in {record['segment']}" if record["segment"] else ""
+    show(f"{record['feature'] or record['metric']}{segment}: {record['note']}")
     show(f"  {record['cause']}")
     if record["where"]:
         show(f"  SQL: {record['where']}")

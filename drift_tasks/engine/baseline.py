@@ -2,6 +2,7 @@
 
 import hashlib
 import logging
+from collections import Counter
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
@@ -14,18 +15,18 @@ import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.parts import Kind, Problem
-from drift_tasks.engine import first_format
+from drift_tasks.engine import first_format, versions
 from drift_tasks.engine.chunks.cautions import about_chunks
 from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_batch, cut_window
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
-from drift_tasks.engine.chunks.groups import Learned, groups_to_score, profiles_of
+from drift_tasks.engine.chunks.groups import Learned, groups_to_score, is_version, profiles_of
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain.explainer import Explainer, sample_of
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.kinds import KINDS
-from drift_tasks.engine.measuring import Measured, measure
+from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.plan import Check, Plan, make_plan
 from drift_tasks.engine.problems.classes import Classes
 from drift_tasks.engine.records import ORDER, Summary
@@ -129,7 +130,7 @@ class Baseline:
             return fit.alpha
         chunks = fit.table.group_by("chunk_index").aggregate([("chunk_start", "min")]).sort_by("chunk_index")
         starts = chunks["chunk_start_min"].cast(pa.int64()).to_numpy() if self._is_timed else None
-        n_segments = len({segment for segment, _ in fit.learned})
+        n_segments = len({segment for segment, _ in fit.learned if not is_version(segment, fit.roles)})
         return self.plan.alpha(self.monitor, fit.roles, n_segments, chunks_per_run(self.monitor, starts))
 
     @cached_property
@@ -229,12 +230,30 @@ class Baseline:
     ) -> tuple[pa.Table, list[Summary]]:
         fit = self.fit
         groups = groups_to_score(self.monitor, cut, rows, self.learned, fit.small_segments)
-        found = measure(Plan(checks), rows.columns, groups, share)
+        of_versions = versions.groups_to_score(self.monitor, cut, rows, self.plan, self.learned)
+        found = versions.measure_all(Plan(checks), rows, groups, of_versions, share)
         table = judge(self.monitor, self.check_alpha, cut, found.measured)
         if of_segments and self.monitor.segments:
             changes = segment_changes(self.monitor, cut, groups, fit.table, fit.small_segments, self.check_alpha)
             table = pa.concat_tables([table, changes]).sort_by(ORDER) if len(changes) else table
         return table, found.summaries + (more_summaries(found.measured) if more_summaries else [])
+
+    def learned_of(self, segment: str, weekday: str) -> Learned:
+        """What judges one group's rows."""
+        if is_version(segment, self.fit.roles):
+            return versions.normal_of(segment, weekday, self.fit.roles, self.plan, self.learned)
+        return self.learned[segment, weekday]
+
+    def with_versions(self, data: Any) -> "Baseline":
+        """A baseline in which the model's new versions have their own normal, learned from this data."""
+        from drift_tasks.engine.version_normals import graft, learn, new_versions
+
+        if not self.monitor.version:
+            raise ConfigError("with_versions needs version, the column that names the model's version")
+        amended, normal = self, learn(self, data)
+        for segment in new_versions(self, data):
+            amended = graft(amended, normal, segment)
+        return Baseline(self.monitor, amended.fit, self.sample)
 
     def amended(self, **fields: Any) -> "Baseline":
         """A copy with other values for these fields of its fit, under the same id."""
@@ -317,10 +336,11 @@ class Baseline:
 
     def __repr__(self) -> str:
         kinds = list(self.features.values())
+        others = "".join(f", {count} {kind}" for kind, count in Counter(self.fit.roles.unstructured.values()).items())
         chunks = len(self.fit.table["chunk_index"].unique())
         lines = [
             f"Baseline {self.monitor.name or self.id}: {counted(self.n_rows, 'row')} in {counted(chunks, 'chunk')}",
-            f"  features: {kinds.count('continuous')} continuous, {kinds.count('categorical')} categorical",
+            f"  features: {kinds.count('continuous')} continuous, {kinds.count('categorical')} categorical{others}",
             *([f"  model: {self.problem}"] if self.problem else []),
             f"  metrics: {', '.join(self.metrics)}",
         ]

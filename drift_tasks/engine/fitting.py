@@ -8,12 +8,21 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config import Monitor
+from drift_tasks.engine import versions
 from drift_tasks.engine.baseline import Baseline, Fit
 from drift_tasks.engine.chunks.cautions import about_chunks
 from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_reference
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
-from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group, Learned, groups_to_fit, profiles_of, segments_of
+from drift_tasks.engine.chunks.groups import (
+    MIN_SEGMENT_ROWS,
+    Group,
+    Learned,
+    groups_to_fit,
+    is_version,
+    profiles_of,
+    segments_of,
+)
 from drift_tasks.engine.chunks.roles import Roles, infer_roles, wanted_columns
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain.explainer import Explainer, sample_of
@@ -71,12 +80,13 @@ def _cut(monitor: Monitor, columns: Columns, roles: Roles) -> tuple[Cut, Rows]:
 
 
 def _fit(monitor: Monitor, cut: Cut, rows: Rows, defaults: list[str], plan: Plan, notes: list[str]) -> Fit:
-    columns, roles = rows.columns, rows.roles
+    roles = rows.roles
     segments = segments_of(monitor, rows)
     small = [name for name, part in segments.items() if name and len(part) < MIN_SEGMENT_ROWS]
     segments = {name: part for name, part in segments.items() if name not in small}
     groups = groups_to_fit(monitor, cut, segments)
-    found = measure(plan, columns, groups)
+    of_versions = versions.groups_to_fit(monitor, cut, rows)
+    found = versions.measure_all(plan, rows, groups, of_versions)
     if monitor.by_weekday:
         found.summaries += _summaries_of_all_weekdays(plan, segments)
 
@@ -87,8 +97,12 @@ def _fit(monitor: Monitor, cut: Cut, rows: Rows, defaults: list[str], plan: Plan
         if isinstance(scores, Scores) and scores.min_rows and not group.segment:
             min_rows[check.metric.name] = max(scores.min_rows, min_rows.get(check.metric.name, 0))
 
-    notes = notes + _about_the_reference(monitor, groups, small) + about_chunks(cut, min_rows, "reference chunk")
-    learned = {(group.segment, group.weekday): group.learned for group in groups}
+    notes = (
+        notes
+        + _about_the_reference(monitor, groups + of_versions, small)
+        + about_chunks(cut, min_rows, "reference chunk")
+    )
+    learned = {(group.segment, group.weekday): group.learned for group in groups + of_versions}
     table = judge(monitor, alpha, cut, found.measured)
     return Fit(
         monitor.fit_settings(),
@@ -131,7 +145,9 @@ def _summaries_of_all_weekdays(plan: Plan, segments: dict[str, Rows]) -> list[Su
 
 def _about_the_reference(monitor: Monitor, groups: list[Group], small: list[str]) -> list[str]:
     whole = [group for group in groups if not group.segment]
-    notes = [f"{name} cannot be computed: {why}." for name, why in whole[0].learned.unfitted.items()]
+    of_versions = [group for group in groups if is_version(group.segment, group.rows.roles)]
+    unfitted = {name: why for group in [*of_versions[:1], whole[0]] for name, why in group.learned.unfitted.items()}
+    notes = [f"{name} cannot be computed: {why}." for name, why in unfitted.items()]
     if small:
         names = ", ".join(small[:5]) + (", …" if len(small) > 5 else "")
         notes.append(

@@ -68,6 +68,12 @@ SIGNS = (
     "lost_rate",
     "association",
     "level_share",
+    "empty_rate",
+    "cut_off_rate",
+    "zero_vector_rate",
+    "malformed_rate",
+    "vector_norm",
+    "far_vector_rate",
 )
 """The metrics that are signs of breakage in one column."""
 

@@ -13,6 +13,7 @@ from drift_tasks.engine.explain import priority, telling
 from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, Causes
 from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.storage import pack, unpack
+from drift_tasks.engine.versions import side_by_side
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
 
@@ -52,6 +53,10 @@ class Results:
         if by == "alerts":
             return priority.by_alerts(self.table).to_pandas()
         return priority.by_performance(self.table, metric, self.baseline.reference.table).to_pandas()
+
+    def versions(self) -> "pandas.DataFrame":
+        """The model's versions side by side: their rows, alerts and mean performance."""
+        return side_by_side(self.table, self.baseline.monitor.version).to_pandas()
 
     @property
     def lacks_causes(self) -> bool:

@@ -39,6 +39,14 @@ def alerts(connection: sa.Connection, of: Sequence[sa.Row[Any]]) -> dict[int, li
     return found
 
 
+def versions(connection: sa.Connection, name: str, column: str) -> Sequence[str]:
+    """The segments that stand for a model's versions."""
+    query = sa.select(results.c.segment).distinct().join(chunks, chunks.c.id == results.c.chunk_id)
+    return connection.scalars(
+        query.where(chunks.c.monitor == name, results.c.segment.startswith(f"{column}=", autoescape=True))
+    ).all()
+
+
 def correlations(connection: sa.Connection, chunk_ids: Collection[int], x: str, y: str) -> dict[int, float]:
     """A pair's correlation by chunk id: in all if it is among the reference's closest, else where it changed."""
     return _of_pair(connection.execute(_query(chunk_ids, CORRELATIONS)), x, y)

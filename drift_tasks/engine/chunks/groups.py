@@ -11,6 +11,7 @@ from drift_tasks.config import Monitor
 from drift_tasks.engine.chunks import privacy
 from drift_tasks.engine.chunks.chunking import Cut
 from drift_tasks.engine.chunks.decoding import Categories, keys_of
+from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows, narrowed
 from drift_tasks.engine.metrics.base import Unscored
 from drift_tasks.engine.numeric import EXACT_VALUES
@@ -48,6 +49,11 @@ class Group:
     """How many distinct values of a continuous column a fit keeps."""
 
 
+def is_version(segment: str, roles: Roles) -> bool:
+    """A model's versions are named like segments. They come and go, and are measured apart."""
+    return bool(roles.version) and segment.startswith(f"{roles.version}=")
+
+
 def profiles_of(learned: dict[tuple[str, str], Learned]) -> dict[str, Any]:
     """Those of the whole data; by weekday, those of the first."""
     return next(one.profiles for (segment, _), one in learned.items() if not segment)
@@ -57,21 +63,29 @@ def segments_of(monitor: Monitor, rows: Rows, known: Collection[str] = ()) -> di
     """The whole data under "", and the rows of each value of each segment column, in the same chunks."""
     segments = {"": rows.sampled()}
     for name in (name for name in monitor.segments if name in rows.columns.types and len(rows)):
-        codes, levels, keys = rows.categories(name)
-        sizes = np.bincount(codes, minlength=len(levels) + 1)
-        present = np.flatnonzero(sizes)
-        if len(segments) - 1 + len(present) > MAX_SEGMENTS:
-            raise DataError(
-                f"segments: column {name!r} has {len(present):,} values; a monitor may have {MAX_SEGMENTS:,} segments"
-            )
-        order = narrowed(np.argsort(codes.astype(np.min_scalar_type(len(levels))), kind="stable"), len(codes))
-        valued = present[present < len(levels)]
-        names = _segment_names(name, Categories(codes, levels.take(valued), keys[valued]), rows, known)
-        for segment, places in zip(
-            [*names, f"{name}=(missing)"], np.split(order, np.cumsum(sizes[present])[:-1]), strict=False
-        ):
-            segments[segment] = rows.take(places).sampled(name)
+        parts = split_by(name, rows, known, room=MAX_SEGMENTS + 1 - len(segments))
+        segments |= {segment: part.sampled(name) for segment, part in parts.items()}
     return segments
+
+
+def split_by(
+    name: str, rows: Rows, known: Collection[str], key: str = "segments", room: int = MAX_SEGMENTS
+) -> dict[str, Rows]:
+    """The rows of each value of the column, by `column=value`. `key` is the setting that names the column."""
+    if not len(rows):
+        return {}
+    codes, levels, keys = rows.categories(name)
+    sizes = np.bincount(codes, minlength=len(levels) + 1)
+    present = np.flatnonzero(sizes)
+    if len(present) > room:
+        raise DataError(
+            f"{key}: column {name!r} has {len(present):,} values; a monitor may have {MAX_SEGMENTS:,} segments"
+        )
+    order = narrowed(np.argsort(codes.astype(np.min_scalar_type(len(levels))), kind="stable"), len(codes))
+    valued = present[present < len(levels)]
+    names = _segment_names(name, Categories(codes, levels.take(valued), keys[valued]), rows, known)
+    places = np.split(order, np.cumsum(sizes[present])[:-1])
+    return dict(zip([*names, f"{name}=(missing)"], map(rows.take, places), strict=False))
 
 
 def _segment_names(name: str, column: Categories, rows: Rows, known: Collection[str]) -> list[str]:
@@ -110,7 +124,7 @@ def groups_to_score(
     """Every segment that the reference or the new data has, the whole data first."""
     if not rows.n_chunks:
         return []
-    known = {segment for segment, _ in learned}
+    known = {segment for segment, _ in learned if not is_version(segment, rows.roles)}
     segments = segments_of(monitor, rows, [*known, *small])
     gone = [name for name in monitor.segments if name not in rows.columns.types]
     reasons = {}

@@ -12,7 +12,7 @@ _ROWS, _SCREENED_ROWS = 30_000, 4_000
 _CANDIDATES, _PARTNERS = 12, 5
 _SURE = 5
 """Standard errors."""
-_PRIOR_ROWS, _SWEEPS = 2, 2
+_PRIOR_ROWS, _UNSEEN_ROWS, _SWEEPS = 2, 0.05, 2
 
 
 class Link(NamedTuple):
@@ -62,22 +62,43 @@ def _candidates(places: np.ndarray) -> list[tuple[int, int]]:
     return sorted(pairs)
 
 
+def main_partner(sample: Sample, links: Sequence[Link]) -> tuple[str, np.ndarray]:
+    """Of links that lead to one column: the partner whose own change moves it the most, and to which shares."""
+
+    def moved(link: Link) -> tuple[float, str, np.ndarray]:
+        shares = _expected(sample, link).sum(axis=0) / len(sample)
+        return abs(shares - link.counts.sum(axis=0) / link.counts.sum()).sum(), link.x, shares
+
+    return max(map(moved, links[:_PARTNERS]), key=lambda one: one[0])[1:]
+
+
+def _expected(sample: Sample, link: Link) -> np.ndarray:
+    """The link's counts for these rows, had only the partner changed."""
+    overall = link.counts.sum(axis=0) + _UNSEEN_ROWS
+    counts = link.counts + _PRIOR_ROWS * overall / overall.sum()
+    sizes = np.bincount(sample.places(link.x), minlength=len(counts))
+    return counts / counts.sum(axis=1, keepdims=True) * sizes[:, None]
+
+
 def chances(sample: Sample, usual: np.ndarray, links: Sequence[Link]) -> np.ndarray:
-    """For each row, the chance of each bin of a column, given the row's other columns and nothing changed.
+    """For each row, the chance of each bin of a column, given the row's other columns and nothing else changed.
 
     `usual` holds the column's counts, and the links lead to it, closest first. The chances are raked to the counts of
     each link in turn (Deming and Stephan 1940), so that partners which say the same thing count once.
     """
     from scipy.sparse import csr_array
 
-    overall = ((usual + 0.05) / (usual + 0.05).sum()).astype(np.float32)
-    found = np.tile(overall, (len(sample), 1))
-    steps = []
+    overall = main_partner(sample, links)[1] if links else (usual + _UNSEEN_ROWS) / (usual + _UNSEEN_ROWS).sum()
+    found, steps = np.tile(overall.astype(np.float32), (len(sample), 1)), []
     for link in reversed(links[:_PARTNERS]):
-        places, counts = sample.places(link.x), link.counts + _PRIOR_ROWS * overall
-        members = csr_array((np.ones(len(places), np.float32), places, np.arange(len(places) + 1)))
-        members.resize((len(places), len(counts)))
-        wanted = counts / counts.sum(axis=1, keepdims=True) * np.bincount(places, minlength=len(counts))[:, None]
+        places, wanted = sample.places(link.x), _expected(sample, link)
+        sizes = wanted.sum(axis=1, keepdims=True)
+        for _ in range(_SWEEPS + 2):  # all links have to agree on the totals, though one partner's mix has moved those
+            wanted *= overall / wanted.sum(axis=0)
+            wanted *= sizes / np.maximum(wanted.sum(axis=1, keepdims=True), 1e-30)
+        members = csr_array(
+            (np.ones(len(places), np.float32), places, np.arange(len(places) + 1)), (len(places), len(wanted))
+        )
         # The reference says nothing of a partner's bin that it hardly has.
         steps.append((places, members.T, wanted, link.counts.sum(axis=1) < 2 * _PRIOR_ROWS))
     for places, members, wanted, is_unknown in steps * (_SWEEPS if len(steps) > 1 else 1):

@@ -206,6 +206,13 @@ class Explainer:
         return name in self.bins and (name not in profiles or self.marks.get(name) == mark_of(profiles[name]))
 
     def _splits(self, sample: Sample, notable: list[Row]) -> Iterator[Split]:
+        version = sample.rows.roles.version
+        if (
+            version in self.bins
+            and sample.has(version)
+            and (sample.places(version) == self.bins[version].size - 2).any()
+        ):
+            return  # what a new version does worse is neither of the two
         for model in self.models:
             metric = f"realized_{model.measure}"
             row = next((row for row in notable if (row["metric"], row["segment"]) == (metric, "")), None)

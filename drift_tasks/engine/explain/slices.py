@@ -9,7 +9,7 @@ from scipy.special import chdtri
 from drift_tasks.engine.explain.bins import Bins, Profile, Sample
 from drift_tasks.engine.explain.causes import Slice
 from drift_tasks.engine.explain.conditions import Axis
-from drift_tasks.engine.explain.dependence import Link, chances
+from drift_tasks.engine.explain.dependence import Link, chances, main_partner
 from drift_tasks.engine.explain.search import FEWEST_ROWS, Found, Search
 from drift_tasks.engine.numeric import NumericProfile
 
@@ -91,9 +91,11 @@ def locate(
         return unclear
 
     shifted = _grades(places, expected, normal.bins.is_ordered)
+    if normal.links:
+        alone = _grades(places, chances(sample, normal.counts, []), normal.bins.is_ordered)
+        if alone.shows() and shifted.distance()[0] < _LEFT_OVER * alone.distance()[0]:
+            return Slice(name, "everywhere", f"everywhere, in step with {main_partner(sample, normal.links)[0]}")
     if not shifted.shows():
-        if normal.links and _grades(places, chances(sample, normal.counts, []), normal.bins.is_ordered).shows():
-            return Slice(name, "everywhere", f"everywhere, in step with {_main_partner(sample, normal.links)}")
         return unclear
     if not (found := Search(*shifted, axes, suspects).best()):
         return everywhere
@@ -102,17 +104,6 @@ def locate(
     if normal.links is None:
         return Slice(name, "unknown", "the baseline does not know how this column goes with the others")
     return everywhere if shifted.shows(~found.rows()) else Slice(name, "unknown", "no slice stands out clearly")
-
-
-def _main_partner(sample: Sample, links: list[Link]) -> str:
-    """The one whose own change has moved the column the most."""
-
-    def moved(link: Link) -> float:
-        given = link.counts / np.maximum(link.counts.sum(axis=1, keepdims=True), 1)
-        now = np.bincount(sample.places(link.x), minlength=len(given)) @ given / len(sample)
-        return float(abs(now - link.counts.sum(axis=0) / link.counts.sum()).sum())
-
-    return max(links, key=moved).x
 
 
 def _holds_the_broken(sign: Symptom, rows: np.ndarray) -> bool:

@@ -21,7 +21,7 @@ _NO_CAUSE = {
 CAUSE = pa.schema(
     [
         *map(MEASUREMENT.field, ("chunk_index", "chunk_start", "chunk_end")),
-        *((name, pa.string()) for name in ("kind", "feature", "metric", "note", "cause", "scope", "where")),
+        *((name, pa.string()) for name in ("kind", "feature", "metric", "segment", "note", "cause", "scope", "where")),
         ("share", pa.float64()),
         ("n_rows", pa.int64()),
         *((name, pa.string()) for name in ("x", "y", "measure")),
@@ -76,7 +76,7 @@ def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]
             worst_of.setdefault(row["feature"], row)
 
     def record(kind: str, row: Row, told: list[str], **fields: Any) -> dict[str, Any]:
-        shared = {name: row[name] for name in ("chunk_index", "chunk_start", "chunk_end", "metric", "note")}
+        shared = {name: row[name] for name in ("chunk_index", "chunk_start", "chunk_end", "metric", "segment", "note")}
         known = {"kind": kind, "feature": "", "cause": "; ".join(told), "scope": "unknown"}
         return dict.fromkeys(CAUSE.names) | shared | known | fields
 
