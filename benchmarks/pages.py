@@ -8,6 +8,7 @@ The others are copies of its chunks and incidents, which are all that the overvi
 
 import argparse
 import logging
+import math
 import statistics
 import tempfile
 import time
@@ -24,15 +25,16 @@ import sqlalchemy as sa
 from drift_airflow.local import LocalAirflow
 from drift_tasks.alerts.outbox import announce
 from drift_tasks.config import Monitor, Window
-from drift_tasks.history import tables
+from drift_tasks.history import queries, tables
 from drift_tasks.history.store import History
 from tests.support.browser import Tab, chromium, wait_for_charts
 from tests.support.postgres import PostgresServer
 
 DAY = timedelta(days=1)
 ROWS_A_DAY = 500
+ROWS_A_SEGMENT = 100
 REFERENCE_DAYS = 60
-BATCH_DAYS = 73
+BATCHES = 10
 PAGES = {
     "overview": "",
     "monitor, last 120 days": "monitors/wide",
@@ -49,26 +51,32 @@ for name in {names}:
 """
 
 
-def make_rows(first: datetime, days: int, features: int, drift: float, random: np.random.Generator) -> pa.Table:
-    count = days * ROWS_A_DAY
-    seconds = first.timestamp() + np.arange(count) * DAY.total_seconds() / ROWS_A_DAY
+def make_rows(
+    first: datetime, days: int, features: int, segments: int, drift: float, random: np.random.Generator
+) -> pa.Table:
+    rows_a_day = max(ROWS_A_DAY, segments * ROWS_A_SEGMENT)
+    count = days * rows_a_day
+    seconds = first.timestamp() + np.arange(count) * DAY.total_seconds() / rows_a_day
     columns = {"at": pa.array(seconds.astype("int64"), pa.timestamp("s", "UTC"))}
     for place in range(features):
         values = random.normal(drift * (place <= features // 10), 1, count)
         is_category = place % 5 == 0
         columns[f"x{place}"] = np.array(list("abcde"))[np.digitize(values, [-1, 0, 0.5, 1])] if is_category else values
+    if segments:
+        columns["shop"] = np.char.add("s", random.integers(segments, size=count).astype(str))
     return pa.table(columns)
 
 
-def fill(history: History, features: int, days: int, others: list[str]) -> None:
+def fill(history: History, features: int, days: int, others: list[str], segments: int = 0) -> None:
     random = np.random.default_rng(0)
     first = datetime.now(timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0) - days * DAY
-    monitor = Monitor(name="wide", timestamp="at")
-    baseline = monitor.fit(make_rows(first - REFERENCE_DAYS * DAY, REFERENCE_DAYS, features, 0, random))
+    monitor = Monitor(name="wide", timestamp="at", segments=["shop"] if segments else [])
+    baseline = monitor.fit(make_rows(first - REFERENCE_DAYS * DAY, REFERENCE_DAYS, features, segments, 0, random))
     history.save_baseline(monitor, baseline)
-    for done in range(0, days, BATCH_DAYS):
-        count, start = min(BATCH_DAYS, days - done), first + done * DAY
-        results = baseline.score(make_rows(start, count, features, done / days, random))
+    batch = math.ceil(days / BATCHES)
+    for done in range(0, days, batch):
+        count, start = min(batch, days - done), first + done * DAY
+        results = baseline.score(make_rows(start, count, features, segments, done / days, random))
         summaries = defaultdict(list)
         for summary in results.summaries:
             summaries[summary.chunk_index].append(replace(summary, chunk_index=0))
@@ -103,14 +111,14 @@ def visit(tab: Tab, url: str) -> tuple[float, float, float]:
     return answered, usable, time.perf_counter() - began
 
 
-def measure(airflow: LocalAirflow, repeats: int) -> None:
+def measure(airflow: LocalAirflow, incident: str, repeats: int) -> None:
     with chromium() as browser:
         tab = Tab(browser)
         token = airflow.token(airflow.user, airflow.password)
         tab.page.context.add_cookies([{"name": "_token", "value": token, "url": airflow.url}])
         print(f"{'median seconds':<26}{'server':>8}{'usable':>8}{'complete':>10}")
         runs = {"first visit after a start": [visit(tab, f"{airflow.url}/drift/monitors/wide")]}
-        for name, path in PAGES.items():
+        for name, path in {**PAGES, "the longest incident": f"monitors/wide?incident={incident}"}.items():
             runs[name] = [visit(tab, f"{airflow.url}/drift/{path}") for _ in range(repeats)]
         for name, times in runs.items():
             answered, usable, complete = map(statistics.median, zip(*times, strict=True))
@@ -128,12 +136,13 @@ def main() -> None:
     with PostgresServer() as postgres, tempfile.TemporaryDirectory() as folder:
         with History(postgres.url()) as history:
             fill(history, options.features, options.days, others)
+            longest = max(queries.incidents(history, "wide"), key=lambda incident: incident.n_chunks)
         connections = {"drift_history": postgres.url().replace("postgresql+psycopg", "postgres")}
         airflow = LocalAirflow(Path(folder) / "home", connections=connections, settings={"core.parallelism": 1})
         (airflow.dags_folder / "dags.py").write_text(DAGS.format(names=["wide", *others]))
         with airflow:
             airflow.wait_for_dag("drift_wide")
-            measure(airflow, options.repeats)
+            measure(airflow, longest.id, options.repeats)
 
 
 if __name__ == "__main__":

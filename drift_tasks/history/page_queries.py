@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -76,36 +75,43 @@ def points(
     return all_rows(history, query.where(results.c.chunk_id.in_(chunk_ids), results.c.feature.in_(features)))
 
 
+def reference_chunks(history: History, name: str, baseline_id: str) -> Rows:
+    """The index, start and end of each chunk of a baseline's reference."""
+    stored = reference_results
+    query = sa.select(*stored.c["chunk_index", "chunk_start", "chunk_end"]).distinct().order_by(stored.c.chunk_index)
+    own = {"monitor": name, "baseline_id": baseline_id}
+    any_feature = sa.select(sa.func.min(stored.c.feature)).filter_by(**own).correlate(None).scalar_subquery()
+    return all_rows(history, query.filter_by(**own, feature=any_feature))
+
+
 def reference_points(
     history: History, name: str, baseline_id: str, segment: str, features: Collection[str], fields: Sequence[str]
 ) -> Rows:
-    """As `points`, with the reference chunk's index for an id, and last its start and end."""
+    """As `points`, with the reference chunk's index for an id."""
     stored = reference_results
-    query = sa.select(*stored.c[("chunk_index", *fields, "chunk_start", "chunk_end")])
-    query = query.filter_by(monitor=name, baseline_id=baseline_id, segment=segment)
-    return all_rows(history, query.where(stored.c.feature.in_(features)).order_by(stored.c.chunk_index))
+    query = sa.select(*stored.c[("chunk_index", *fields)]).where(stored.c.feature.in_(features))
+    return all_rows(history, query.filter_by(monitor=name, baseline_id=baseline_id, segment=segment))
 
 
-def chunk_summaries(history: History, chunk_ids: Collection[int], segment: str, feature: str) -> dict[int, Any]:
-    """A feature's summary in each of these chunks that has one."""
-    query = sa.select(*summaries.c["chunk_id", "data"]).filter_by(segment=segment, feature=feature)
-    return {row.chunk_id: row.data for row in all_rows(history, query.where(summaries.c.chunk_id.in_(chunk_ids)))}
+def chunk_summaries(history: History, chunk_ids: Collection[int], segment: str, features: Collection[str]) -> Rows:
+    """The `chunk_id`, `feature` and `data` of these features' summaries."""
+    query = sa.select(*summaries.c["chunk_id", "feature", "data"]).filter_by(segment=segment)
+    return all_rows(history, query.where(summaries.c.chunk_id.in_(chunk_ids), summaries.c.feature.in_(features)))
 
 
 def whole_references(
-    history: History, name: str, baseline_ids: Collection[str], segment: str, feature: str
-) -> dict[str, Any]:
-    """A feature's summary in the whole reference of each of these baselines that has one."""
+    history: History, name: str, baseline_ids: Collection[str], segment: str, features: Collection[str]
+) -> Rows:
+    """The `baseline_id`, `feature` and `data` of these features' summaries in the whole reference."""
     stored = reference_summaries
-    query = sa.select(*stored.c["baseline_id", "data"]).where(stored.c.baseline_id.in_(baseline_ids))
-    query = query.filter_by(monitor=name, segment=segment, feature=feature, chunk_index=None)
-    return {row.baseline_id: row.data for row in all_rows(history, query)}
+    query = sa.select(*stored.c["baseline_id", "feature", "data"])
+    query = query.filter_by(monitor=name, segment=segment, chunk_index=None)
+    return all_rows(history, query.where(stored.c.baseline_id.in_(baseline_ids), stored.c.feature.in_(features)))
 
 
-def troubles_in(history: History, chunk_ids: Collection[int], segment: str | None = None) -> Rows:
-    """The alert and error rows of these chunks, in one segment or in all: those of the whole data, then the worst."""
+def troubles_in(history: History, chunk_ids: Collection[int]) -> Rows:
+    """The alert and error rows of these chunks: those of the whole data, then the worst."""
     query = sa.select(results).where(results.c.chunk_id.in_(chunk_ids), _TROUBLE)
-    query = query if segment is None else query.filter_by(segment=segment)
     return all_rows(history, query.order_by(results.c.segment != "", results.c.severity.desc().nulls_last()))
 
 

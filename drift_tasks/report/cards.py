@@ -4,8 +4,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from drift_tasks.engine.explain.causes import Harm, Pair, Slice
-from drift_tasks.engine.wording import counted, number, percent
+from drift_tasks.alerts.digest import listing
+from drift_tasks.engine.explain.causes import Harm, Pair
+from drift_tasks.engine.explain.telling import sentence
+from drift_tasks.engine.wording import counted, number
 from drift_tasks.history.rollup import MULTIVARIATE
 from drift_tasks.report.charts import distributions, relations, series
 from drift_tasks.report.charts.series import Checks
@@ -60,7 +62,8 @@ def harm(found: Harm, slot: Slot) -> Card:
     meaning = (
         f"How much worse each feature's change makes {measure} in {slot.title}, by an estimate. Below 0 is a gain."
     )
-    return Card("Harm by feature", meaning, relations.harm(found.by_feature))
+    notes = [f"It may be more for {listing(found.beyond)}: the reference lacks such values."] if found.beyond else []
+    return Card("Harm by feature", meaning, relations.harm(found.by_feature), notes)
 
 
 def comparison(selection: Selection, site: Site, view: View, track: Track, summaries: Mapping[int, Any]) -> Card:
@@ -68,7 +71,7 @@ def comparison(selection: Selection, site: Site, view: View, track: Track, summa
     focus = track.focus(view.chunk, summaries)
     assert focus is not None
     chunks = site.choosable(track, focus)
-    references = selection.reference_summaries(view.segment, view.feature, chunks)
+    references = selection.reference_summaries(view.segment, view.feature)
     alerting = [] if view.segment else sorted(track.alerting().intersection(chunks))
     slices = {chunk: found.slices.get(view.feature) for chunk, found in selection.causes(alerting).items()}
     said = track.notes()
@@ -76,11 +79,11 @@ def comparison(selection: Selection, site: Site, view: View, track: Track, summa
         chunk: [
             distributions.in_words(summaries.get(chunk)),
             *said[chunk],
-            *([f"Rows: {rows_in_words(found)}"] if (found := slices.get(chunk)) else []),
+            *([f"Rows affected: {sentence(found)}"] if (found := slices.get(chunk)) else []),
         ]
         for chunk in chunks
     }
-    charts = distributions.comparison(track, summaries, references)
+    charts = distributions.comparison(track, summaries, {chunk: references[chunk] for chunk in chunks})
     return _of_chunk("Against the reference", distributions.meaning(track, summaries), charts, track, focus, notes)
 
 
@@ -90,7 +93,7 @@ def blame(selection: Selection, site: Site, view: View, track: Track) -> list[Ca
     if not risen or (focus := track.focus(view.chunk, risen)) is None:
         return []
     chunks = site.choosable(track, focus)
-    charts = relations.contributions(track, selection.summaries(view.segment, "", chunks), chunks)
+    charts = relations.contributions(track, selection.summaries(view.segment, ""), chunks)
     notes = {chunk: ["The error did not rise in this chunk."] for chunk in chunks if not charts.changes[chunk][0]["x"]}
     meaning = "Each feature's share of the rise in reconstruction error."
     return [_of_chunk("Features behind the rise", meaning, charts, track, focus, notes)]
@@ -130,11 +133,6 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
             over_time,
         ),
     ]
-
-
-def rows_in_words(found: Slice) -> str:
-    size = f" ({percent(found.share)} of rows)" if found.scope == "slice" and found.share else ""
-    return found.words + size
 
 
 def _of_chunk(
@@ -180,10 +178,8 @@ def _correlations(selection: Selection, pair: Pair) -> tuple[Track, Track]:
         return [Point(key, "", "", value, status="alert" if key in changed else "ok") for key, value in values.items()]
 
     scored, usual = selection.correlations(pair.x, pair.y)
-    reference_slots = selection.reference_track("", [""]).slots
-    return Track(selection.slots, points(scored, alerting)), Track(
-        reference_slots, points(usual, set()) if reference_slots else []
-    )
+    reference = Track(selection.reference_slots, points(usual, set()) if selection.reference_slots else [])
+    return Track(selection.slots, points(scored, alerting)), reference
 
 
 def _is_on_same_grid(one: Pair, other: Pair) -> bool:

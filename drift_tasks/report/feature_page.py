@@ -19,11 +19,10 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any]:
     if distributions.can_draw(summaries):
         shapes = [cards.comparison(selection, site, view, track, summaries)]
     if distributions.can_draw_over_time(summaries):
-        last = selection.ids[-1]
-        usual = selection.reference_summaries(view.segment, name, [last])[last]
+        usual = selection.reference_summaries(view.segment, name)[selection.ids[-1]]
         figure = distributions.over_time(track, summaries, usual)
         shapes.insert(0, cards.Card("Distribution over time", "Click a chunk to compare it.", figure))
-    own = [one for one in incidents_in(selection, view.segment) if one.is_open and one.row.name == name]
+    own = [one for one in incidents_in(selection, view.segment, name) if one.is_open]
     metrics = timeline.metrics_of(name, selection.tallies[view.segment])
     return {
         "open": tell(selection, own, view.segment),

@@ -57,7 +57,7 @@ _METRICS = {
     "zero_vector_rate": Entry("Zero vectors", "The share of vectors that are all zeros."),
     "malformed_rate": Entry("Malformed vectors", "The share of vectors with another length, or with missing items."),
     "vector_norm": Entry("Vector size", "The typical norm of the vectors."),
-    "off_axes_rate": Entry("Foreign vectors", "The share outside the reference's space, as from another encoder."),
+    "far_vector_rate": Entry("Foreign vectors", "The share outside the reference's space, as from another encoder."),
     "duplicate_rate": Entry("Duplicate rows", "The share of rows that repeat another."),
     "time_coverage": Entry("Time covered", "The share of the period between its first row and its last."),
 }

@@ -19,8 +19,8 @@ from drift_tasks.report.site import Site
 from drift_tasks.report.timeline import columns_worst_first, is_performance, moment_text
 from drift_tasks.report.view import FEATURES_ON_A_PAGE, MOST_CHUNKS, View
 
-_MOST_FEATURE_PAGES = 300
-_PAGES_KEPT_FOR_SEGMENTS = 100
+_MOST_FEATURE_PAGES = 260
+_PAGES_KEPT_FOR_SEGMENTS = 60
 _MOST_INCIDENT_PAGES = 30
 
 
@@ -38,6 +38,8 @@ def write_report(
     if segment and segment not in selection.tallies:
         raise ConfigError(f"{name} has no segment {segment!r} in these dates.{suggestion(segment, selection.tallies)}")
     features = _features(selection, segment)
+    for one, names in features.items() if selection.chunks else ():
+        selection.read_ahead(one, names)
     addresses = {view: f"#{view.query}" for view in _views(selection, features)}
     pages = MonitorPages(selection, Site(now, addresses.get))
     scripts = [ASSETS[file].read_text(encoding="utf-8") for file in ("plotly.js", "drift.js")]
@@ -47,7 +49,8 @@ def write_report(
         title=name,
         policy=f"{POLICY}; script-src " + " ".join(f"'sha256-{digest}'" for digest in hashes),
         style=ASSETS["drift.css"].read_text(encoding="utf-8"),
-        scripts=scripts,
+        plotly=pack(scripts[:1]),
+        script=scripts[1],
         views={view.query: pages.render(view) for view in addresses},
         csv_header=pack([downloads.HEADER]),
         csv={one: _csv(selection, one, names) for one, names in features.items() if selection.chunks},

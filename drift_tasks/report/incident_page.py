@@ -107,7 +107,7 @@ def _model(
     is_of_model = row.kind == "performance"
     return {
         "readings": health.readings(scored, reference, measures, alongside),
-        "harms": harms if view.feature in causes.slices else [],
+        "harms": [harm for harm in harms if view.feature in harm.by_feature],
         "harm_cards": [cards.harm(harm, track.scored[last.id]) for harm in harms if is_of_model],
         "splits": [one for one in causes.splits if last.id in scored[f"realized_{one.measure}", ""].alerting()][:1],
     }

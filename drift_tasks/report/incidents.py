@@ -1,13 +1,10 @@
 """Incidents as a page tells them. All that is said of one comes from the chunks and the segment on screen."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK, listing, shorten
 from drift_tasks.engine.wording import counted, number
-from drift_tasks.history import page_queries
-from drift_tasks.history.rollup import subject_of
 from drift_tasks.report.glossary import describe, incident_title
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.state import Sign, standing_of, urgency_of
@@ -37,11 +34,11 @@ class Told(NamedTuple):
     """The rows of `page_queries.troubles_in` behind its last alert."""
 
 
-def incidents_in(selection: Selection, segment: str = "") -> list[Incident]:
-    """The open ones first, most urgent first; then the others, newest first."""
+def incidents_in(selection: Selection, segment: str = "", name: str | None = None) -> list[Incident]:
+    """All, or those about one name. The open ones first, most urgent first; then the others, newest first."""
     found = []
     last = selection.chunks[-1].chunk_start
-    for row in selection.incidents:
+    for row in (row for row in selection.incidents if name is None or row.name == name):
         troubled = selection.troubled(f"{row.kind}:{row.name}", segment)
         chunks = [chunk for chunk in troubled if row.first_seen <= chunk.chunk_start <= row.last_seen]
         ends_later = row.resolved_at is None or (row.resolved_at > last and not selection.is_up_to_date)
@@ -53,13 +50,11 @@ def incidents_in(selection: Selection, segment: str = "") -> list[Incident]:
 
 
 def tell(selection: Selection, incidents: Sequence[Incident], segment: str) -> list[Told]:
-    findings = defaultdict(list)
-    lasts = {incident.chunks[-1].id for incident in incidents if incident.chunks}
-    for one in page_queries.troubles_in(selection.history, lasts, segment or None) if lasts else ():
-        findings[one.chunk_id, subject_of(one.metric, one.feature, one.status, one.segment)].append(one)
+    findings = selection.findings({incident.chunks[-1].id for incident in incidents if incident.chunks})
     told = []
     for row, chunks, is_open in incidents:
-        found = findings[chunks[-1].id, f"{row.kind}:{row.name}"] if chunks else []
+        found = findings[chunks[-1].id][f"{row.kind}:{row.name}"] if chunks else []
+        found = [one for one in found if segment in ("", one.segment)]
         began_earlier = row.first_seen < selection.chunks[0].chunk_start
         since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
         told.append(

@@ -12,6 +12,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from drift_tasks.engine.explain.telling import sentence
 from drift_tasks.engine.wording import number, percent
 from drift_tasks.report.glossary import describe_measure
 from drift_tasks.report.labels import abbreviated
@@ -30,7 +31,7 @@ POLICY = "default-src 'none'; style-src 'self' 'unsafe-inline'; img-src data: bl
 def pack(pieces: Iterable[str]) -> str:
     """Compressed text that is safe anywhere in a page. `unpack` in drift.js reverses it."""
     packed = BytesIO()
-    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=3, mtime=0) as file:
+    with gzip.GzipFile(fileobj=packed, mode="wb", compresslevel=5, mtime=0) as file:
         for piece in pieces:
             file.write(piece.encode())
     return base64.b64encode(packed.getvalue()).decode()
@@ -49,5 +50,6 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {"moment_text": moment_text, "span_text": span_text, "number": number, "percent": percent}
 _TEMPLATES.globals |= {"abbreviated": abbreviated, "describe_measure": describe_measure, "View": View}
+_TEMPLATES.globals["sentence"] = sentence
 _TEMPLATES.filters["quote"] = shlex.quote
 _TEMPLATES.filters["pack"] = lambda value: pack([json.dumps(value, separators=(",", ":"), allow_nan=False)])

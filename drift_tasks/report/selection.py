@@ -1,9 +1,9 @@
 """The stored chunks of one monitor that are on screen, and what can be read about them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from datetime import datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -27,6 +27,8 @@ class Selection:
         self.ids = [chunk.id for chunk in self.chunks]
         self.is_up_to_date = end is None or monitor.last_window_end is None or monitor.last_window_end <= end
         self._causes: dict[int, Causes] = {}
+        self._findings: dict[int, dict[str, list[Any]]] = {}
+        self._rows: dict[tuple[str, str], dict[str, list[Any]]] = defaultdict(dict)
 
     @classmethod
     def around(cls, history: History, monitor: Any, incident: Any) -> "Selection":
@@ -73,30 +75,48 @@ class Selection:
         found = self._troubled.get(subject, [])
         return [one for one in found if (one.id, segment, subject) in self._segment_troubles] if segment else found
 
+    @cached_property
+    def reference_slots(self) -> list[Slot]:
+        """The reference chunks of the last chunk's baseline."""
+        rows = page_queries.reference_chunks(self.history, self.monitor.name, self.chunks[-1].baseline_id)
+        return slots_of([Chunk(*row) for row in rows], self.zone)
+
     def track(self, segment: str, features: Collection[str]) -> Track:
-        rows = page_queries.points(self.history, self.ids, segment, features, POINT_FIELDS)
-        return Track(self.slots, list(map(Point._make, rows)))
+        def read(unread: list[str]) -> Iterable[Point]:
+            return map(Point._make, page_queries.points(self.history, self.ids, segment, unread, POINT_FIELDS))
+
+        return Track(self.slots, self._once("points", segment, features, read))
 
     def reference_track(self, segment: str, features: Collection[str]) -> Track:
-        """The reference chunks of the last chunk's baseline."""
-        baseline_id = self.chunks[-1].baseline_id
-        rows = page_queries.reference_points(
-            self.history, self.monitor.name, baseline_id, segment, features, POINT_FIELDS
-        )
-        chunks = {row.chunk_index: Chunk(row.chunk_index, row.chunk_start, row.chunk_end) for row in rows}
-        return Track(slots_of(list(chunks.values()), self.zone), [Point._make(row[:-2]) for row in rows])
+        def read(unread: list[str]) -> Iterable[Point]:
+            baseline = self.monitor.name, self.chunks[-1].baseline_id
+            return map(
+                Point._make, page_queries.reference_points(self.history, *baseline, segment, unread, POINT_FIELDS)
+            )
 
-    def summaries(self, segment: str, feature: str, ids: Collection[int] | None = None) -> dict[int, Any]:
-        return page_queries.chunk_summaries(self.history, self.ids if ids is None else ids, segment, feature)
+        return Track(self.reference_slots, self._once("reference points", segment, features, read))
 
-    def reference_summaries(self, segment: str, feature: str, ids: Collection[int]) -> dict[int, Any]:
-        """For each of these chunks, the whole reference that it was compared with, if that is stored."""
-        wanted = set(ids)
-        baseline_of = {chunk.id: chunk.baseline_id for chunk in self.chunks if chunk.id in wanted}
-        found = page_queries.whole_references(
-            self.history, self.monitor.name, {*baseline_of.values()}, segment, feature
-        )
-        return {chunk: found.get(baseline) for chunk, baseline in baseline_of.items()}
+    def summaries(self, segment: str, feature: str) -> dict[int, Any]:
+        """By chunk."""
+        return {row.chunk_id: row.data for row in self._summaries(segment, [feature])}
+
+    def reference_summaries(self, segment: str, feature: str) -> dict[int, Any]:
+        """For each chunk, the whole reference that it was compared with, if that is stored."""
+        found = {row.baseline_id: row.data for row in self._whole_references(segment, [feature])}
+        return {chunk.id: found.get(chunk.baseline_id) for chunk in self.chunks}
+
+    def read_ahead(self, segment: str, features: Collection[str]) -> None:
+        """One query for each table is far quicker than one for each feature."""
+        for read in (self.track, self.reference_track, self._summaries, self._whole_references):
+            read(segment, features)
+
+    def findings(self, ids: Collection[int]) -> dict[int, dict[str, list[Any]]]:
+        """For each of these chunks, its rows of `page_queries.troubles_in` by subject."""
+        if unread := [one for one in ids if one not in self._findings]:
+            self._findings |= {one: defaultdict(list) for one in unread}
+            for row in page_queries.troubles_in(self.history, unread):
+                self._findings[row.chunk_id][subject_of(row.metric, row.feature, row.status, row.segment)].append(row)
+        return {one: self._findings[one] for one in ids}
 
     def causes(self, ids: Collection[int]) -> dict[int, Causes]:
         """For each of these chunks. They are about all rows, never about a segment."""
@@ -106,11 +126,31 @@ class Selection:
         return {one: self._causes[one] for one in ids}
 
     def correlations(self, x: str, y: str) -> tuple[dict[int, float], dict[int, float]]:
-        """Of two columns, in these chunks and in those of `reference_track`."""
+        """Of two columns, in these chunks and in those of the reference."""
         name, baseline_id = self.monitor.name, self.chunks[-1].baseline_id
         with self.history.reading() as connection:
             usual = causes.reference_correlations(connection, name, baseline_id, x, y)
             return causes.correlations(connection, self.ids, x, y), usual
+
+    def _summaries(self, segment: str, features: Collection[str]) -> list[Any]:
+        read = partial(page_queries.chunk_summaries, self.history, self.ids, segment)
+        return self._once("summaries", segment, features, read)
+
+    def _whole_references(self, segment: str, features: Collection[str]) -> list[Any]:
+        baselines = {chunk.baseline_id for chunk in self.chunks}
+        read = partial(page_queries.whole_references, self.history, self.monitor.name, baselines, segment)
+        return self._once("whole references", segment, features, read)
+
+    def _once(
+        self, what: str, segment: str, features: Collection[str], read: Callable[[list[str]], Iterable[Any]]
+    ) -> list[Any]:
+        """The rows of these features. Those of each are read only the first time."""
+        known = self._rows[what, segment]
+        if unread := [name for name in features if name not in known]:
+            known |= {name: [] for name in unread}
+            for row in read(unread):
+                known[row.feature].append(row)
+        return [row for name in features for row in known[name]]
 
     @cached_property
     def _troubled(self) -> dict[str, list[Any]]:

@@ -46,7 +46,8 @@ def test_the_drawn_histogram_is_close_to_the_true_one_and_within_the_values(law)
     values = law.rvs(20_000, random_state=1)
     edges, shares, repeated = histogram(values)
     assert np.abs(shares - np.diff(law.cdf(edges))).sum() / 2 < 0.07
-    assert values.min() - 1e-9 <= edges[0] and edges[-1] <= values.max() + 1e-9
+    slack = (edges[-1] - edges[0]) / 1000  # for rounding
+    assert values.min() - slack <= edges[0] and edges[-1] <= values.max() + slack
     assert not repeated
 
 

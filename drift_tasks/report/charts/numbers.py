@@ -5,6 +5,7 @@ value. A step far wider than its neighbour is a gap or a sparse tail: nobody kno
 is left empty.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -115,9 +116,11 @@ def comparison(pairs: Pairs) -> ByChunk:
         percents = np.round(100 * found.shares, 1).tolist()
         firsts, widths, repeated = (low + width / 2).tolist(), width.tolist(), found.repeated.sum(axis=1).tolist()
         for place, (chunk, pair) in enumerate(drawn.items()):
+            decimals = _decimals(widths[place])
+            bins = {"x0": round(firsts[place], decimals), "dx": round(widths[place], decimals)}
             for side, stretch in ((side, one) for side, one in enumerate(pair) if one.summary):
                 row = 2 * place + side
-                bars = {"x0": firsts[place], "dx": widths[place], "y": percents[row]}
+                bars = {**bins, "y": percents[row]}
                 changes[chunk][side] = {"name": stretch.title, **bars, "marker": {"color": faded(stretch.colour, 0.55)}}
                 if repeated[row]:
                     changes[chunk][2 + side] = _repeats(
@@ -146,10 +149,15 @@ def _bins(quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(is_constant, low - spare, low), np.where(is_constant, 2 * spare / _BINS, width)
 
 
+def _decimals(span: float) -> int:
+    """Enough to place things within a span. All 17 digits would double the size of a report."""
+    return 3 - math.floor(math.log10(span))
+
+
 def _ridge(place: int, stretch: Stretch, edges: np.ndarray, widths: np.ndarray) -> list[Trace]:
     if not len(filled := np.flatnonzero(widths)):
         return []
-    body, decimals = slice(filled[0], filled[-1] + 1), 3 - int(np.log10(edges[-1] - edges[0]))
+    body, decimals = slice(filled[0], filled[-1] + 1), _decimals(edges[-1] - edges[0])
     x = [place, *np.round(place + widths[body], 2).tolist(), place]
     y = np.clip(np.round(edges[body.start : body.stop + 1], decimals), edges[0], edges[-1]).tolist()
     look = {"mode": "lines", "line": {"width": 0, "shape": "hv"}, "fillcolor": faded(stretch.colour, 0.55)}

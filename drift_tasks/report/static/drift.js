@@ -120,8 +120,14 @@ async function draw(chart) {
   chart.classList.add("drawn");
 }
 
+// A report holds Plotly compressed. Its policy admits that script by its hash.
+async function loadPlotly() {
+  const packed = document.querySelector("template[data-plotly]")?.dataset.plotly;
+  if (packed) document.head.append(Object.assign(document.createElement("script"), { text: await unpack(packed).text() }));
+}
+
 // One at a time from the top, so that the page answers while the lower ones are still to come.
-let drawing = Promise.resolve();
+let drawing = loadPlotly();
 function drawAll(again) {
   for (const chart of all(again)) chart.classList.remove("drawn");
   drawing = drawing.then(async () => {
