@@ -25,13 +25,15 @@ REFERENCE_DAYS = 56
 OF_THE_TABLE = ("row_count", "duplicate_rate", "time_coverage")
 
 
-def with_faults(table, new, seed):
+def with_faults(table, new, seed, is_held_out=False):
     """The broken rows, and the day, kind and column of each fault. One that changes nothing is drawn again."""
     random, days, planted = np.random.default_rng(seed), dict(list(new.groupby(new["at"].dt.floor("D")))), []
     numbers = list(table.select_dtypes(float))
     levels = [name for name in table if name not in ["at", *numbers]]
     choices = [(fault, numbers) for fault in faults.OF_NUMBERS] + [(fault, levels) for fault in faults.OF_LEVELS]
-    choices += [(fault, [""]) for fault in faults.OF_TABLES]
+    choices += [(fault, [""]) for fault in faults.OF_TABLES] + [
+        (fault, numbers) for fault in faults.HELD_OUT * is_held_out
+    ]
     for day in list(days)[1 + seed % 4 :: 4]:
         rows = broken = days[day]
         while broken.equals(rows):
@@ -104,7 +106,11 @@ def main():
         table = tables[name](arguments.data)
         is_new = table["at"] >= table["at"][0].floor("D") + REFERENCE_DAYS * DAY
         frames, planted = zip(
-            *(with_faults(table, table[is_new], seed) for seed in range(arguments.seeds)), strict=True
+            *(
+                with_faults(table, table[is_new], seed, tables[name] in real_tables.HELD_OUT)
+                for seed in range(arguments.seeds)
+            ),
+            strict=True,
         )
         tools = {"ours": ours(table[~is_new], frames)}
         tools |= {"NannyML": nannyml(arguments.peers, table[~is_new], frames)} if arguments.peers else {}

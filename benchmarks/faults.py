@@ -56,6 +56,19 @@ def rounded(rows, name, random, table):
     return rows.assign(**{name: rows[name].round(-int(np.floor(np.log10(table[name].std()))))})
 
 
+def negated(rows, name, random, table):
+    return put(rows, name, some(rows, random, [0.1, 0.5, 1]), -rows[name])
+
+
+def capped(rows, name, random, table):
+    return rows.assign(**{name: rows[name].clip(upper=table[name].quantile(random.choice([0.5, 0.7])))})
+
+
+def offset(rows, name, random, table):
+    """As a wrong time zone does to an hour."""
+    return rows.assign(**{name: rows[name] + random.choice([-2, 1, 3]) * table[name].std()})
+
+
 def respelled(rows, name, random, table):
     level = rows[name].dropna().iloc[random.integers(rows[name].count())]
     return put(rows, name, rows[name] == level, f"{level}_v2")
@@ -90,3 +103,5 @@ def loaded_twice(rows, name, random, table):
 OF_NUMBERS = [unit, zeros, sentinel, mean_filled, nulls, stuck, one_slice, neighbour, shuffled, rounded]
 OF_LEVELS = [respelled, swapped, level_lost, default_filled]
 OF_TABLES = [rows_lost, cut_off, loaded_twice]
+HELD_OUT = [negated, capped, offset]
+"""Of numbers. Only the tables that nothing was tuned on get them."""

@@ -79,7 +79,9 @@ def _is_silent(each: Measured) -> bool:
     """A sign that nobody asked for, and that cannot alert. Other checks tell of its column's errors."""
     if not (each.check.is_guard and each.check.metric.is_sign):
         return False
-    return isinstance(each.scores, Unscored) or (each.check.metric.upper_only and not each.scores.value.any())
+    if isinstance(each.scores, Unscored):
+        return True
+    return not (each.scores.value > 0 if each.check.metric.upper_only else np.isfinite(each.scores.value)).any()
 
 
 def _judge_one(

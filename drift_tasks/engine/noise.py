@@ -44,7 +44,7 @@ class Distance:
 class Scale:
     """Where a metric's noise is about normal, and of one size whatever its level."""
 
-    name: Literal["plain", "log", "share", "squared", "ranks"]
+    name: Literal["plain", "log", "share", "squared", "fisher", "ranks"]
     offset: float = 0.0
     """Added before the logarithm is taken."""
     knots: np.ndarray | None = None
@@ -58,6 +58,8 @@ class Scale:
                 return np.arcsin(np.sqrt(np.clip(value, 0, 1)))
             case "squared", _:
                 return np.square(value)
+            case "fisher", _:
+                return np.arctanh(np.clip(value, -0.999, 0.999))
             case "ranks", np.ndarray() as knots:  # of a tied value's ranks, the one nearest to the median's
                 return np.clip(0.5, *(knots.searchsorted(value, side) / len(knots) for side in _SIDES))
         return value
@@ -70,12 +72,15 @@ class Scale:
                 return np.sin(np.clip(scaled, 0, np.pi / 2)) ** 2
             case "squared", _:
                 return np.sqrt(np.maximum(scaled, 0))
+            case "fisher", _:
+                return np.tanh(scaled)
             case "ranks", np.ndarray() as knots:
                 return knots.take(np.searchsorted(np.arange(1, len(knots)) / len(knots), scaled))
         return scaled
 
 
 PLAIN, LOG, SHARE, SQUARED = Scale("plain"), Scale("log"), Scale("share"), Scale("squared")
+FISHER = Scale("fisher")  # for correlations
 
 
 @dataclass(frozen=True)
@@ -95,11 +100,15 @@ class Level:
     """The metric divided by this has the usual value: the rows, for a total."""
     only_rises: bool = False
     only_falls: bool = False
-    least_reach: float = 0.0
+    least_reach: Numbers = 0.0
     """The smallest change that can alert, on `scale`."""
     beyond_chance: np.ndarray | bool = False
     """Chunks with something that sampling does not explain, however few rows have it."""
 
+    beyond_variation: np.ndarray | bool = False
+    """Chunks unlike any of the reference in kind, which its day-to-day variation does not excuse."""
+    includes_variation: bool = False
+    """The variance is that from chunk to chunk, so none is learned on top of it."""
     covers_three_sd: bool = False
     """The band is never narrower than the reference chunks' mean ± 3 sd."""
 

@@ -1,14 +1,19 @@
 """Keeps the verdicts that rest on earlier chunks true, in whatever order chunks arrive. The lock must be held."""
 
-from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
-from drift_tasks.engine.thresholds.neighbours import REACH, READ, metrics_with_neighbours, verdicts
+from drift_tasks.engine.records import MEASUREMENT
+from drift_tasks.engine.thresholds.neighbours import REACH, metrics_with_neighbours, restated
+from drift_tasks.engine.thresholds.series import Series
+from drift_tasks.history import bulk
 from drift_tasks.history.tables import chunks, reference_results, results
 
 
@@ -31,35 +36,29 @@ def judge_again(connection: sa.Connection, monitor: Monitor, window: Window) -> 
 
 
 def _judge(connection: sa.Connection, monitor: Monitor, before: Sequence[Any], batch: Sequence[Any]) -> set[int]:
-    changed, unsettled = set(), {chunk.id for chunk in batch}
+    changes, unsettled = [], {chunk.id for chunk in batch}
     for baseline_id, alike in groupby([*before, *batch], lambda chunk: chunk.baseline_id):
         ids = [chunk.id for chunk in alike]
         if unsettled.isdisjoint(ids):
             continue
-        rows = _by_metric(connection, monitor, results.c.chunk_id, results.c.chunk_id.in_(ids))
+        rows = _read(connection, monitor, results.c.chunk_id, results.c.chunk_id.in_(ids))
+        rows = rows.set_column(0, "chunk_index", pc.index_in(rows["chunk_index"], pa.array(ids)))
         stored = reference_results.c
         of_baseline = (stored.monitor == monitor.name) & (stored.baseline_id == baseline_id)
-        reference = _by_metric(connection, monitor, stored.chunk_index, of_baseline) if monitor.target else {}
-        for metric, by_id in rows.items():
-            series = [by_id[one] for one in ids if one in by_id]
-            settled = sum(row["chunk_id"] not in unsettled for row in series)
-            usual = list(reference.get(metric, {}).values())
-            for row, verdict in zip(series, verdicts(monitor, metric, usual, series, settled), strict=True):
-                if verdict != (row["status"], row["note"]):
-                    which = results.update().filter_by(chunk_id=row["chunk_id"], feature="", segment="", metric=metric)
-                    connection.execute(which.values(verdict._asdict()))
-                    changed.add(row["chunk_id"])
-    return changed
+        reference = partial(_read, connection, monitor, stored.chunk_index, of_baseline)
+        for place, verdict in restated(monitor, reference, rows, len(set(ids) - unsettled)).items():
+            index, metric, feature = (column[place].as_py() for column in rows.columns[:3])
+            changes.append({"of_chunk_id": ids[index], "of_metric": metric, "of_feature": feature, **verdict._asdict()})
+    if changes:
+        row: dict[str, Any] = {name: sa.bindparam(f"of_{name}") for name in ("chunk_id", "metric", "feature")}
+        connection.execute(results.update().filter_by(segment="", **row), changes)
+    return {change["of_chunk_id"] for change in changes}
 
 
-def _by_metric(
+def _read(
     connection: sa.Connection, monitor: Monitor, chunk: sa.Column[Any], condition: sa.ColumnElement[bool]
-) -> dict[str, dict[int, Any]]:
+) -> pa.Table:
     columns = chunk.table.c
-    query = sa.select(chunk, *columns[("metric", *READ)]).filter_by(feature="", segment="").order_by(chunk)
-    found: dict[str, dict[int, Any]] = defaultdict(dict)
-    for row in connection.execute(
-        query.where(columns.metric.in_(metrics_with_neighbours(monitor)), condition)
-    ).mappings():
-        found[row["metric"]][row[chunk.name]] = row
-    return found
+    query = sa.select(chunk.label("chunk_index"), *columns[("metric", "feature", *Series._fields[1:])])
+    query = query.where(condition, columns.segment == "", columns.metric.in_(metrics_with_neighbours(monitor)))
+    return bulk.fetch(connection, query, MEASUREMENT)

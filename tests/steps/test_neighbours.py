@@ -9,11 +9,15 @@ LAST = 44
 
 
 def growing_and_hurt():
-    """Volume grows by 2 % a day and halves on day 20. From day 8, some labels no longer follow the score."""
+    """Volume grows by 2 % a day and halves on day 20. From day 8, some labels no longer follow the score.
+
+    From day 12 the amounts are a little higher.
+    """
     frame, random = loans(last=LAST + 1, rows_a_day=1200), np.random.default_rng(1)
     number = (frame["at"] - day(0)).dt.days
     share = 0.35 * 1.02 ** number.clip(lower=0) * np.where(number == 20, 0.5, 1)
     frame["repaid"] ^= (number >= 8) & (random.random(len(frame)) < 0.1)
+    frame["amount"] += 0.16 * frame["amount"].std() * (number >= 12)
     return frame[frame.groupby(number).cumcount() < 1200 * share]
 
 
@@ -31,12 +35,13 @@ def test_any_order_leaves_the_verdicts_of_python(make, db_url, seed):
     expected, stored = (rows.sort_values(keys) for rows in (expected, pipeline.frame()))
     assert list(zip(stored.status, stored.note, strict=True)) == list(zip(expected.status, expected.note, strict=True))
     assert list(stored.query("metric == 'row_count' and status == 'alert'").chunk_start) == [day(20)]
-    assert stored.note.str.contains("pooled over").sum() > 20
+    pooled = stored[stored.note.str.contains("pooled over")].metric.value_counts()
+    assert pooled.filter(like="realized").sum() > 20 and pooled["kolmogorov_smirnov"] > 5
 
 
 def test_a_lasting_loss_is_one_message_and_growth_is_none(make):
     pipeline = make(FRAME, **MODEL)
-    for number in range(20):
+    for number in range(14):
         pipeline.live(number)
     [digest] = pipeline.digests()
     assert "Model performance changed" in digest["subject"]

@@ -88,6 +88,8 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
         centre = readings[0] + (readings - readings[0]) @ n / habit.total_n
         spread = readings.var(ddof=1) if len(n) >= MIN_CHUNKS else np.nan
         habit = replace(habit, centre=float(centre), spread=float(spread))
+        if noise.includes_variation:
+            return habit, None
         growth = habit.total_n / (habit.total_n - n)  # when the chunk is left out of the centre
         variance = (_variance(noise, habit, scores.n) * everywhere)[used] * growth
         deviations = (noise.scale.forward(readings) - noise.scale.forward(centre)) * growth
@@ -126,7 +128,8 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
         noise = replace(scores.noise, effect=abs(habit.centre))
         found = _calibrated_level(noise, scores.n, replace(habit, margin=0), alpha, rule.worse_by)
     else:
-        if metric.is_sign:  # one that varies by nature also has seasons and wild days, which the reference may lack
+        # A sign that varies by nature also has seasons and wild days, which the reference may lack.
+        if metric.is_sign or metric.name == "missing_rate":
             habit = replace(habit, margin=_SIGN_CAUTION * habit.margin)
         found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
     if rule != "std" and (better := metric.better(habit.centre)):
@@ -162,7 +165,8 @@ def _stretch(evidence: np.ndarray) -> np.ndarray:
 
 def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, min_effect: float) -> Band:
     variance = _variance(noise, habit, n) * (1 + n / habit.total_n)
-    reach = np.maximum(np.sqrt(ndtri(alpha / 2) ** 2 * variance + habit.margin), noise.least_reach)
+    margin = np.where(noise.beyond_variation, 0, habit.margin)
+    reach = np.maximum(np.sqrt(ndtri(alpha / 2) ** 2 * variance + margin), noise.least_reach)
     middle, least = noise.scale.forward(habit.centre), noise.effect * min_effect
     lower, upper = noise.scale.back(middle - reach) - noise.step, noise.scale.back(middle + reach) + noise.step
     if noise.scale.name == "share" and habit.centre == 0:

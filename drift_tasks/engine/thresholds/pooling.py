@@ -1,25 +1,25 @@
-"""A loss of performance that no one chunk proves, and that the last few prove together."""
+"""A change that no one chunk proves, and that the last few prove together."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import stdtrit
 
-from drift_tasks.config import Monitor
-from drift_tasks.config.parts import LOSSES, MAIN_PERFORMANCE
-from drift_tasks.engine.records import Row, Verdict
-from drift_tasks.engine.wording import change, counted
+from drift_tasks.engine.records import Verdict
+from drift_tasks.engine.thresholds.series import Series
+from drift_tasks.engine.wording import counted
 
-POOLED = [f"realized_{measure}" for measure in MAIN_PERFORMANCE]
-SPANS = (3, 7, 14, 28)
+SPANS = np.array([3, 7, 14, 28])
+FEWEST_REFERENCE_CHUNKS = 6
+KEEPS = 0.7
+"""The share of the evidence that opens an alert which keeps it open."""
 _MARK = "pooled over"
-_FEWEST_REFERENCE_CHUNKS = 6
-_PART_OF_BUDGET = 0.05
 _MOST_SDS, _MOST_CORRELATION = 4, 0.7
 
 
 class Normal(NamedTuple):
-    """One metric over the reference's chunks."""
+    """One check over the reference's chunks."""
 
     mean: float
     sd: float
@@ -29,8 +29,7 @@ class Normal(NamedTuple):
     n_chunks: int
 
     @classmethod
-    def of(cls, rows: Sequence[Row]) -> "Normal":
-        values, n = np.array([(row["value"], row["n_rows"]) for row in rows]).T
+    def of(cls, values: np.ndarray, n: np.ndarray) -> "Normal":
         distances = abs(values - np.median(values))
         kept = distances <= 5 * np.quantile(distances, 0.8)  # a broken chunk widens nothing
         mean, usual_n = np.average(values[kept], weights=n[kept]), np.median(n)
@@ -39,42 +38,62 @@ class Normal(NamedTuple):
         sd = np.sqrt(deviations @ deviations / (len(deviations) - 1))
         return cls(mean, sd, np.clip(correlation, 0, _MOST_CORRELATION), usual_n, len(deviations))
 
+    def weights(self, series: Series) -> np.ndarray:
+        """A chunk with few rows counts for less, and one with many no more than a usual one."""
+        return np.nan_to_num(np.minimum(series.n_rows / self.usual_n, 1)) * np.isfinite(series.value)
 
-def pooled(
-    monitor: Monitor, metric: str, worse_by: float | None, reference: Sequence[Row], rows: Sequence[Row], settled: int
-) -> list[Verdict]:
-    verdicts = [Verdict(row["status"], row["note"]) for row in rows[:settled]] + list(map(_alone, rows[settled:]))
-    valued = [row for row in reference if row["value"] is not None]
-    if len(valued) < _FEWEST_REFERENCE_CHUNKS:
-        return verdicts
-    from scipy.special import stdtrit
+    def evidence(self, rises: np.ndarray, weights: np.ndarray, alpha: float, least: float) -> "Evidence":
+        # The variance of a mean of correlated chunks is (1 + ρ)/(1 − ρ) times as large (Bayley and Hammersley 1946).
+        reach = -stdtrit(self.n_chunks - 1, alpha) * self.sd * np.sqrt((1 + self.correlation) / (1 - self.correlation))
+        limit = np.maximum(reach * np.sqrt(1 / sums(weights) + 1 / self.n_chunks), least)
+        most = max(_MOST_SDS * self.sd, 2 * least)  # so that one terrible chunk does not echo for weeks
+        rises = np.clip(rises, -most, most)
+        return Evidence(means(rises, weights) / limit, means(rises, weights, SPANS // 3) / limit)
 
-    normal, measure = Normal.of(valued), metric.removeprefix("realized_")
-    sign = 1 if measure in LOSSES or (measure == "roc_auc" and normal.mean < 0.5) else -1  # as for reversed scores
-    least = worse_by * normal.mean if worse_by else monitor.min_effect * (2 * normal.mean if measure in LOSSES else 0.4)
-    # The variance of a mean of correlated chunks is (1 + ρ)/(1 − ρ) times as large (Bayley and Hammersley 1946).
-    reach = -stdtrit(normal.n_chunks - 1, _PART_OF_BUDGET * monitor.false_alarm_rate) * normal.sd
-    reach *= np.sqrt((1 + normal.correlation) / (1 - normal.correlation))
-    values = np.array([row["value"] for row in rows], float)
-    weights = np.minimum(np.array([row["n_rows"] or 0 for row in rows]) / normal.usual_n, 1) * np.isfinite(values)
-    values = np.nan_to_num(values)
-    most = max(_MOST_SDS * normal.sd, 2 * least)  # so that one terrible chunk does not echo for weeks
-    losses = np.clip(sign * (values - normal.mean), -most, most)
 
-    def mean(of: np.ndarray, end: int, span: int) -> float:
-        last = slice(max(end - span, 0), end)
-        return float(np.average(of[last], weights=weights[last]))
+class Evidence(NamedTuple):
+    """Mean rises over their limits, indexed [span, chunk]."""
 
-    for end in (place + 1 for place in range(settled, len(rows)) if verdicts[place].status == "ok" and weights[place]):
-        for span in SPANS:
-            limit = max(reach * np.sqrt(1 / weights[max(end - span, 0) : end].sum() + 1 / normal.n_chunks), least)
-            # The last third must show it too, or a model that has recovered would go on alerting.
-            goes_on = end > 1 and verdicts[end - 2].status == "alert"
-            if mean(losses, end, span) > limit and mean(losses, end, span // 3) > limit / (1 + goes_on):
-                told = f"{metric.replace('_', ' ')} {change(normal.mean, mean(values, end, span))}"
-                note = f"{told}, {_MARK} {counted(min(span, end), 'chunk')}"
-                verdicts[end - 1] = Verdict("alert", "; ".join(filter(None, [note, verdicts[end - 1].note])))
-                break
+    whole: np.ndarray
+    last_third: np.ndarray
+    """It must show the change too, or what has recovered would go on alerting."""
+
+
+def sums(values: np.ndarray, spans: np.ndarray = SPANS) -> np.ndarray:
+    """Of the last so many values, indexed [span, chunk]."""
+    totals, ends = np.append(0, np.cumsum(values)), np.arange(1, len(values) + 1)
+    return totals[ends] - totals[np.maximum(ends - spans[:, None], 0)]
+
+
+def means(values: np.ndarray, weights: np.ndarray, spans: np.ndarray = SPANS) -> np.ndarray:
+    return sums(np.where(weights > 0, values * weights, 0), spans) / sums(weights, spans)
+
+
+def unpooled(series: Series, settled: int) -> dict[int, Verdict]:
+    """The verdicts that were pooled, as they are alone."""
+    alerts = (settled + np.flatnonzero(series.status[settled:] == "alert")).tolist()
+    return {
+        place: Verdict("ok", series.note[place].partition("; ")[2]) for place in alerts if is_pooled(series.note[place])
+    }
+
+
+def pooled(series: Series, settled: int, evidence: Evidence, told: Callable[[int, int], str]) -> dict[int, Verdict]:
+    """`told` words the change, given the span's place and the chunk's."""
+    verdicts = unpooled(series, settled)
+
+    def verdict(place: int) -> Verdict:
+        return verdicts.get(place) or series.verdict(place) if place >= 0 else Verdict("ok", "")
+
+    for place in (settled + np.flatnonzero((evidence.whole > KEEPS).any(axis=0)[settled:])).tolist():
+        goes_on = verdict(place - 1).status == "alert"
+        lasts = is_pooled(verdict(place - 1).note) or all(verdict(place - back).status == "alert" for back in (1, 2, 3))
+        shown = (evidence.whole[:, place] > (KEEPS if lasts else 1)) & (
+            evidence.last_third[:, place] > 1 / (1 + goes_on)
+        )
+        if shown.any() and verdict(place).status == "ok":
+            span = int(shown.argmax())
+            note = f"{told(span, place)}, {_MARK} {counted(min(SPANS[span], place + 1), 'chunk')}"
+            verdicts[place] = Verdict("alert", "; ".join(filter(None, [note, verdict(place).note])))
     return verdicts
 
 
@@ -85,9 +104,3 @@ def pooled_span(note: str) -> int:
 
 def is_pooled(note: str) -> bool:
     return _MARK in note
-
-
-def _alone(row: Row) -> Verdict:
-    if is_pooled(row["note"]):
-        return Verdict("ok", row["note"].partition("; ")[2])
-    return Verdict(row["status"], row["note"])

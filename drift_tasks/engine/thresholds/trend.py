@@ -1,11 +1,10 @@
 """Volume held against where the last chunks were heading, so that growth is no alert and hides no loss."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from drift_tasks.engine.records import Row, Verdict
+from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.seasons import OFFSET
+from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.engine.wording import change
 
 RECENT = 14
@@ -13,24 +12,23 @@ _FEWEST = 5
 _MARK = "by the last chunks"
 
 
-def along_trend(rows: Sequence[Row], settled: int) -> list[Verdict]:
+def along_trend(series: Series, settled: int) -> dict[int, Verdict]:
     """Only chunks that did not alert set the trend, so a sudden loss stays an alert however long it lasts."""
-    numbers = np.array([[row["value"], row["lower_threshold"], row["upper_threshold"]] for row in rows], float)
-    value, lower, upper = np.log(numbers.reshape(-1, 3).T + OFFSET)
+    value, lower, upper = np.log(np.array([series.value, series.lower_threshold, series.upper_threshold]) + OFFSET)
     middle, reach = (upper + lower) / 2, (upper - lower) / 2
-    verdicts = [Verdict(row["status"], row["note"]) for row in rows[:settled]]
-    for place, row in enumerate(rows[settled:], settled):
-        verdict = _alone(row)
+    verdicts = {place: series.verdict(place) for place in range(settled)}
+    for place in range(settled, len(value)):
+        verdict = _alone(series.verdict(place))
         past = np.array([one for one in range(max(place - RECENT, 0), place) if verdicts[one].status == "ok"])
-        if verdict.status in ("ok", "alert") and len(past) >= _FEWEST and row["lower_threshold"]:
+        if verdict.status in ("ok", "alert") and len(past) >= _FEWEST and series.lower_threshold[place] > 0:
             forecasts = middle[place] + _forecasts(past - place, (value - middle)[past])
             nearest = forecasts[abs(forecasts - value[place]).argmin()]
             status = "alert" if abs(nearest - value[place]) > reach[place] else "ok"
             if status != verdict.status:
                 expected = np.round(np.exp(nearest) - OFFSET)
-                note = f"rows {change(expected, row['value'])}, {_MARK}"
+                note = f"rows {change(expected, series.value[place])}, {_MARK}"
                 verdict = Verdict(status, f"{note}; {verdict.note}" if verdict.note else note)
-        verdicts.append(verdict)
+        verdicts[place] = verdict
     return verdicts
 
 
@@ -41,7 +39,7 @@ def _forecasts(times: np.ndarray, values: np.ndarray) -> np.ndarray:
     return np.array([np.median(values), np.median(values - slope * times)])
 
 
-def _alone(row: Row) -> Verdict:
-    if _MARK not in row["note"]:
-        return Verdict(row["status"], row["note"])
-    return Verdict("ok" if row["status"] == "alert" else "alert", row["note"].partition("; ")[2])
+def _alone(verdict: Verdict) -> Verdict:
+    if _MARK not in verdict.note:
+        return verdict
+    return Verdict("ok" if verdict.status == "alert" else "alert", verdict.note.partition("; ")[2])

@@ -1,16 +1,15 @@
-"""Signs that a column is broken. Its distribution may differ from day to day by nature; these shares hardly do."""
+"""Signs that a column of numbers is broken. Its distribution may vary by nature; these shares hardly do."""
 
 import numpy as np
 
-from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.metrics.base import ColumnSign, Scores, State
 from drift_tasks.engine.noise import LOG, TAIL_ROWS, Level, largest_plausible, share_level
 from drift_tasks.engine.numeric import FLOAT32, NumericChunks, NumericProfile
-from drift_tasks.engine.wording import change, label, number, percent
+from drift_tasks.engine.wording import change, number, percent
 
-_ODD_CHUNKS, _NATURAL_WIDTHS = 0.05, 5
+ODD_CHUNKS, _NATURAL_WIDTHS = 0.05, 5
 
-_DEPENDABLE_ROWS = 6
+
 _MOST_CODES = 1_000
 
 
@@ -21,12 +20,14 @@ class FarRate(ColumnSign):
 
     def fit(self, column: NumericChunks) -> State:
         lows, highs = np.sort(column.quantiles[column.n > 0][:, [0, -1]], axis=0).T
-        odd = int(_ODD_CHUNKS * len(lows) + 0.7)  # so that a broken chunk does not set the range
+        odd = int(ODD_CHUNKS * len(lows) + 0.7)  # so that a broken chunk does not set the range
         low, high = lows[odd], highs[-1 - odd]
         reach = _NATURAL_WIDTHS * (high - low) or np.inf
         low, high = lows[lows >= low - reach][0], highs[highs <= high + reach][-1]
         width = high - low or abs(high) or 1.0
-        far = np.array([low - width, high + width])
+        # A long tail on one side is no reason to expect one on the other.
+        tails = _NATURAL_WIDTHS * 2 * abs(np.array([low, high]) - column.reference.quantiles[10])
+        far = np.array([low, high]) + np.clip(np.where(tails > 0, tails, width), width / 4, width) * [-1, 1]
         below, above = _plausible(column.reference)
         return {
             "usual": np.array([low, high]),
@@ -106,16 +107,19 @@ class RoundRate(ColumnSign):
         spread = np.nanmedian(column.quantiles[:, 17] - column.quantiles[:, 3]) / 2 or column.reference.sd or 1.0
         steps = 10.0 ** (np.floor(np.log10(spread)) + np.arange(-1, 4))
         values = _some(column.reference)
-        return {"step": float(next((step for step in steps if _is_round(values, step).mean() < 0.35), steps[-1]))}
+        step = float(next((step for step in steps if _is_round(values, step).mean() < 0.35), steps[-1]))
+        return {"step": step, "most": float(np.nanmax(column.sample.mean(_is_round(column.sample.values, step))))}
 
     def read(self, state: State, column: NumericChunks) -> Scores:
-        rate, n = column.sample.mean(_is_round(column.sample.values, state["step"])), column.sample.n
+        step, sample = state["step"], column.sample
+        rate, n = sample.mean(_is_round(sample.values, step)), sample.n
+        all_round = (sample.mean(_is_multiple(sample.values, step)) == 1) & ~column.stuck
         return Scores(
             rate,
             n,
-            share_level(n, effect=4),
+            share_level(n, effect=4, beyond_variation=all_round & (state["most"] < 0.8)),
             explain=lambda chunk, before: (
-                f"multiples of {number(state['step'])}: {change(before, rate[chunk], as_percent=True)}"
+                f"multiples of {number(step)}: {change(before, rate[chunk], as_percent=True)}"
             ),
         )
 
@@ -145,24 +149,40 @@ class ExtraDigitsRate(ColumnSign):
 
 
 class NewCodeRate(ColumnSign):
-    """Values that the reference lacks, in a column of codes: whole numbers, far apart, of which all have been seen."""
+    """Values that the reference lacks, in a column that has few, of which all have been seen.
+
+    Codes, which are whole numbers far apart, count wherever they lie. Other values count only among the usual ones,
+    since a column that drifts gets new ones at its ends.
+    """
 
     names = ("new_code_rate",)
 
     def fit(self, column: NumericChunks) -> State:
         values, counts = column.reference.values, column.reference.counts
         is_closed = np.count_nonzero(counts == 1) <= 0.002 * counts.sum()  # Good-Turing: the chance of a new value
-        are_few = len(values) <= min(_MOST_CODES, np.ptp(values) / 4)
-        return {"has_codes": bool(is_closed and are_few and (values == np.rint(values)).all())}
+        if not is_closed or len(values) > _MOST_CODES:
+            return {}
+        are_codes = len(values) <= np.ptp(values) / 4 and (values == np.rint(values)).all()
+        return {"span": np.array([-np.inf, np.inf]) if are_codes else column.reference.quantiles[[1, -2]]}
 
     def read(self, state: State, column: NumericChunks) -> Scores:
-        values, _, n = column.sample
-        rate = column.sample.mean(~np.isin(values, column.reference.values)) if state["has_codes"] else 0 / n
+        (values, chunk, n), known = column.sample, column.reference.values
+        rate, reading = 0 / n, None
+        if "span" in state:
+            slack, is_counted = FLOAT32 * abs(values), (values > state["span"][0]) & (values < state["span"][1])
+            places = known.searchsorted(values - slack)
+            rate = column.sample.mean(is_counted & (abs(known.take(places, mode="clip") - values) > slack))
+            if column.is_reference and np.count_nonzero(n) > 1:  # the values that no other chunk has
+                own = np.concatenate(
+                    [each.searchsorted(known, "right") - each.searchsorted(known) for each in column.each]
+                )
+                is_own = own.reshape(len(n), -1) == column.reference.counts
+                reading = column.sample.mean(is_counted & is_own[chunk, places])
         return Scores(
             rate,
             n,
-            share_level(n, effect=1),
-            explain=lambda chunk, _: f"{percent(rate[chunk])} of values are codes that the reference lacks",
+            share_level(n, effect=2, reading=reading),
+            explain=lambda chunk, _: f"{percent(rate[chunk])} of values are none that the reference has",
         )
 
 
@@ -205,29 +225,3 @@ class Magnitude(ColumnSign):
             )
 
         return Scores(size, n, Level((state["variance"] + 1e-6) / n, scale=LOG, least_reach=np.log(2)), explain=explain)
-
-
-class LostRate(ColumnSign):
-    """The reference's share of the levels that are absent, though a chunk of this size always has them."""
-
-    names = ("lost_rate",)
-    kinds = ("categorical",)
-
-    def fit(self, column: CategoricalChunks) -> State:
-        filled = column.n > 0
-        shares = np.sort(column.cells[filled, : len(column.reference.names)] / column.n[filled, None], axis=0)
-        least = shares[int(_ODD_CHUNKS * len(shares))]
-        return {"least": np.minimum(least, 0.6 * column.reference.counts[: len(least)] / column.reference.n)}
-
-    def read(self, state: State, column: CategoricalChunks) -> Scores:
-        names, reference = column.reference.names, column.reference
-        is_lost = (column.cells[:, : len(names)] == 0) & (column.n[:, None] * state["least"] >= _DEPENDABLE_ROWS)
-        rate = np.where(column.n > 0, is_lost @ reference.counts[: len(names)] / reference.n, np.nan)
-
-        def explain(chunk: int, before: float) -> str:
-            lost = np.flatnonzero(is_lost[chunk])
-            which = label(name) if len(lost) and (name := names[lost[0]]) else "a usual value"
-            others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
-            return f"no rows of {which}{others}, usually {percent(rate[chunk])}"
-
-        return Scores(rate, column.n, share_level(column.n, effect=0, beyond_chance=True), explain=explain)

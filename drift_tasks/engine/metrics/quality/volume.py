@@ -14,6 +14,7 @@ from drift_tasks.engine.thresholds.seasons import OFFSET, Season
 from drift_tasks.engine.wording import change
 
 _COMPARED_COLUMNS, _COMPARED_ROWS = 24, 100_000
+_STEADY_CHUNKS = 20
 _MIXER = np.uint64(0x9E3779B97F4A7C15)  # Knuth's multiplicative hash
 
 
@@ -27,7 +28,12 @@ class RowCount(SummedMetric):
     def fit(self, reference: Rows) -> State:
         state: State = {"usual_rows": float(reference.total_sizes.mean())}
         if reference.periods:
-            state[self.name] = vars(Season.of(reference.periods.calendar[reference.index], reference.total_sizes))
+            season = Season.of(reference.periods.calendar[reference.index], reference.total_sizes)
+            state[self.name] = vars(season)
+            if reference.n_chunks >= _STEADY_CHUNKS:  # rows that come by the clock vary far less than Poisson's do
+                expected = season.usual * season.held_out
+                squares = (reference.total_sizes - expected) ** 2 / expected
+                state["dispersion"] = float(np.clip(np.quantile(squares, 0.9), 0.1, 1))
         return state
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
@@ -41,7 +47,8 @@ class RowCount(SummedMetric):
             usual = season.usual
         # Volumes vary by factors, hence the logarithm; its offset keeps small counts about normal.
         scale = Scale("log", OFFSET)
-        noise = Level(usual / factor / (usual + OFFSET) ** 2, effect=2 * usual, scale=scale, step=1, per=factor)
+        variance = state.get("dispersion", 1) * usual / factor / (usual + OFFSET) ** 2
+        noise = Level(variance, effect=2 * usual, scale=scale, step=1, per=factor)
         return [
             Scores(
                 count,

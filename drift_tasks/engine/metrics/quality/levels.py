@@ -1,0 +1,77 @@
+"""Signs that one level of a categorical column is broken, which the variation of its other levels may drown."""
+
+import numpy as np
+
+from drift_tasks.engine.categorical import CategoricalChunks
+from drift_tasks.engine.metrics.base import ColumnSign, Scores, State
+from drift_tasks.engine.metrics.quality.signs import ODD_CHUNKS
+from drift_tasks.engine.noise import SHARE, Level, share_level
+from drift_tasks.engine.wording import change, label, percent
+
+_DEPENDABLE_ROWS, _STEADY_CHUNKS = 6, 20
+_JUMP_SDS, _LEAST_JUMP = 7, 0.2
+
+
+def _shares(column: CategoricalChunks) -> np.ndarray:
+    """Of the levels that have a cell of their own, indexed [chunk, level]."""
+    return column.cells[:, : len(column.reference.names)] / column.n[:, None]
+
+
+def _named(column: CategoricalChunks, place: int) -> str:
+    name = column.reference.names[place]
+    return label(name) if name else "a usual value"
+
+
+class LostRate(ColumnSign):
+    """The reference's share of the levels that are absent, though a chunk of this size always has them."""
+
+    names = ("lost_rate",)
+    kinds = ("categorical",)
+
+    def fit(self, column: CategoricalChunks) -> State:
+        """For each level, the size from which a chunk is sure to have it."""
+        shares, n = np.sort(_shares(column)[column.n > 0], axis=0), np.median(column.n[column.n > 0])
+        least, usual = shares[int(ODD_CHUNKS * len(shares))], np.median(shares, axis=0)
+        sure = np.where(least > usual / 3, _DEPENDABLE_ROWS / np.minimum(least, 0.6 * usual), np.inf)
+        # A row for each shop and day is there because it must be, not by chance.
+        is_scheduled = (shares[0] > 0.9 * usual) & (len(shares) >= _STEADY_CHUNKS)
+        is_scheduled &= usual @ is_scheduled > 0.9
+        return {"sure": np.where(is_scheduled, np.minimum(sure, 0.9 * n), sure)}
+
+    def read(self, state: State, column: CategoricalChunks) -> Scores:
+        reference = column.reference
+        is_lost = (_shares(column) == 0) & (column.n[:, None] >= state["sure"])
+        rate = np.where(column.n > 0, is_lost @ reference.counts[: len(reference.names)] / reference.n, np.nan)
+
+        def explain(chunk: int, before: float) -> str:
+            lost = np.flatnonzero(is_lost[chunk])
+            which = _named(column, lost[0]) if len(lost) else "a usual value"
+            others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
+            return f"no rows of {which}{others}, usually {percent(rate[chunk])}"
+
+        return Scores(rate, column.n, share_level(column.n, effect=0, beyond_chance=True), explain=explain)
+
+
+class LevelShare(ColumnSign):
+    """The largest gain of a level that is far beyond that level's own variation: a default, or levels mixed up."""
+
+    names = ("level_share",)
+    kinds = ("categorical",)
+
+    def fit(self, column: CategoricalChunks) -> State:
+        angles = SHARE.forward(_shares(column)[column.n > 0])
+        usual = np.median(angles, axis=0)
+        # Of the upper half: a twentieth of a normal lies 1.645 sd above its median.
+        return {"usual": usual, "sd": (np.quantile(angles, 0.95, axis=0) - usual) / 1.645 * (1 + 4 / len(angles))}
+
+    def read(self, state: State, column: CategoricalChunks) -> Scores:
+        shares, usual = _shares(column), SHARE.back(state["usual"])
+        sd = np.sqrt(state["sd"] ** 2 + 0.25 / column.n[:, None])
+        gains = np.where(SHARE.forward(shares) - state["usual"] > _JUMP_SDS * sd, shares - usual, 0)
+        gain = np.where(column.n > 0, gains.max(axis=1, initial=0), np.nan)
+
+        def explain(chunk: int, before: float) -> str:
+            place = int(gains[chunk].argmax())
+            return f"rows with {_named(column, place)}: {change(usual[place], shares[chunk, place], as_percent=True)}"
+
+        return Scores(gain, column.n, Level(0.0, least_reach=_LEAST_JUMP, includes_variation=True), explain=explain)
