@@ -80,7 +80,7 @@ def test_small_segments_share_their_passes(monkeypatch):
     lower_limits(monkeypatch, gathered=3 * 4000)
     data = OnDisk(new)
     assert len(set(baseline.score(data).table["segment"].to_pylist())) == 41
-    assert data.reads["a"] == 3  # alone, for duplicates, and with the others for all segments at once
+    assert data.reads["a"] == 4  # alone, for duplicates, for relations, and with the others for all segments at once
 
 
 @given(st.lists(st.lists(st.sampled_from([None, np.nan, 0.0, 1.0, 2.5]), max_size=6), max_size=6), st.integers(1, 9))

@@ -24,11 +24,11 @@ def test_a_tenth_of_an_sd_that_lasts_is_caught_within_days_and_nothing_else_is()
     waits = [min(rows.query("feature == 'moved'").chunk_index, default=99) - 27 for rows in found]
     assert min(waits) > 0 and np.median(waits) <= 12
     assert sum(len(rows.query("feature != 'moved'")) for rows in found) <= 6
-    assert all(rows.note.str.contains("a small lasting change.*pooled over").any() for rows in found)
+    assert sum(rows.note.str.contains("a small lasting change.*pooled over").sum() > 5 for rows in found) >= 8
 
 
 def test_it_ends_when_the_drift_does_and_works_at_low_volume():
-    rows = alerts(0, [0.3] * 30 + [0] * 30, n=80, wobble=0)
+    rows = alerts(0, [0.3] * 30 + [0] * 30, n=80, wobble=0).query("severity < 1")  # which do not alert alone
     assert rows.chunk_index.min() < 10 and len(rows) > 20 and rows.chunk_index.max() < 40
 
 

@@ -55,7 +55,7 @@ def test_the_order_of_rows_and_a_season_change_no_relation():
 
 def test_a_missing_partner_is_its_own_error():
     rows = BASELINE.score(DAY.drop(columns="distance")).to_frame()
-    assert set(rows.query("status != 'ok' and feature != ''").feature) == {"distance"}
+    assert set(rows.query("status in ('alert', 'error') and feature != ''").feature) == {"distance"}
 
 
 def test_the_value_is_spearmans():

@@ -123,4 +123,4 @@ def test_the_advised_shift_is_caught_about_nine_times_in_ten():
     advice = advise(baseline)
     rows = baseline.score(days(random, 200, shift=advice.smallest_shift)).to_frame()
     assert (advice.usual_rows, advice.reference_chunks, advice.alerting_reference_chunks) == (1000, 30, 0)
-    assert 0.8 < rows.query("feature == 'x0' and status == 'alert'").chunk_index.nunique() / 200 < 0.98
+    assert 0.8 < rows.query("feature == 'x0' and severity > 1").chunk_index.nunique() / 200 < 0.98
