@@ -111,7 +111,7 @@ def describe(metric: str) -> Entry:
         return _METRICS.get(metric, Entry(metric))
     source, _, measure = metric.partition("_")
     title, meaning = describe_measure(measure)
-    return Entry(f"{title}, {source}", meaning)
+    return Entry(f"{title} ({source})", meaning)
 
 
 def describe_measure(measure: str) -> Entry:

@@ -72,8 +72,8 @@ def test_the_top_of_the_page_says_what_changed_since_when_and_how_the_model_does
     html = page(history)
     top = text_of(html, "incidents") + text_of(html, "model")
     assert "Drift in amount since 2026-03-02, 3 chunks median 120 → 185" in top
-    assert "AUROC, estimated 0.7 Worse 2026-03-04, 1,000 rows; expected 0.8 to 1" in top
-    assert "AUROC, realized 0.91 As usual 2026-03-01, 1,000 labels" in top
+    assert "AUROC (estimated) 0.7 Worse 2026-03-04, 1,000 rows; expected 0.8 to 1" in top
+    assert "AUROC (realized) 0.91 As usual 2026-03-01, 1,000 labels" in top
     assert "No incident was open at the end of these dates" in page(history, last=date(2026, 3, 1))
     figure = figures(html)["AUROC"]
     assert traces(figure, "Estimated")[0]["y"] == [0.9, 0.7, 0.7, 0.7]

@@ -45,6 +45,7 @@ def over_time(track: Track, summaries: Mapping[int, Summary], reference: Summary
     layout = figure["layout"]
     low, high = layout["yaxis"]["range"]
     figure["data"] += _gaps(stretches, low - 0.03 * (high - low))
+    layout["shapes"] += [style.shade(at - 0.5, at + 0.5, one.gap.colour) for at, one in enumerate(stretches) if one.gap]
     layout["yaxis"]["range"] = [low - 0.07 * (high - low), high]
 
     def ticks(most: int) -> dict[str, list[int] | list[str]]:

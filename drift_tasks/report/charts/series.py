@@ -96,22 +96,24 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
         layout["xaxis2"] = _time_axis(earlier) | {"domain": [0, share], "showticklabels": False, "anchor": "y"}
         layout["yaxis"]["anchor"] = "x2"
         whole = {"xref": "x2 domain", "yref": "y domain"}
-        layout["shapes"].append(_shade(0, 1) | whole)
-        below = {"x": 0.5, "y": 0, "yanchor": "top", "yshift": -1.5, "showarrow": False, "font": {"size": 11}}
-        layout["annotations"] = [{"text": "Reference", **below, **whole}]
-    return style.figure(traces, 270, narrow={"height": 310, **_few_ticks(slots)}, **layout)
+        layout["shapes"].append(style.shade(0, 1) | whole)
+        inside = {"x": 0.5, "y": 0, "yanchor": "bottom", "showarrow": False, "font": {"size": 11}}
+        layout["annotations"] = [{"text": "Reference", **inside, **whole}]
+    few_ticks = {f"xaxis.{key}": value for key, value in _ticks(slots, 2).items()}
+    return style.figure(traces, 270, narrow={"height": 310, **few_ticks}, **layout)
 
 
 def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
     if isinstance(slots[0].x, str):
-        few = {"tickvals": [slot.x for slot in slots], "ticktext": [slot.label for slot in slots]}
-        return style.axis(type="date", showgrid=False, nticks=7, tickangle=0, **(few if len(slots) < 4 else {}))
+        return style.axis(
+            type="date", showgrid=False, tickangle=0, nticks=6, **(_ticks(slots, 3) if len(slots) < 4 else {})
+        )
     return style.axis(type="linear", showgrid=False, tickprefix="chunk ", dtick=len(slots) // 5 + 1)
 
 
-def _few_ticks(slots: Sequence[Slot]) -> dict[str, Any]:
-    chosen = style.spread(slots, 2)
-    return {"xaxis.tickvals": [slot.x for slot in chosen], "xaxis.ticktext": [slot.label for slot in chosen]}
+def _ticks(slots: Sequence[Slot], most: int) -> dict[str, Any]:
+    chosen = style.spread([slot for slot in slots if slot.key is not None], most)
+    return {"tickvals": [slot.x for slot in chosen], "ticktext": [slot.label for slot in chosen]}
 
 
 def _value_axis(points: list[Point]) -> dict[str, Any]:
@@ -249,9 +251,4 @@ def _warnings(track: Track, digits: int, height: float) -> list[Trace]:
 
 def _unscored(slots: Sequence[Slot]) -> list[dict[str, Any]]:
     gaps = [(slot.x, following.x) for slot, following in pairwise(slots) if slot.key is None]
-    return [_shade(*gap) | {"name": "Not scored", "showlegend": place == 0} for place, gap in enumerate(gaps)]
-
-
-def _shade(start: Any, end: Any) -> dict[str, Any]:
-    box = {"type": "rect", "xref": "x", "x0": start, "x1": end, "yref": "y domain", "y0": 0, "y1": 1}
-    return box | {"fillcolor": faded(GREY, 0.11), "line": {"width": 0}, "layer": "below"}
+    return [style.shade(*gap) | {"name": "Not scored", "showlegend": place == 0} for place, gap in enumerate(gaps)]

@@ -119,3 +119,9 @@ def baseline_marks(slots: Sequence[Slot], places: Sequence[Any]) -> list[dict[st
     line = {"type": "line", "xref": "x", "yref": "y domain", "y0": 0, "y1": 1, "name": "New baseline"}
     line["line"] = {"color": GREY, "width": 2, "dash": "dot"}
     return [{**line, "x0": x, "x1": x, "showlegend": index == 0} for index, x in enumerate(marked)]
+
+
+def shade(start: Any, end: Any, colour: str = GREY) -> dict[str, Any]:
+    """A stripe behind a chart, from its top to its bottom."""
+    box = {"type": "rect", "xref": "x", "x0": start, "x1": end, "yref": "y domain", "y0": 0, "y1": 1}
+    return box | {"fillcolor": faded(colour, 0.12), "line": {"width": 0}, "layer": "below"}
