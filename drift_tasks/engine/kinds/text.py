@@ -20,6 +20,7 @@ from drift_tasks.engine.wording import change, label
 READ_CHARACTERS = 2_000
 """Of a longer text, words are read from its start and its end, half each. A prompt often begins with a template."""
 _TOLD_TERMS = 3
+_STANDARD_ERRORS = 2.5
 
 
 class Reading(NamedTuple):
@@ -49,6 +50,8 @@ class TextProfile:
     lengths: NumericProfile
     """In characters. A text of nothing but spaces has 0."""
     model: TextModel | None
+    varies: bool
+    """Whether the words of the reference's chunks differ more than those of random draws from it."""
 
     @property
     def n(self) -> int:
@@ -64,10 +67,14 @@ class TextChunks:
         _, lengths, model, readings = found
         self.name, self.rows, self.is_reference, self.sizes = name, part.rows, part.rows.is_reference, part.rows.sizes
         self.lengths = NumericChunks(lengths, part.rows, part.profile and part.profile.lengths, part.kept_values, name)
-        self.reference: TextProfile = part.profile or TextProfile(self.lengths.reference, model)
         self.n = self.lengths.n
         self.readings = readings
         self.words = {chunk: reading.words for chunk, reading in readings.items()}
+        self.reference: TextProfile = part.profile or TextProfile(self.lengths.reference, model, self._vary())
+
+    def _vary(self) -> bool:
+        excess = [(words.evidence - words.mean) / words.sd for words in self.words.values()]
+        return bool(sum(excess) > _STANDARD_ERRORS * np.sqrt(len(excess)))
 
 
 class Text(SampledKind):
@@ -90,7 +97,7 @@ class Text(SampledKind):
 
     def restore(self, stored: dict[str, Any]) -> TextProfile:
         model = stored["model"] and TextModel(Vocabulary(**stored["model"]["vocabulary"]))
-        return TextProfile(Continuous().restore(stored["lengths"]), model)
+        return TextProfile(Continuous().restore(stored["lengths"]), model, stored["varies"])
 
     def sketch(self, column: TextChunks) -> "TextSketch":
         return TextSketch(column)

@@ -24,7 +24,7 @@ SHOWN_TERMS = 12
 _FEWEST_TEXTS, _CHUNK_ROWS, _CHUNK_TERMS = 30, 4_000, 400_000
 _STEM, _LONGEST_WORD = 5, 30
 _FURTHEST_PAIR, _TERMS_OF_A_TEXT = 8, 120
-_TOP, _DRAWS = 4, 40
+_TOP, _DRAWS, _LEAST_VARIANCE = 4, 50, 0.5
 _FEWEST_WORDS, _KNOWN = 3, 0.4
 
 # Addresses, links and whatever has a digit are no words: they are where personal values hide.
@@ -233,8 +233,9 @@ def _by_chance(counts: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
         evidence = [_evidence(_ratios(after, size, counts - after, n - size)[1]) for after in afters]
         found.append((np.log(size / (n - size)), np.mean(evidence), np.var(evidence, ddof=1)))
     ratios, means, variances = np.array(found).T
-    # A few draws can agree by luck, and a reference of one repeated text always does.
-    return np.array([ratios, np.maximum(means, 1), np.sqrt(np.maximum(variances, max(variances.mean(), 0.5)))])
+    # The largest sizes vary alike, and so share their draws. A reference of one repeated text does not vary at all.
+    variances[-2:] = variances[-2:].mean()
+    return np.array([ratios, np.maximum(means, 1), np.sqrt(np.maximum(variances, max(variances[-1], _LEAST_VARIANCE)))])
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

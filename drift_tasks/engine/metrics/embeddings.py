@@ -40,8 +40,8 @@ class NewCluster(DriftMetric):
 
     def score(self, column: EmbeddingChunks) -> Scores:
         crowding, share, unit, n = _read(column, "crowding", "crowd_share", "unit", "n")
-        # Minus the logarithm of the least of n chances is log(n) plus a Gumbel variable, whose tail is exponential.
-        noise = Distance(2 * unit * crowding, 2 * unit * (np.log(n) + 1), 2 * unit, shape=1, effect=1)
+        # For the three least of n chances, minus the logarithm has a mean of log(n) − 0.25 and an exponential tail.
+        noise = Distance(2 * unit * crowding, 2 * unit * np.maximum(np.log(n) - 0.25, 1), 2 * unit, shape=1, effect=1)
         return Scores(
             np.sqrt(noise.evidence),
             column.n,

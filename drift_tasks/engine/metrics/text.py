@@ -24,7 +24,9 @@ class WordShift(DriftMetric):
 
     def score(self, column: TextChunks) -> Scores:
         evidence, mean, sd = (field_of(column.words, name, len(column.n)) for name in ("evidence", "mean", "sd"))
-        return Scores(np.sqrt(evidence), column.n, Distance(evidence, mean, sd, _SHAPE_OF_A_MAXIMUM, effect=1))
+        # Variation that is too slight to show in a maximum over thousands of terms does not add to it either.
+        noise = Distance(evidence, mean, sd, _SHAPE_OF_A_MAXIMUM, effect=1, beyond_variation=not column.reference.varies)
+        return Scores(np.sqrt(evidence), column.n, noise)
 
 
 class TextLength(DriftMetric):
