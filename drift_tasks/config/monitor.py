@@ -155,6 +155,8 @@ class Monitor(Settings):
             problems.append("chunks by period need a timestamp column")
         if self.reference and self.reference.exclude and not self.timestamp:
             problems.append("reference.exclude needs a timestamp column")
+        if self.labels and self.labels.source.sample:
+            problems.append("labels cannot be sampled; give sample to the monitor's source")
         if self.labels and not self.target:
             problems.append("labels needs target, the name of the label column")
         if self.problem == "ranking" and not self.group:

@@ -163,6 +163,8 @@ def _whole_rows(plan: Plan, groups: list[Group]) -> Findings:
     for group, rows in zip(groups, each, strict=False):
         for metric, _ in metrics if is_reference else ():
             try:
+                if metric.reads_times and rows.roles.timestamp not in (None, *rows.columns.types):
+                    raise NothingToLearn("the reference has no times")
                 group.learned.state.update(metric.fit(rows))
             except NothingToLearn as reason:
                 group.learned.unfitted[metric.name] = str(reason)

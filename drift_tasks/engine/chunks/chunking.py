@@ -16,6 +16,7 @@ from drift_tasks.config.periods import USUAL_LENGTH, Period, microseconds, perio
 from drift_tasks.config.schedule import in_repeated_hour, next_edge, scored_span, windows_in
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import end_to_end
+from drift_tasks.engine.chunks.roles import is_training_set
 from drift_tasks.engine.chunks.rows import Periods, narrowed
 from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.errors import DataError
@@ -73,6 +74,11 @@ def cut_reference(monitor: Monitor, columns: Columns) -> Cut:
     """The reference. Only chunks with rows count."""
     if not monitor.timestamp:
         return _untimed(monitor.chunking, columns.n_rows)
+    if is_training_set(monitor, columns):
+        assert monitor.reference
+        if monitor.reference.by_weekday or monitor.reference.exclude:
+            raise DataError(f"by_weekday and exclude need the column {monitor.timestamp!r} in the reference")
+        return _untimed(monitor.chunking if monitor.chunking.size else Chunking(count=10), columns.n_rows)
     times, untimed = _times(monitor, columns)
     for day in monitor.reference.exclude if monitor.reference else ():
         start = to_utc(datetime.combine(day, time()), monitor.zone)

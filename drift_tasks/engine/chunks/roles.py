@@ -82,6 +82,11 @@ def wanted_columns(monitor: Monitor) -> list[str] | None:
     return None if monitor.features is None else list(dict.fromkeys([*monitor.role_columns, *monitor.features]))
 
 
+def is_training_set(monitor: Monitor, columns: Columns) -> bool:
+    """Whether these are the rows of a reference that has a source of its own, and no times."""
+    return bool(monitor.reference and monitor.reference.source) and monitor.timestamp not in columns.types
+
+
 def infer_features(monitor: Monitor, data: Any) -> tuple[dict[str, Kind], list[str]]:
     """Each feature's type, and a sentence for each column that is left out."""
     return _features(monitor, Columns(as_rows(data), wanted_columns(monitor)))
@@ -139,7 +144,7 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
     listed = monitor.features is not None
 
     clock = None
-    if monitor.timestamp and not listed and columns.n_rows:
+    if monitor.timestamp and monitor.timestamp in columns.types and not listed and columns.n_rows:
         times = _spaced(columns, monitor.timestamp)
         clock = Clock(
             parse_timestamps(times, monitor.timestamp, monitor.timezone, monitor.timestamp_format), monitor.timezone
@@ -170,7 +175,7 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
 
 def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
     named: dict[str, Sequence[str | None]] = {
-        "timestamp": [monitor.timestamp],
+        "timestamp": [None if is_training_set(monitor, columns) else monitor.timestamp],
         "features": monitor.features or [],
         "categorical": monitor.categorical,
         "continuous": monitor.continuous,
