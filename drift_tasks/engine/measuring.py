@@ -158,17 +158,18 @@ def _score_column(found: Findings, group: Group, checks: list[Check], kind: Colu
 @np.errstate(all="ignore")
 def _whole_rows(plan: Plan, groups: list[Group]) -> Findings:
     found, metrics, is_reference = Findings(), plan.by_row_metric(), groups[0].rows.is_reference
-    by_rows = [(metric, checks) for metric, checks in metrics if not isinstance(metric, SummedMetric)]
+    by_rows = any(not isinstance(metric, SummedMetric) for metric, _ in metrics)
     each: Iterable[Rows] = gathered([group.rows for group in groups]) if by_rows or is_reference else ()
     for group, rows in zip(groups, each, strict=False):
-        for metric, _ in metrics if is_reference else ():
+        watching = [(metric, checks) for metric, checks in metrics if checks[0].watches(group.segment)]
+        for metric, _ in watching if is_reference else ():
             try:
                 if metric.reads_times and rows.roles.timestamp not in (None, *rows.columns.types):
                     raise NothingToLearn("the reference has no times")
                 group.learned.state.update(metric.fit(rows))
             except NothingToLearn as reason:
                 group.learned.unfitted[metric.name] = str(reason)
-        for metric, checks in by_rows:
+        for metric, checks in (pair for pair in watching if not isinstance(pair[0], SummedMetric)):
             if why := _why_not(metric, group):
                 found.skip(group, checks, why)
             else:

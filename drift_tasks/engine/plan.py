@@ -28,8 +28,12 @@ class Check(NamedTuple):
     def key(self) -> tuple[str, str]:
         return self.metric.name, self.feature
 
+    @property
+    def is_default_sign(self) -> bool:
+        return self.is_guard and self.metric.is_sign
+
     def watches(self, segment: str) -> bool:
-        return not (segment and self.is_guard and self.metric.is_sign)
+        return not (segment and self.is_default_sign)
 
 
 @dataclass(frozen=True)

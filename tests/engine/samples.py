@@ -1,5 +1,7 @@
 """Seeded frames, and short ways to score them."""
 
+from string import ascii_lowercase
+
 import numpy as np
 import pandas as pd
 
@@ -48,6 +50,23 @@ def ranking(n, seed=0):
     frame, random = features(n, seed), np.random.default_rng([seed, 1])
     true = np.digitize(frame.a + random.standard_normal(n), [1.3, 2.2, 3])
     return frame.assign(query=[f"q{seed}-{row // 10}" for row in range(n)], score=frame.a.round(1), true=true)
+
+
+def texts(n, seed=0):
+    """Sentences of made-up words, of which a few are common and many rare."""
+    random = np.random.default_rng(seed)
+    words = np.array(["".join(word) for word in np.random.default_rng(0).choice(list(ascii_lowercase), (300, 4))])
+    chances = 1 / np.arange(1, 301)
+    drawn = words[random.choice(300, (n, 14), p=chances / chances.sum())].tolist()
+    return pd.DataFrame({"message": [" ".join(row[: random.integers(4, 15)]) for row in drawn]})
+
+
+def vectors(n, seed=0, dimensions=16, encoder=0):
+    """Unit vectors around twenty topics."""
+    random = np.random.default_rng([seed, 1])
+    topics = np.random.default_rng(encoder).standard_normal((20, dimensions))
+    found = topics[random.integers(20, size=n)] + 0.4 * random.standard_normal((n, dimensions))
+    return pd.DataFrame({"vector": list((found / np.linalg.norm(found, axis=1, keepdims=True)).astype(np.float32))})
 
 
 def by_day(frame, rows, first="2026-01-05"):

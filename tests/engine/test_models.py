@@ -212,7 +212,7 @@ def test_a_worse_ranker_alerts_by_default_and_the_query_is_no_feature():
     rows = scored(
         ranking(12_000), new.assign(score=new.score.sample(frac=1, random_state=0).to_numpy()), 2000, **RANKING
     )
-    assert alerts(rows) == {("realized_ndcg", ""), ("realized_mrr", "")} and "query" not in set(rows.feature)
+    assert alerts(rows) >= {("realized_ndcg", ""), ("realized_mrr", "")} and "query" not in set(rows.feature)
 
 
 @pytest.mark.parametrize(

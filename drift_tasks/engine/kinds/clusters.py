@@ -13,6 +13,8 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import betainc
 
+from drift_tasks.engine.kinds.sampling import Maximum
+
 FEWEST_VECTORS = 40
 _AXES, _CHUNK_ROWS = 64, 2_000
 _SMALLEST_CLUSTER, _ROWS_OF_A_SEED, _ROUNDS = 5, 6, 4
@@ -29,8 +31,7 @@ class Reading(NamedTuple):
     """1/n + 1/N."""
     shift: float
     """The squared distance between the means, in variances along the first axis."""
-    crowding: float
-    """Minus the logarithm of the chance that one ball holds as many as the fullest do."""
+    crowding: Maximum
     crowd_share: float
     crowd_place: list[float]
     far_share: float
@@ -113,11 +114,14 @@ class Clusters:
         chance = betainc(max(counts[fullest].mean(), 1e-9), self.evenness, expected / (expected + self.evenness))
         crowd = (_distances(points[fullest], points) <= radii[fullest, None]).any(axis=0)
         shift = (vectors.mean(axis=0, dtype=float) - self.mean) / self.scale
+        unit = 1 / n + 1 / self.n
+        # For the three least of n chances, minus the logarithm has a mean of log(n) − 0.25 and an exponential tail.
+        crowding = Maximum(*2 * unit * np.array([-np.log(max(chance, 1e-300)), max(np.log(n) - 0.25, 1), 1]))
         return Reading(
             n=n,
-            unit=1 / n + 1 / self.n,
+            unit=unit,
             shift=shift @ shift / self.variances[0],
-            crowding=-np.log(max(chance, 1e-300)),
+            crowding=crowding,
             crowd_share=crowd.mean(),
             crowd_place=_plane(points)[fullest[0]].clip(*self.edges[:, [0, -1]].T).round(2).tolist(),
             far_share=float(np.mean(distances > self.far + _ROUNDING)),

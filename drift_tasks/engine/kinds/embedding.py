@@ -12,14 +12,14 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.unstructured import lists_of
 from drift_tasks.engine.kinds.base import Part
 from drift_tasks.engine.kinds.clusters import Clusters, Reading
-from drift_tasks.engine.kinds.sampling import Found, SampledKind
+from drift_tasks.engine.kinds.sampling import Found, SampledKind, vary
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.errors import DataError
 
 MAX_DIMENSIONS = 8_192
 # A row's number is its vector's norm, NaN for a null, minus its length if that is another, or one of these.
 _NOT_FINITE, _NO_ITEMS = -0.25, -0.5
-_STANDS_OUT = 0.02
+_STANDS_OUT = 4
 
 
 @dataclass(frozen=True)
@@ -28,18 +28,22 @@ class EmbeddingProfile:
     n: int
     n_rows: int
     model: Clusters | None
+    varies: bool
 
 
 class EmbeddingChunks:
-    def __init__(self, name: str, part: Part, numbers: np.ndarray, readings: dict[int, Reading]) -> None:
+    def __init__(self, name: str, part: Part, found: Found) -> None:
         rows = part.rows
         self.name, self.rows, self.is_reference, self.sizes = name, rows, rows.is_reference, rows.sizes
-        self.reference: EmbeddingProfile = part.profile
-        self.readings = readings
-        self._numbers = numbers = numbers[rows.positions]
+        self.readings: dict[int, Reading] = found.readings
+        self.crowding = {chunk: reading.crowding for chunk, reading in self.readings.items()}
+        self._numbers = numbers = found.numbers[rows.positions]
         self.n, self.zeros, self.malformed = map(rows.count, (~np.isnan(numbers), numbers == 0, numbers < 0))
         self.sound = self.n - self.zeros - self.malformed
         self.log_norms = np.log(np.where(numbers > 0, numbers, 1))
+        self.reference: EmbeddingProfile = part.profile or EmbeddingProfile(
+            found.decoder.dimensions, int(self.n.sum()), len(rows), found.model, vary(self.crowding.values())
+        )
 
     def what_is_malformed(self, chunk: int) -> str:
         numbers = self._numbers[self.rows.spans[chunk]]
@@ -63,10 +67,7 @@ class Embedding(SampledKind):
         return Clusters.of(sample, whole)
 
     def chunks(self, name: str, part: Part, found: Found) -> EmbeddingChunks:
-        if part.profile is None:
-            n = int(np.count_nonzero(~np.isnan(found.numbers[part.rows.positions])))
-            part = part._replace(profile=EmbeddingProfile(found.decoder.dimensions, n, len(part.rows), found.model))
-        return EmbeddingChunks(name, part, found.numbers, found.readings)
+        return EmbeddingChunks(name, part, found)
 
     def restore(self, stored: dict[str, Any]) -> EmbeddingProfile:
         return replace(EmbeddingProfile(**stored), model=stored["model"] and Clusters(**stored["model"]))
@@ -129,7 +130,7 @@ class EmbeddingSketch:
         assert self._model
         if not (reading := self._readings.get(chunk)):
             return self._map(0 * self._model.counts)
-        stands_out = reading.crowding > np.log(reading.n / _STANDS_OUT)
+        stands_out = reading.crowding.evidence > reading.crowding.mean + _STANDS_OUT * reading.crowding.sd
         return self._map(reading.counts) | ({"cluster": reading.crowd_place} if stands_out else {})
 
     def what_changed(self, chunk: int, usual: float) -> str:

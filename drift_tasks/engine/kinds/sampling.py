@@ -3,7 +3,7 @@
 Texts and vectors are compared by what a reference of a few thousand rows can tell, so a larger sample would add little.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -12,8 +12,10 @@ import pyarrow as pa
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Part
+from drift_tasks.engine.noise import Distance
 
 _FOLDS = 4
+_STANDARD_ERRORS = 2.5
 _HELD_BYTES = 200_000_000
 _FEWEST_REFERENCE_ROWS = 200
 
@@ -126,6 +128,31 @@ class _Scan:
                 if lasts[place] < end:
                     yield key, pa.concat_arrays(taken.pop(key))
             start = end
+
+
+class Maximum(NamedTuple):
+    """The evidence from the highest few of many tests, with its mean and sd under sampling alone.
+
+    Each is twice a log likelihood ratio times 1/n + 1/N, which is the squared shift in sd that would give that ratio.
+    """
+
+    evidence: float
+    mean: float
+    sd: float
+
+
+def vary(of_chunks: Collection[Maximum]) -> bool:
+    """Whether the reference's chunks differ more than random draws from it do.
+
+    Variation that is too slight to show in a maximum over thousands of tests does not add to it either.
+    """
+    excess = sum((one.evidence - one.mean) / one.sd for one in of_chunks)
+    return bool(excess > _STANDARD_ERRORS * np.sqrt(len(of_chunks)))
+
+
+def noise_of(maxima: dict[int, Maximum], n_chunks: int, varies: bool, shape: float) -> Distance:
+    evidence, mean, sd = (field_of(maxima, name, n_chunks) for name in Maximum._fields)
+    return Distance(evidence, mean, sd, shape, effect=1, beyond_variation=not varies)
 
 
 def field_of(readings: dict[int, Any], name: str, n_chunks: int) -> np.ndarray:

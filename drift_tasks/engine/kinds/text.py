@@ -12,7 +12,7 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.unstructured import texts_of
 from drift_tasks.engine.kinds.base import Part
 from drift_tasks.engine.kinds.continuous import Continuous, NumericSketch
-from drift_tasks.engine.kinds.sampling import Found, SampledKind
+from drift_tasks.engine.kinds.sampling import Found, SampledKind, vary
 from drift_tasks.engine.kinds.words import Comparison, Move, Vocabulary
 from drift_tasks.engine.numeric import NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, label
@@ -20,7 +20,6 @@ from drift_tasks.engine.wording import change, label
 READ_CHARACTERS = 2_000
 """Of a longer text, words are read from its start and its end, half each. A prompt often begins with a template."""
 _TOLD_TERMS = 3
-_STANDARD_ERRORS = 2.5
 
 
 class Reading(NamedTuple):
@@ -51,7 +50,6 @@ class TextProfile:
     """In characters. A text of nothing but spaces has 0."""
     model: TextModel | None
     varies: bool
-    """Whether the words of the reference's chunks differ more than those of random draws from it."""
 
     @property
     def n(self) -> int:
@@ -70,11 +68,10 @@ class TextChunks:
         self.n = self.lengths.n
         self.readings = readings
         self.words = {chunk: reading.words for chunk, reading in readings.items()}
-        self.reference: TextProfile = part.profile or TextProfile(self.lengths.reference, model, self._vary())
-
-    def _vary(self) -> bool:
-        excess = [(words.evidence - words.mean) / words.sd for words in self.words.values()]
-        return bool(sum(excess) > _STANDARD_ERRORS * np.sqrt(len(excess)))
+        self.shifts = {chunk: words.shift for chunk, words in self.words.items()}
+        self.reference: TextProfile = part.profile or TextProfile(
+            self.lengths.reference, model, vary(self.shifts.values())
+        )
 
 
 class Text(SampledKind):

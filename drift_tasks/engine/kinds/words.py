@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 from scipy.special import xlogy
 
 from drift_tasks.engine.chunks.decoding import keys_of, positions_in
+from drift_tasks.engine.kinds.sampling import Maximum
 
 SHARED_BY = 5
 """A term is stored if so many texts have it, and a word is named if so many different ones do."""
@@ -103,10 +104,7 @@ class Move(NamedTuple):
 
 class Comparison(NamedTuple):
     n: int
-    evidence: float
-    """With its mean and sd under sampling alone, all in squared standard deviations of one text."""
-    mean: float
-    sd: float
+    shift: Maximum
     moves: list[Move]
     """The largest that can be named, largest first."""
     scripts: dict[str, float]
@@ -168,10 +166,9 @@ class Vocabulary:
 
         unit, scripts = 2 * (1 / words.n + 1 / self.n), words.scripts()
         mean, sd = (np.interp(np.log(words.n / self.n), self.by_chance[0], part) for part in self.by_chance[1:])
-        shift = sum(max(share - self.scripts.get(script, 0), 0) for script, share in scripts.items())
-        return Comparison(
-            words.n, unit * _evidence(ratios), unit * mean, unit * sd, moves, scripts, shift, self._unknown(words)
-        )
+        shift = Maximum(unit * _evidence(ratios), unit * mean, unit * sd)
+        moved = sum(max(share - self.scripts.get(script, 0), 0) for script, share in scripts.items())
+        return Comparison(words.n, shift, moves, scripts, moved, self._unknown(words))
 
     def commonest(self) -> list[Move]:
         counts = self.counts[positions_in(self._own_keys(self.named_stems), self.keys)]

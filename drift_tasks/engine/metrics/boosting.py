@@ -10,6 +10,7 @@ from drift_tasks.engine.chunks.decoding import commonest_first
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.encoding import Encoding, matrix
 from drift_tasks.engine.parallel import thread_map
+from drift_tasks.errors import ConfigError
 
 if TYPE_CHECKING:
     import lightgbm
@@ -44,22 +45,16 @@ def sample_size(most: int, encoding: Encoding, values: int = _SAMPLE_VALUES) -> 
 
 
 def binned(values: np.ndarray, labels: np.ndarray, encoding: Encoding, **settings: Any) -> "lightgbm.Dataset":
-    import lightgbm
-
     categorical = [place for place, how in enumerate(encoding.values()) if "keys" in how]
-    return lightgbm.Dataset(values, labels, categorical_feature=categorical, params=_SETTINGS | settings).construct()
+    return _lightgbm().Dataset(values, labels, categorical_feature=categorical, params=_SETTINGS | settings).construct()
 
 
 def train(data: "lightgbm.Dataset", trees: int, **settings: Any) -> "lightgbm.Booster":
-    import lightgbm
-
-    return lightgbm.train(data.get_params() | _SETTINGS | settings, data, trees, keep_training_booster=True)
+    return _lightgbm().train(data.get_params() | _SETTINGS | settings, data, trees, keep_training_booster=True)
 
 
 def from_text(model: str) -> "lightgbm.Booster":
-    import lightgbm
-
-    return lightgbm.Booster(model_str=model)
+    return _lightgbm().Booster(model_str=model)
 
 
 def map_chunk_samples(
@@ -78,3 +73,11 @@ def map_chunk_samples(
         job = partial(run, first, batch, matrix(batch, encoding))
         outcomes += thread_map(job, range(batch.n_chunks), _SAMPLE_VALUES // 4)
     return outcomes
+
+
+def _lightgbm() -> Any:
+    try:
+        import lightgbm
+    except OSError as error:
+        raise ConfigError(f"LightGBM needs OpenMP: install libgomp1 on Debian, or libomp on macOS ({error})") from None
+    return lightgbm

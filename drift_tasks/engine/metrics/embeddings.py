@@ -3,7 +3,7 @@
 import numpy as np
 
 from drift_tasks.engine.kinds.embedding import EmbeddingChunks
-from drift_tasks.engine.kinds.sampling import field_of
+from drift_tasks.engine.kinds.sampling import field_of, noise_of
 from drift_tasks.engine.metrics.base import ColumnSign, DriftMetric, Scores, State
 from drift_tasks.engine.noise import LOG, Distance, Level, share_level
 from drift_tasks.engine.wording import change, percent
@@ -39,9 +39,8 @@ class NewCluster(DriftMetric):
     kinds = ("embedding",)
 
     def score(self, column: EmbeddingChunks) -> Scores:
-        crowding, share, unit, n = _read(column, "crowding", "crowd_share", "unit", "n")
-        # For the three least of n chances, minus the logarithm has a mean of log(n) − 0.25 and an exponential tail.
-        noise = Distance(2 * unit * crowding, 2 * unit * np.maximum(np.log(n) - 0.25, 1), 2 * unit, shape=1, effect=1)
+        [share] = _read(column, "crowd_share")
+        noise = noise_of(column.crowding, len(column.n), column.reference.varies, shape=1)
         return Scores(
             np.sqrt(noise.evidence),
             column.n,

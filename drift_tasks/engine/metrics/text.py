@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 
 from drift_tasks.engine.kinds.continuous import NumericSketch
-from drift_tasks.engine.kinds.sampling import field_of
+from drift_tasks.engine.kinds.sampling import field_of, noise_of
 from drift_tasks.engine.kinds.text import TextChunks, moves_in_words
 from drift_tasks.engine.metrics.base import ColumnSign, DriftMetric, Scores, State
 from drift_tasks.engine.metrics.univariate.kolmogorov_smirnov import KolmogorovSmirnov
-from drift_tasks.engine.noise import Distance, share_level
+from drift_tasks.engine.noise import share_level
 from drift_tasks.engine.wording import change, counted, percent
 
 _SHAPE_OF_A_MAXIMUM = 3  # a gamma distribution of this shape is as skewed as Gumbel's
@@ -23,10 +23,8 @@ class WordShift(DriftMetric):
     kinds = ("text",)
 
     def score(self, column: TextChunks) -> Scores:
-        evidence, mean, sd = (field_of(column.words, name, len(column.n)) for name in ("evidence", "mean", "sd"))
-        # Variation that is too slight to show in a maximum over thousands of terms does not add to it either.
-        noise = Distance(evidence, mean, sd, _SHAPE_OF_A_MAXIMUM, effect=1, beyond_variation=not column.reference.varies)
-        return Scores(np.sqrt(evidence), column.n, noise)
+        noise = noise_of(column.shifts, len(column.n), column.reference.varies, _SHAPE_OF_A_MAXIMUM)
+        return Scores(np.sqrt(noise.evidence), column.n, noise)
 
 
 class TextLength(DriftMetric):
