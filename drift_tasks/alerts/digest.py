@@ -75,6 +75,8 @@ class Digest(BaseModel, frozen=True):
     drift_began: bool = False
     has_few_rows: bool = False
     """Set in the first message whose findings rest on fewer rows than recommended."""
+    is_blip: bool = False
+    """All its news is of single chunks that are only just past their limits."""
     commands: list[str] = []
     """How to acknowledge, snooze or accept its first open incident."""
     url: str | None = None
@@ -136,7 +138,8 @@ class Digest(BaseModel, frozen=True):
     def _closing(self) -> list[str]:
         still_open = f"Still open: {listing(self.still_open, 8)}." if self.still_open else ""
         small = "Some of this was measured on fewer rows than recommended." if self.has_few_rows else ""
-        return [sentence for sentence in (self.performance, still_open, small) if sentence]
+        blip = "This is only just past its limit. If it passes, no message of its own will say so." * self.is_blip
+        return [sentence for sentence in (self.performance, still_open, small, blip) if sentence]
 
     @property
     def _how(self) -> list[str]:

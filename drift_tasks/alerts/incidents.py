@@ -3,14 +3,19 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from statistics import median
 from typing import NamedTuple
 
 from drift_tasks.config.alerts import Alerts
 from drift_tasks.history.actions import Action
-from drift_tasks.history.rollup import FAULTS, MISSING_DATA, is_muted, split_subject
+from drift_tasks.history.rollup import FAULTS, MISSING_DATA, MULTIVARIATE, is_muted, split_subject
 
 # An incident that returns within this many chunks needs twice as many quiet ones to close, up to the same number.
 _FLAPPING_CHUNKS = 14
+# A drift that comes and goes with the season hovers at its limit. If it returns faintly, it has not gone.
+_SEASON_CHUNKS, _TO_CLOSE_SEASONAL = 56, 28
+FAINT = 1.5
+"""Under this severity, an alert is only just past its limit."""
 
 
 class Chunk(NamedTuple):
@@ -57,6 +62,12 @@ class Incident:
 
     def severity(self, chunk: Chunk) -> float:
         return chunk.troubles[self.subject]
+
+    @property
+    def is_blip(self) -> bool:
+        """So far, a single chunk that is only just past its limit."""
+        is_fault = split_subject(self.subject)[0] in FAULTS
+        return len(self.chunks) == 1 and self.severity(self.chunks[0]) < FAINT and not is_fault
 
     def is_over_by(self, moment: datetime) -> bool:
         return self.resolved_at is not None and self.resolved_at <= moment and self.last_seen < moment
@@ -114,21 +125,25 @@ class _Course:
     def __init__(self, subject: str, settings: Alerts) -> None:
         self.incidents: list[Incident] = []
         self._subject = subject
+        kind, name = split_subject(subject)
         # A fault is a fact, not a statistic: one chunk opens it and one closes it.
-        self._is_fault = split_subject(subject)[0] in FAULTS
+        self._is_fault = kind in FAULTS
+        self._is_gradual = kind in ("drift", "performance") or (kind == "chunk" and name in MULTIVARIATE)
         self._to_open, self._usual_to_close = (1, 1) if self._is_fault else (settings.after, settings.resolve_after)
         self._to_close = self._usual_to_close
         self._open: Incident | None = None
         self._streak: list[Chunk] = []
         self._quiet: list[Chunk] = []
         self._across_gap = False  # whether a gap has come since the open incident's last alert
-        self._calm = _FLAPPING_CHUNKS  # quiet chunks since the last incident closed
+        self._calm = _SEASON_CHUNKS  # quiet chunks since the last incident closed
 
     def skip(self) -> None:
         """The chunks in a gap may yet arrive, so the one after it is not next in a row."""
         self._streak, self._quiet, self._across_gap = [], [], self._open is not None
 
     def alert(self, chunk: Chunk) -> None:
+        if self._open and len(self._quiet) >= self._usual_to_close and self._stands_out(chunk, self._open):
+            self._close(self._open)
         self._quiet, self._across_gap = [], False
         (self._open.chunks if self._open else self._streak).append(chunk)
         if len(self._streak) < self._to_open:
@@ -140,6 +155,8 @@ class _Course:
         self.incidents.append(self._open)
         is_flapping = self._calm < _FLAPPING_CHUNKS and not self._is_fault
         self._to_close = max(self._usual_to_close, min(2 * self._to_close, _FLAPPING_CHUNKS) if is_flapping else 0)
+        if self._is_gradual and self._calm < _SEASON_CHUNKS and self._open.severity(chunk) < FAINT:
+            self._to_close = max(self._to_close, _TO_CLOSE_SEASONAL)
 
     def rest(self, chunk: Chunk) -> None:
         self._streak = []
@@ -148,11 +165,18 @@ class _Course:
             self._quiet.append(chunk)
             # What alerted before a gap is no reason to doubt the first quiet chunk after it.
             if len(self._quiet) == self._to_close or self._across_gap:
-                self._open.resolved_at = self._quiet[0].chunk_start
-                self._open, self._calm = None, 0
+                self._close(self._open)
 
     def accept(self, action: Action) -> None:
         """The next alert is against another normal, and so is another incident."""
         if self._open:
             self._open.resolved_at, self._open.accepted = action.as_of, action
-        self._open, self._streak, self._calm = None, [], _FLAPPING_CHUNKS
+        self._open, self._streak, self._calm = None, [], _SEASON_CHUNKS
+
+    def _close(self, incident: Incident) -> None:
+        incident.resolved_at = self._quiet[0].chunk_start
+        self._open, self._calm = None, 0
+
+    def _stands_out(self, chunk: Chunk, incident: Incident) -> bool:
+        """An incident that stays open only because it keeps returning must not hide something worse."""
+        return incident.severity(chunk) >= FAINT * median(map(incident.severity, incident.chunks[-_SEASON_CHUNKS:]))

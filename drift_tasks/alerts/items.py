@@ -6,9 +6,10 @@ from datetime import time, timedelta
 
 from drift_tasks.alerts.causes import Explained, cause_lines, harm_of
 from drift_tasks.alerts.digest import SMALL_CHUNK, STATE_LABELS, Finding, Item, State, listing, shorten
-from drift_tasks.alerts.evidence import Evidence
+from drift_tasks.alerts.evidence import Evidence, rose
 from drift_tasks.alerts.incidents import Chunk
 from drift_tasks.config import Monitor
+from drift_tasks.config.parts import LOSSES
 from drift_tasks.engine.wording import number
 from drift_tasks.history.rollup import BREAK, FAULTS, MULTIVARIATE, QUALITY, split_subject
 
@@ -21,6 +22,7 @@ _TITLES = {
     "missing_data": "No data arrived",
     "error": "Cannot score {}",
     "performance": "Model performance changed",
+    "improvement": "Model performance improved",
     "missing_rate": "Missing values in {}",
     "unseen_rate": "New categories in {}",
     "out_of_range_rate": "Values out of range in {}",
@@ -28,6 +30,7 @@ _TITLES = {
     "drift": "Drift in {}",
     "segment": "Segments appeared or stopped: {}",
     "multivariate": "The relation between columns changed",
+    "less_error": "Reconstruction error fell",
     "chunk": "Unusual {}",
 }
 _RESOLVED_TITLES = {
@@ -90,13 +93,26 @@ def _by_cause(alike: list[Evidence]) -> dict[str, list[Evidence]]:
         elif one.change.state == "resolved":
             cause = one.kind if one.kind in FAULTS else "normal"
         elif one.kind == "chunk" and one.name in MULTIVARIATE:
-            cause = cause_of.get(one.suspect or next(iter(cause_of), ""), "multivariate")
+            fell = one.name == "reconstruction_error" and one.findings and not any(map(rose, one.findings))
+            cause = cause_of.get(one.suspect or next(iter(cause_of), ""), "less_error" if fell else "multivariate")
+        elif one.kind == "performance" and one.findings and all(map(_is_better, one.findings)):
+            cause = "improvement"
         elif one.kind == "segment":
             cause = cause_of.get(one.name.partition("=")[0], "segment")
         else:
             cause = cause_of[one.name] if one.kind == "drift" else one.kind
         groups[cause].append(one)
     return groups
+
+
+def _is_better(finding: Finding) -> bool:
+    measure, value = finding.metric.partition("_")[2], finding.value
+    limit = finding.lower_threshold if measure in LOSSES else finding.upper_threshold
+    if value is None or limit is None or measure in ("bias", "confusion_matrix"):
+        return False
+    if measure in LOSSES:
+        return value < limit
+    return value > limit and not (measure == "roc_auc" and limit < 0.5)  # reversed scores get worse as it rises
 
 
 def _rank(group: list[Evidence]) -> tuple[int, bool, bool, float]:

@@ -102,9 +102,10 @@ def find_news(
     if settings.remind_every and any(unheard >= settings.remind_every for _, unheard in reminders):
         changes += [reminder for reminder, _ in reminders]
 
+    pressing = [one for one in changes if one.state != "resolved" or not is_quiet_blip(one, settings)]
     closing = {notice.id for change in changes for notice in change.closes}
     all_clear = all(notice.resolved or notice.id in closing for sent in notices_of.values() for notice in sent)
-    return changes if all_clear or not all(_can_wait(change, chunks) for change in changes) else []
+    return changes if any(all_clear or not _can_wait(change, chunks) for change in pressing) else []
 
 
 def _chunks_of(notices: Sequence[Notice], chunks: Sequence[Chunk]) -> list[Chunk]:
@@ -114,6 +115,12 @@ def _chunks_of(notices: Sequence[Notice], chunks: Sequence[Chunk]) -> list[Chunk
         for chunk in chunks
         if any(start == chunk.chunk_start or chunk.window_start <= start < chunk.window_end for start in starts)
     ]
+
+
+def is_quiet_blip(change: Change, settings: Alerts) -> bool:
+    """Whether its end is worth no message of its own. It is to a program, which keeps a ticket open until then."""
+    incident = change.incident
+    return incident is not None and incident.is_blip and not incident.accepted and not settings.webhook
 
 
 def _can_wait(change: Change, chunks: Sequence[Chunk]) -> bool:

@@ -126,7 +126,7 @@ def _told_by(history: History, monitor: Monitor, span: Window) -> list[Told] | N
     if not history.windows(str(monitor.name), span):
         return None
     rules = history.listed(str(monitor.name)).alerts
-    return _told(_news(history, monitor, Alerts(**rules) if rules else monitor.alerts, span))
+    return _told(_news(history, monitor, monitor.alerts.model_copy(update=rules), span))
 
 
 def _told(news: list[News]) -> list[Told]:

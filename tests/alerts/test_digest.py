@@ -31,7 +31,7 @@ def test_a_bad_day_reads_as_one_item_for_each_cause_worst_first(history):
         alert("arr_time", "missing_rate", note="nulls 1 % → 52 %", severity=8),
         alert("dep_time", note="median 1400 → 900"),
         alert("", "reconstruction_error", note="reconstruction error 1 → 2"),
-        alert("", "estimated_roc_auc", value=0.81),
+        alert("", "estimated_roc_auc", value=0.81, lower_threshold=0.85, upper_threshold=None),
         row("", metric="estimated_accuracy", value=0.9),
         row("zip", "error", note="the column is missing"),
         row("income"),
