@@ -29,7 +29,7 @@ def main(
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
     "Set up and run": [starting.init, checking.check, running.run, running.gate, running.refit, replaying.replay],
-    "Read results": [reading.history, explaining.explain, reading.rank, reading.report],
+    "Read results": [reading.history, explaining.explain, explaining.versions, reading.rank, reading.report],
     "Act on incidents": [acting.incidents, acting.ack, acting.snooze, acting.accept, acting.actions],
     "Upkeep": [upkeep.prune, upkeep.delete, upkeep.export, upkeep.schema],
 }

@@ -72,7 +72,7 @@ def graft(baseline: Baseline, normal: Baseline, names: Collection[str]) -> Basel
             for check in (check for check in own_checks if check.key in found.habits):
                 habit = found.habits[check.key].for_budget(baseline.fit.alpha, normal.fit.alpha)
                 usual = None if name_of(check) in new else old.habits.get(check.key)
-                habits[check.key] = _borrowing(habit, usual, check, n_chunks[group[1]])
+                habits[check.key] = borrowing(habit, usual, check, n_chunks[group[1]])
             learned[group] = _merged(old, replace(found, habits=habits), own_checks)
         else:
             learned[group] = _unlearned(old, own_checks, "its new normal has too few such rows")
@@ -111,7 +111,7 @@ def _merged(old: Learned, new: Learned, checks: list[Check]) -> Learned:
     )
 
 
-def _borrowing(habit: Habit, usual: Habit | None, check: Check, n_chunks: int) -> Habit:
+def borrowing(habit: Habit, usual: Habit | None, check: Check, n_chunks: int) -> Habit:
     """A habit with a new usual value, and with the old day-to-day variation while it has too few chunks."""
     if usual is None or n_chunks >= _OWN_VARIATION_CHUNKS or not np.isfinite(usual.mean):
         return habit

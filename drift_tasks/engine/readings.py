@@ -100,7 +100,7 @@ def judged_again(baseline: "Baseline", cut: Cut, readings: Mapping[int, Sequence
             offsets = np.cumsum([0, *(reading.n_rows for _, reading in series)])
             index = np.array([chunk for chunk, _ in series])
             rows = Rows(no_columns, baseline.fit.roles, slice(0, offsets[-1]), offsets, index, False, cut.periods)
-            group = Group(first.segment, first.weekday, rows, baseline.learned[first.segment, first.weekday])
+            group = Group(first.segment, first.weekday, rows, baseline.learned_of(first.segment, first.weekday))
             measured.append(Measured(group, check, _scores([reading for _, reading in series])))
     return judge(baseline.monitor, baseline.check_alpha, cut, measured)
 

@@ -95,7 +95,7 @@ def _judge(work: Work, source: Source) -> Verdict:
         work.staged.prepare(references=[rolling])
     baseline = work.history.load_baseline(monitor, baseline_id or work.fit(rolling))
     if stored := work.stored():
-        baseline = work.normals.applied(baseline, max(window.end for window in stored))
+        baseline = work.with_normals(baseline, max(window.end for window in stored))
     rows = staging.open("batch", spelled=baseline.columns)
     try:
         results = baseline.score_batch(rows, moment)

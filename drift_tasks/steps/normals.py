@@ -55,9 +55,9 @@ class Normals:
         """The baseline as it judges rows from the moment on. Given their job, new features are looked for in it."""
         from drift_tasks.engine.normals import still_learning
 
-        lessons = {name: self._first_lesson(name, since) for name, since in self._firsts(baseline, job).items()}
+        lessons = {name: self.first_lesson(name, since) for name, since in self._firsts(baseline, job).items()}
         lessons |= self._accepted(baseline, moment)
-        stages = [(lesson, self._stages(lesson, moment)) for lesson in dict.fromkeys(lessons.values())]
+        stages = [(lesson, self.stages(lesson, moment)) for lesson in dict.fromkeys(lessons.values())]
         if not stages:
             return baseline
         if self._last is None or self._last[0] != (baseline, stages):
@@ -72,19 +72,29 @@ class Normals:
         return self._last[1]
 
     def learned(
-        self, what: object, jobs: list[Job], learn: Callable[[Dataset], "Baseline"], columns: list[str]
+        self,
+        what: object,
+        jobs: list[Job],
+        learn: Callable[[Dataset], "Baseline"],
+        columns: list[str],
+        as_of: datetime | None = None,
     ) -> "Baseline":
         """What `learn` makes of the jobs' rows. It is learned once for each `what`, and then comes from history."""
-        return self._stored(what) or self._learn(what, jobs, learn, columns)
+        return self.stored(what) or self._learn(what, jobs, learn, columns, as_of)
 
-    def _stored(self, what: object) -> "Baseline | None":
+    def stored(self, what: object) -> "Baseline | None":
         from drift_tasks.engine.baseline import Baseline
 
         state = normals.load(self._work.history, self._monitor, self._key(what))
         return Baseline.from_bytes(state, self._monitor) if state else None
 
     def _learn(
-        self, what: object, jobs: list[Job], learn: Callable[[Dataset], "Baseline"], columns: list[str]
+        self,
+        what: object,
+        jobs: list[Job],
+        learn: Callable[[Dataset], "Baseline"],
+        columns: list[str],
+        as_of: datetime | None = None,
     ) -> "Baseline":
         from drift_tasks.engine.baseline import Baseline
 
@@ -95,7 +105,7 @@ class Normals:
 
         if not jobs:
             raise NoReferenceError("no window ends there")
-        fitted = self._work.staged.use_all(jobs, with_rows, columns, self._work.horizon)
+        fitted = self._work.staged.use_all(jobs, with_rows, columns, as_of or self._work.horizon)
         state = normals.save(self._work.history, self._monitor, self._key(what), fitted.to_bytes())
         return Baseline.from_bytes(state, self._monitor)
 
@@ -116,7 +126,7 @@ class Normals:
         is_column = lesson.names[0] in kinds
         what = [lesson.names, lesson.trusted.start.timestamp(), [end.timestamp() for end in ends]]
         what.append(kinds[lesson.names[0]] if is_column else kinds)  # under a rolling reference, those may change
-        if stored := self._stored(what):
+        if stored := self.stored(what):
             return stored
         before = self._normal(baseline, lesson, ends[:-1]) if len(ends) > 1 else None
         jobs = self._work.jobs_in(lesson.trusted)
@@ -142,7 +152,7 @@ class Normals:
         look = partial(alerts_in, baseline, normal, lesson.names)
         return [job for job in jobs if not self._work.examine(job, baseline, look)]
 
-    def _stages(self, lesson: Lesson, moment: datetime) -> list[datetime]:
+    def stages(self, lesson: Lesson, moment: datetime) -> list[datetime]:
         """The ends of the spans that have been learned from by the moment."""
         later = (self._after(lesson.trusted.start, length) for length in _STAGES)
         return [
@@ -194,7 +204,7 @@ class Normals:
         stored = {one.id: one for one in queries.baselines(self._work.history, self._work.name)}.get(baseline_id)
         return stored and (stored.reference_start, stored.reference_end, stored.description["n_rows"])
 
-    def _first_lesson(self, name: str, since: datetime) -> Lesson:
+    def first_lesson(self, name: str, since: datetime) -> Lesson:
         length = _FIRST_STAGE_BY_WEEKDAY if self._monitor.by_weekday else _STAGES[0]
         return Lesson((name,), Window(since, self._after(since, length)))
 
@@ -214,12 +224,12 @@ class Normals:
         unseen = [name for name in names if name not in self._known_firsts]
         if job and unseen:
             for name in self._work.examine(job, baseline, lambda rows, _: list(_with_values(rows, unseen))):
-                since = pack(self._first_window(name, job).isoformat())
+                since = pack(self.first_window(name, job, partial(_has_values, name)).isoformat())
                 stored = normals.save(self._work.history, self._monitor, self._first_key(name), since)
                 self._known_firsts[name] = datetime.fromisoformat(unpack(stored))
         return {name: self._known_firsts[name] for name in names if name in self._known_firsts}
 
-    def _first_window(self, name: str, job: Job) -> datetime:
+    def first_window(self, name: str, job: Job, has_it: Callable[[Dataset], bool]) -> datetime:
         """One narrow pass over the source, since the column may have been there before anyone listed it."""
         monitor, staging = self._monitor, self._work.staged.staging
         assert monitor.source
@@ -232,9 +242,13 @@ class Normals:
                 span = Window(earlier[0].rows.start, earlier[-1].rows.end)
                 staging.write(read(monitor, monitor.source, self._work.run.connections, span, [name]), dict(pieces))
                 for piece, rows in pieces.items():
-                    if any(_with_values(staging.open(piece, spelled=[name]), [name])):
+                    if has_it(staging.open(piece, spelled=[name])):
                         return rows.start
         return job.rows.start
+
+
+def _has_values(name: str, rows: Dataset) -> bool:
+    return any(_with_values(rows, [name]))
 
 
 def _with_values(rows: Dataset, names: list[str]) -> Iterator[str]:

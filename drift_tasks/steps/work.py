@@ -26,6 +26,7 @@ from drift_tasks.steps.normals import Normals
 from drift_tasks.steps.plan import Job, awaiting_labels, jobs_for, labels_as_of
 from drift_tasks.steps.run import Handover, Run
 from drift_tasks.steps.staged import Staged, staging_of
+from drift_tasks.steps.versions import Versions
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
@@ -150,7 +151,15 @@ class Work:
         fitted = self._of_reference(job, baseline_id)
         if job.rolling and baseline_id:  # too little of it is left to graft on
             return fitted
-        return self.normals.applied(fitted, job.rows.start, None if baseline_id else job)
+        return self.with_normals(fitted, job.rows.start, None if baseline_id else job)
+
+    def with_normals(self, baseline: "Baseline", moment: datetime, job: Job | None = None) -> "Baseline":
+        """Versions go first, so that an accepted change of the scores takes the place of a version's normal too."""
+        return self.normals.applied(self._versions.applied(baseline, moment, job), moment, job)
+
+    @cached_property
+    def _versions(self) -> Versions:
+        return Versions(self)
 
     def _of_reference(self, job: Job, baseline_id: str | None = None) -> "Baseline":
         """Fitted now if there is none. Given a rolling one's id, only what late labels need."""
