@@ -1,6 +1,6 @@
 """How often the rows of a fault are named, on real tables, and how often a fault in all rows gets a slice.
 
-    python benchmarks/causes.py DATA_FOLDER [--trials 60] [--peers PYTHON_WITH_SLICELINE]
+    python -m benchmarks.causes --data FOLDER [--peers PYTHON_WITH_SLICELINE]
 
 Each trial breaks one column in one window, which keeps whatever else happened in it. The SQL condition that
 `explain()` gives is run by DuckDB on that window, and its rows are held against those that were broken.
@@ -15,9 +15,9 @@ from pathlib import Path
 import duckdb
 import numpy as np
 import pandas as pd
-import real_tables
-from peers import run_peer
 
+from benchmarks import real_tables
+from benchmarks.peers import run_peer
 from drift_tasks import Monitor
 
 NAMED = 0.8
@@ -30,14 +30,27 @@ def census(folder):
     return real_tables.tidy(rows, at, ["AGEP", "SCHL"], ["MAR", "RELP", "DIS", "CIT", "MIG", "ANC", "SEX", "RAC1P"])
 
 
+def steady_flights(folder):
+    """Dealt out at random to days of 5,000, at their own time of day. Only here do days not differ by nature."""
+    rows = real_tables.flights(folder).sample(200_000, random_state=0, ignore_index=True)
+    days = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(len(rows)) // 5_000, unit="D")
+    return rows.assign(at=days + (rows["at"] - rows["at"].dt.floor("D")))
+
+
 # Each table's window, which gives it some hundreds of rows or more, and the windows in its reference.
-TUNED_ON = {real_tables.flights: ("D", 56), real_tables.hotel: ("M", 8), real_tables.electricity: ("W", 26)}
+TUNED_ON = {
+    real_tables.flights: ("D", 56),
+    real_tables.hotel: ("M", 8),
+    real_tables.electricity: ("W", 26),
+    steady_flights: ("D", 20),
+}
 HELD_OUT = {real_tables.bikes: ("W", 30), real_tables.occupancy: ("D", 56), census: ("D", 20)}
 SCHEDULES = {"D": "daily", "W": "weekly", "M": "monthly"}
 OF_NUMBERS = {
     "× 100": lambda values, usual: values * 100,
     "÷ 100": lambda values, usual: values / 100,
     "+ 3 sd": lambda values, usual: values + 3 * usual.std(),
+    "+ 1.5 sd": lambda values, usual: values + 1.5 * usual.std(),
     "zeros": lambda values, usual: 0.0,
     "sentinel": lambda values, usual: -999.0,
     "nulls": lambda values, usual: np.nan,
@@ -100,8 +113,6 @@ def run_table(load, period, n_reference, folder, count, seed, kept):
     reference = pd.concat(windows[:n_reference])
     baseline = Monitor(timestamp="at", schedule=SCHEDULES[period], features=list(table.columns[1:])).fit(reference)
     later = [window for window in windows[n_reference:] if len(window) >= 100]
-    if kept:
-        reference.to_parquet(kept / f"{load.__name__}.parquet")
     for number, (window, name, fault, depth, rows) in enumerate(
         trials(later, reference, count, np.random.default_rng(seed))
     ):
@@ -148,7 +159,7 @@ def summary(found):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path)
+    parser.add_argument("--data", type=Path, required=True)
     parser.add_argument("--trials", type=int, default=150, help="for each table")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", help="a Python that has sliceline, pandas and pyarrow")
@@ -159,7 +170,7 @@ def main():
     with tempfile.TemporaryDirectory() as scratch:
         kept = Path(scratch) if given.peers else None
         runs = (
-            run_table(load, *how, given.folder, given.trials, given.seed, kept)
+            run_table(load, *how, given.data, given.trials, given.seed, kept)
             for load, how in (TUNED_ON if given.tuning else TUNED_ON | HELD_OUT).items()
         )
         found = pd.DataFrame([trial for run in runs for trial in run])
