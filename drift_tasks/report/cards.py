@@ -122,7 +122,7 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
         for key, causes in selection.causes(site.choosable(scored, focus)).items()
     }
     notes = {key: ["Rows are counted only in chunks where the pair changed."] for key in pairs if not pairs[key]}
-    meaning = "Where the rows lie; stronger colour is more rows. Each column can look normal while this changes."
+    meaning = "Where the rows lie, before and after. Stronger colour is more rows."
     charts = relations.before_and_after(pair, pairs, scored.scored)
     over_time = series.line_chart(scored, reference)
     return [

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from drift_tasks.history.rollup import MULTIVARIATE
 from drift_tasks.report import cards, timeline
 from drift_tasks.report.charts import distributions
 from drift_tasks.report.incidents import incidents_in, tell
@@ -22,10 +23,11 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any]:
         usual = selection.reference_summaries(view.segment, name)[selection.ids[-1]]
         figure = distributions.over_time(track, summaries, usual)
         shapes.insert(0, cards.Card("Distribution over time", "Click a chunk to compare it.", figure))
-    own = [one for one in incidents_in(selection, view.segment, name) if one.is_open]
+    incidents = [one for one in incidents_in(selection, view.segment, (name, *MULTIVARIATE)) if one.is_open]
+    told = tell(selection, incidents, view.segment)
     metrics = timeline.metrics_of(name, selection.tallies[view.segment])
     return {
-        "open": tell(selection, own, view.segment),
+        "open": [one for one in told if one.name == name or any(name in (pair.x, pair.y) for pair in one.pairs)],
         "pair": cards.changed_pair(selection, site, view),
         "shapes": shapes,
         "metrics": [cards.metric(scored, reference, metric, name) for metric in metrics],

@@ -29,7 +29,7 @@ _METRICS = {
     "missing_rate": Entry("Missing values", "The share of rows that are null, NaN or infinite."),
     "unseen_rate": Entry("New categories", "The share of rows with a category that the reference lacks."),
     "out_of_range_rate": Entry("Values out of range", "The share of rows outside the reference's range."),
-    "row_count": Entry("Rows", "The rows in each chunk, judged by the calendar and by the recent trend."),
+    "row_count": Entry("Row count", "The rows in each chunk, judged by the calendar and by the recent trend."),
     "label_coverage": Entry("Rows with a label", "The share of rows whose true outcome has arrived."),
     "segment_rows": Entry("Segment appeared or stopped", "The rows of a segment that is new, or that has gone."),
     "realized_performance": Entry("Realized performance", "Measured on the rows whose labels have arrived."),
@@ -102,7 +102,8 @@ _INCIDENTS = {
 def incident_title(kind: str, name: str) -> str:
     if kind in _INCIDENTS:
         return _INCIDENTS[kind].format(name)
-    return f"{describe(name).title} changed" if kind == "performance" else f"Unusual: {describe(name).title}"
+    title = describe(name).title
+    return f"{title} changed" if kind == "performance" else f"Unusual {title.lower() if name in _METRICS else title}"
 
 
 def describe(metric: str) -> Entry:

@@ -84,7 +84,7 @@ def _proof(selection: Selection, site: Site, view: View, incident: Incident, lea
     over_time = [cards.metric(scored, reference, metric, feature)] if scored[metric, feature].points else []
     if metric in MULTIVARIATE:
         pair = cards.changed_pair(selection, site, view, [incident.chunks[-1].id])
-        return [*pair, *over_time, *cards.blame(selection, site, view, scored["reconstruction_error", ""])]
+        return [*(pair or cards.blame(selection, site, view, scored["reconstruction_error", ""])), *over_time]
     if not feature or incident.row.kind in _NOT_IN_A_DISTRIBUTION:
         return over_time
     summaries = selection.summaries(view.segment, feature)

@@ -1,10 +1,13 @@
 """Incidents as a page tells them. All that is said of one comes from the chunks and the segment on screen."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK, listing, shorten
+from drift_tasks.engine.explain.causes import Pair
+from drift_tasks.engine.explain.telling import sentence
 from drift_tasks.engine.wording import counted, number
+from drift_tasks.history.rollup import MULTIVARIATE
 from drift_tasks.report.glossary import describe, incident_title
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.state import Sign, standing_of, urgency_of
@@ -24,6 +27,7 @@ class Told(NamedTuple):
     """An incident in words."""
 
     id: str
+    name: str
     title: str
     standing: Sign
     since: str
@@ -32,13 +36,15 @@ class Told(NamedTuple):
     evidence: str
     findings: list[Any]
     """The rows of `page_queries.troubles_in` behind its last alert."""
+    pairs: list[Pair]
+    """The columns whose correlation had changed then, if it is an incident of whole rows."""
 
 
-def incidents_in(selection: Selection, segment: str = "", name: str | None = None) -> list[Incident]:
-    """All, or those about one name. The open ones first, most urgent first; then the others, newest first."""
+def incidents_in(selection: Selection, segment: str = "", names: Collection[str] | None = None) -> list[Incident]:
+    """All, or those about these names. The open ones first, most urgent first; then the others, newest first."""
     found = []
     last = selection.chunks[-1].chunk_start
-    for row in (row for row in selection.incidents if name is None or row.name == name):
+    for row in (row for row in selection.incidents if names is None or row.name in names):
         troubled = selection.troubled(f"{row.kind}:{row.name}", segment)
         chunks = [chunk for chunk in troubled if row.first_seen <= chunk.chunk_start <= row.last_seen]
         ends_later = row.resolved_at is None or (row.resolved_at > last and not selection.is_up_to_date)
@@ -55,20 +61,27 @@ def tell(selection: Selection, incidents: Sequence[Incident], segment: str) -> l
     for row, chunks, is_open in incidents:
         found = findings[chunks[-1].id][f"{row.kind}:{row.name}"] if chunks else []
         found = [one for one in found if segment in ("", one.segment)]
+        is_of_rows = row.kind == "chunk" and row.name in MULTIVARIATE and chunks and not segment
+        pairs = selection.causes([chunks[-1].id])[chunks[-1].id].pairs if is_of_rows else []
+        title, evidence = incident_title(row.kind, row.name), _evidence(found, segment)
+        if pairs:
+            title, evidence = f"The relation of {pairs[0].x} and {pairs[0].y} changed", sentence(pairs[0])
         began_earlier = row.first_seen < selection.chunks[0].chunk_start
         since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
         told.append(
             Told(
                 id=row.id,
-                title=incident_title(row.kind, row.name),
+                name=row.name,
+                title=title,
                 standing=Sign("alert", "Open then")
                 if is_open and row.resolved_at
                 else standing_of(row, selection.zone),
                 since=since + (" or earlier" if segment and began_earlier else ""),
                 extent=counted(len(chunks), "chunk") + (" in these dates" if began_earlier else ""),
                 ended=moment_text(row.resolved_at, selection.zone) if row.resolved_at and not is_open else "",
-                evidence="no rows arrived" if row.kind == "missing_data" else _evidence(found, segment),
+                evidence="no rows arrived" if row.kind == "missing_data" else evidence,
                 findings=found,
+                pairs=pairs,
             )
         )
     return told

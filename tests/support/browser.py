@@ -26,7 +26,7 @@ class Tab:
     """A page with a login of its own that records errors and requests."""
 
     def __init__(self, browser, **options):
-        self.page = browser.new_context(viewport=LAPTOP, locale="en-GB", **options).new_page()
+        self.page = browser.new_context(**{"viewport": LAPTOP, "locale": "en-GB", **options}).new_page()
         self.page.set_default_timeout(90_000)
         self.errors, self.requests = [], []
         self.page.on("console", lambda message: message.type == "error" and self.errors.append(message.text))

@@ -51,7 +51,7 @@ def test_from_the_overview_to_the_alert_and_the_features_behind_it(page):
     wait_for_charts(frame)
     assert frame.locator("#heat-map .hm image").count() == 1
     incident = frame.locator("#incidents li").text_content()
-    assert "Reconstruction error" in incident and "2020-04-20" in incident
+    assert "f1 and f2" in incident and "2020-04-20" in incident
     error, blame = frame.locator("#relations .chart").all()[-2:]
     assert "Reference" in error.text_content()
     assert error.locator(".scatterlayer .point[style*='fill: rgb(232, 89, 12)']").count() == 5

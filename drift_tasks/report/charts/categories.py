@@ -15,6 +15,7 @@ MEANING = "The categories that changed most come first."
 MOST_PLACES = 72
 _MOST_COMPARED = 8
 _LARGEST = 2  # levels that are shown however little they changed
+_UNKNOWN = "not stored"
 _ROUNDING = 0.0005
 _MOST_OTHERS = 0.6  # any more, and they would leave no room to see the named levels
 _CHANGED = 0.04  # on the scale of square roots, where chance moves a share of 1,000 rows by 0.016
@@ -56,7 +57,7 @@ def comparison(pairs: Pairs) -> ByChunk:
     return paired_bars(pairs, {chunk: _shares(pair, _MOST_COMPARED) for chunk, pair in pairs.items()})
 
 
-def paired_bars(pairs: Pairs, found: Mapping[int, Levels]) -> ByChunk:
+def paired_bars(pairs: Pairs, found: Mapping[int, Levels], unknown: str = _UNKNOWN) -> ByChunk:
     changes: dict[int, list[Trace]] = {}
     for chunk, pair in pairs.items():
         levels, shares = found[chunk]
@@ -66,7 +67,7 @@ def paired_bars(pairs: Pairs, found: Mapping[int, Levels]) -> ByChunk:
                 "name": one.title,
                 "y": names if one.summary else [],
                 "x": row if one.summary else [],
-                "text": [_percent(share) for share in row] if one.summary else [],
+                "text": [_percent(share, unknown) for share in row] if one.summary else [],
                 "marker": {"color": faded(GREY, 0.55) if one.colour == GREY else one.colour},
             }
             for one, row in zip(pair, shares, strict=True)
@@ -115,5 +116,5 @@ class _Shares(dict[str, float]):
         return 0.0 if self.is_whole else None
 
 
-def _percent(share: float | None) -> str:
-    return "not stored" if share is None else f"{share:.1%}" if share >= 0.001 or not share else "under 0.1%"
+def _percent(share: float | None, unknown: str = _UNKNOWN) -> str:
+    return unknown if share is None else f"{share:.1%}" if share >= 0.001 or not share else "under 0.1%"

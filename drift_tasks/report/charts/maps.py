@@ -3,7 +3,7 @@
 import numpy as np
 
 from drift_tasks.report.charts import relations, style
-from drift_tasks.report.charts.stretches import REFERENCE, Pairs, Summary
+from drift_tasks.report.charts.stretches import REFERENCE, Pairs, Stretch, Summary
 from drift_tasks.report.charts.style import ByChunk, Trace
 
 MEANING = "Where the vectors lie along the reference's two main axes; stronger colour is more rows."
@@ -11,18 +11,18 @@ MEANING = "Where the vectors lie along the reference's two main axes; stronger c
 
 def comparison(pairs: Pairs) -> ByChunk:
     changes = {
-        chunk: [_cells(reference.summary), _cells(own.summary), {}, {"name": own.title}, _cluster(own.summary)]
+        chunk: [_cells(reference), _cells(own), {}, style.legend_key(own.title, own.colour), _cluster(own.summary)]
         for chunk, (reference, own) in pairs.items()
     }
-    figure = relations.side_by_side({}, REFERENCE)
+    figure = relations.side_by_side({}, style.legend_key(REFERENCE, style.GREY))
     ring = {"symbol": "circle-open", "size": 34, "color": style.RED, "line": {"width": 2.5}}
     figure["data"].append(style.dots([], [], "New cluster", ring, xaxis="x2"))
     figure["layout"]["xaxis2"]["matches"] = "x"
     return ByChunk(figure, changes)
 
 
-def _cells(summary: Summary | None) -> Trace:
-    return relations.cells(summary["map"]["counts"] if summary else None)
+def _cells(stretch: Stretch) -> Trace:
+    return relations.cells(stretch.summary["map"]["counts"] if stretch.summary else None, stretch.colour)
 
 
 def _cluster(summary: Summary | None) -> Trace:

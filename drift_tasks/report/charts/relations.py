@@ -41,8 +41,10 @@ def before_and_after(pair: Pair, pairs: Mapping[int, Pair | None], slots: Mappin
     changes = {}
     for chunk, found in pairs.items():
         name = slots[chunk].label + (f": correlation {found.after:+.2f}" if found else ": not counted")
-        changes[chunk] = [{}, cells(found.counts_after if found else None), {}, {"name": name}]
-    figure = side_by_side(cells(pair.counts_before), f"Reference: correlation {pair.before:+.2f}")
+        changes[chunk] = [{}, cells(found.counts_after if found else None, ORANGE), {}, style.legend_key(name, ORANGE)]
+    figure = side_by_side(
+        cells(pair.counts_before, BLUE), style.legend_key(f"Reference: correlation {pair.before:+.2f}", BLUE)
+    )
     layout = figure["layout"]
     for axis, name, edges in (
         ("xaxis", pair.x, pair.x_edges),
@@ -50,7 +52,7 @@ def before_and_after(pair: Pair, pairs: Mapping[int, Pair | None], slots: Mappin
         ("yaxis", pair.y, pair.y_edges),
     ):
         # A column's bins hold set shares of the reference, so they are drawn equally wide whatever its shape.
-        places, digits = style.spread(range(len(edges)), 3), digits_for(edges[1:-1])
+        places, digits = [round((len(edges) - 1) * sixths / 6) for sixths in (1, 3, 5)], digits_for(edges[1:-1])
         ticks = {
             "tickvals": [place - 0.5 for place in places],
             "ticktext": [number(edges[at], digits) for at in places],
@@ -62,35 +64,28 @@ def before_and_after(pair: Pair, pairs: Mapping[int, Pair | None], slots: Mappin
     return ByChunk(figure, changes)
 
 
-def cells(counts: Sequence[Sequence[int]] | None) -> Trace:
+def cells(counts: Sequence[Sequence[int]] | None, colour: str) -> Trace:
     """Counts as percentages, with nothing where there are no rows."""
     if counts is None or not np.any(counts):
         return {"z": [[None]]}
     percents = np.round(100 * np.array(counts) / np.sum(counts), 3).tolist()
-    return {"z": [[percent or None for percent in row] for row in percents]}
+    scale = [[0, faded(colour, 0.2)], [0.25, faded(colour, 0.65)], [1, colour]]
+    return {"z": [[percent or None for percent in row] for row in percents], "colorscale": scale}
 
 
-def side_by_side(reference: Trace, name: str) -> Figure:
-    """Two grids of `cells`: the reference's and, once its trace and its key are filled in, a chunk's."""
-
-    def grid(colour: str, **options: Any) -> Trace:
-        scale = [[0, faded(colour, 0.16)], [0.25, faded(colour, 0.6)], [1, colour]]
-        hover = {"hovertemplate": "%{z:.2~f}% of rows<extra></extra>", "hoverongaps": False}
-        return {"type": "heatmap", "colorscale": scale, "showscale": False, "xgap": 1, "ygap": 1, **hover, **options}
+def side_by_side(reference: Trace, key: Trace) -> Figure:
+    """Two grids of `cells` and then their two keys: the reference's, and a chunk's, which are still to be filled in."""
+    hover = {"hovertemplate": "%{z:.2~f}% of rows<extra></extra>", "hoverongaps": False}
+    grid = {"type": "heatmap", "showscale": False, "xgap": 1, "ygap": 1, **hover}
 
     def axis(**options: Any) -> dict[str, Any]:
         return style.axis(
             showgrid=False, showline=True, mirror=True, fixedrange=True, tickvals=[], tickangle=0, **options
         )
 
-    traces = [
-        grid(BLUE, **reference),
-        grid(ORANGE, xaxis="x2"),
-        style.legend_key(name, BLUE),
-        style.legend_key("", ORANGE),
-    ]
+    traces = [grid | reference, grid | {"xaxis": "x2"}, key, {}]
     axes = {"xaxis": axis(domain=[0, 0.48]), "xaxis2": axis(domain=[0.52, 1], anchor="y"), "yaxis": axis()}
-    figure = style.figure(traces, 320, narrow={"height": 250}, **axes)
+    figure = style.figure(traces, 290, narrow={"height": 260}, **axes)
     figure["layout"]["legend"] |= {"itemclick": False, "itemdoubleclick": False}
     return figure
 

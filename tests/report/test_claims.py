@@ -1,0 +1,207 @@
+"""What the pages claim, for results that once led them to say something false."""
+
+import csv
+import io
+from datetime import date, timedelta
+
+import pytest
+
+from drift_tasks.alerts.actions import accept, acknowledge, snooze, undo
+from drift_tasks.alerts.outbox import announce, announce_failure
+from drift_tasks.config import Monitor, Window
+from drift_tasks.config.parts import PERFORMANCE
+from drift_tasks.engine.metrics.base import REGISTRY
+from drift_tasks.engine.records import Summary
+from drift_tasks.errors import ConfigError
+from drift_tasks.history import queries
+from drift_tasks.report import html
+from drift_tasks.report.downloads import csv_pieces
+from drift_tasks.report.glossary import describe
+from drift_tasks.report.pages import overview
+from drift_tasks.report.view import View
+from tests.support.browser import figures, traces
+from tests.support.pages import page, select, site, text_of
+from tests.support.stored_results import day, days, monitor_with, realized, row, store
+
+NORTH = {"segment": "region=north"}
+ENOUGH = {"value": 0.86, "lower_threshold": 0.8, "upper_threshold": None}
+FEW = {"value": 0.46, "lower_threshold": 0.3, "upper_threshold": None, "n_rows": 14}
+
+
+@pytest.fixture
+def history(sqlite_history):
+    return sqlite_history
+
+
+def live_through(history, *chunks, monitor=None):
+    monitor = monitor or monitor_with()
+    for number, rows in enumerate(chunks, 1):
+        store(history, days(number), rows, monitor=monitor)
+    announce(history, monitor, "run", [], notify=False)
+
+
+def overview_of(history, now, **options):
+    return overview(history, queries.monitors(history), site(now, **options)).striptags()
+
+
+@pytest.mark.parametrize(
+    ("chunks", "said"),
+    [
+        ([realized("ok", **FEW)], "Too few labels 2026-03-01, 14 labels; 300 are needed"),
+        (
+            [realized("alert", **ENOUGH | {"value": 0.5}), realized("ok", **FEW)],
+            "0.499 Worse 2026-03-01 to 2026-03-02, 1,014 labels pooled over 2 chunks",
+        ),
+        (
+            [*[realized("ok", **FEW)] * 8, realized("alert", **FEW, note="0.86 → 0.46, pooled over 7 chunks")],
+            "0.46 Worse 2026-03-03 to 2026-03-09, 98 labels pooled over 7 chunks",
+        ),
+        (
+            [realized("ok", **FEW | {"upper_threshold": 1.4})] * 25,
+            "0.46 Cannot tell 2026-03-04 to 2026-03-25, 308 labels",
+        ),
+        ([realized("no_data", **ENOUGH)], "0.86 Cannot tell"),
+        ([realized("ok", **ENOUGH | {"lower_threshold": None})], "0.86 Cannot tell"),
+        ([realized("alert", **ENOUGH | {"value": 0.5}), realized("ok", **ENOUGH)], "0.86 In range, incident open"),
+        ([realized("alert", **ENOUGH | {"value": 0.95, "upper_threshold": 0.9})], "0.95 Better"),
+        ([realized("no_data", n_rows=0, note="no labels yet")], "Unknown No labels yet"),
+    ],
+)
+def test_the_model_is_as_usual_only_when_enough_labels_show_it(history, chunks, said):
+    live_through(history, *([row(), one] for one in chunks))
+    assert f"AUROC (realized) {said}" in text_of(page(history), "model")
+
+
+def test_a_reconstruction_error_that_fell_blames_no_feature(history):
+    limits = {"metric": "reconstruction_error", "lower_threshold": 1.0, "upper_threshold": 1.2}
+    blamed = [Summary("", 0, "", {"contributions": {"distance": 0.94}})]
+    store(history, days(1), [row("", "alert", value=0.7, **limits)], blamed)
+    assert "behind the rise" not in page(history)
+    store(history, days(2), [row("", "alert", value=1.7, **limits)], blamed)
+    assert figures(page(history))["Features behind the rise"]["data"][0]["y"] == ["distance"]
+    fallen = page(history, chunk=select(history, View()).ids[0])
+    assert figures(fallen)["Features behind the rise"]["data"][0]["y"] == []
+    assert "The error did not rise in this chunk" in fallen
+
+
+def test_a_segments_page_has_its_own_incidents_and_numbers(history):
+    shared = [row("age", "alert", note="all ages"), row("age", **NORTH), row(status="alert", note="all amounts")]
+    shared += [realized("ok", **ENOUGH), realized("ok", **ENOUGH | {"value": 0.83}, **NORTH)]
+    live_through(history, [*shared, row(**NORTH)], [*shared, row(status="alert", note="northern amounts", **NORTH)])
+    html = page(history, **NORTH)
+    assert (
+        text_of(html, "incidents")
+        == "What changed in region=north Drift in amount since 2026-03-02, 1 chunk northern amounts"
+    )
+    assert "in region=north AUROC (realized) 0.83" in text_of(html, "model")
+    assert "open incident" not in html
+    assert "Drift in amount since 2026-03-01, 2 chunks all amounts" in text_of(page(history), "incidents")
+
+
+def test_earlier_dates_tell_nothing_of_later_ones(history):
+    live_through(
+        history, *([row(status="alert", note=f"day {n}"), row("age", "alert" if n > 2 else "ok")] for n in (1, 2, 3))
+    )
+    html = page(history, last=date(2026, 3, 2))
+    assert text_of(html, "incidents") == "What changed Drift in amount since 2026-03-01, 2 chunks day 2"
+    assert "2026-03-03" not in html and "open incident" not in html
+
+
+def test_a_download_has_the_monitors_own_times(history):
+    monitor = Monitor(name="loans", timestamp="at", timezone="Asia/Tokyo")
+    store(history, Window(day(1) - timedelta(hours=9), day(2) - timedelta(hours=9)), [row()], monitor=monitor)
+    [line] = csv.DictReader(io.StringIO("".join(csv_pieces(select(history, View()), ""))))
+    assert line["chunk_start"] == "2026-03-01 00:00:00+09:00"
+
+
+def test_a_report_that_cannot_hold_every_feature_leaves_no_dead_row_and_says_so(history, tmp_path, monkeypatch):
+    monkeypatch.setattr(html, "_MOST_FEATURE_PAGES", 4)
+    monkeypatch.setattr(html, "_PAGES_KEPT_FOR_SEGMENTS", 1)
+    live_through(history, [*map(row, "abc"), row("a", **NORTH), row("b", **NORTH), row("c", "alert", **NORTH)])
+
+    def northern_page(**options):
+        html.write_report(history, "loans", tmp_path / "report.html", **options)
+        return (
+            (tmp_path / "report.html")
+            .read_text()
+            .split('<template data-view="segment=region%3Dnorth">')[1]
+            .split("</template>")[0]
+        )
+
+    assert figures(northern_page())["Heat map of features by time"]["data"][0]["y"] == ["c"]
+    assert "the worst 1 of 3 features" in northern_page() and "--segment region=north" in northern_page()
+    assert figures(northern_page(**NORTH))["Heat map of features by time"]["data"][0]["y"] == ["c", "a", "b"]
+    with pytest.raises(ConfigError, match="Did you mean 'region=north'"):
+        northern_page(segment="region=nort")
+
+
+def test_a_check_that_cannot_tell_is_not_drawn_as_usual(history):
+    live_through(history, [row(status="no_data", value=0.9, upper_threshold=1.0), row(metric="missing_rate")])
+    assert "Cannot tell" in figures(page(history))["Heat map of features by time"]["data"][0]["text"][0][0]
+    html = page(history, feature="amount")
+    assert traces(figures(html)["Distribution shift (KS)"], "Cannot tell")
+    assert "Latest 0.9 (2026-03-01), expected up to 1: too wide a range to tell" in html
+
+
+def test_the_overview_gives_the_cause_for_a_renamed_column(history):
+    live_through(history, [row(status="error", note="column 'amount' is missing"), row("age", "alert", severity=99.0)])
+    assert "2 open incidents Cannot score amount: column 'amount' is missing Drift in age" in overview_of(
+        history, day(2)
+    )
+
+
+def test_the_overview_is_quiet_for_a_muted_column(history):
+    live_through(history, [row(status="alert"), row("age")], monitor=monitor_with(mute=["amount"]))
+    assert "None of 1 needs attention" in overview_of(history, day(2)) and "Healthy" in overview_of(history, day(2))
+
+
+def test_the_overview_agrees_with_each_action_and_its_undoing(history):
+    live_through(history, [row(status="alert")])
+    [incident] = queries.incidents(history)
+    for act, badge in (
+        (lambda: acknowledge(history, "loans", incident.id, by="ana"), "1 acknowledged"),
+        (lambda: snooze(history, "loans", incident.id, day(9), by="ana"), "1 snoozed"),
+        (lambda: accept(history, "loans", "amount", day(1), by="ana"), "Change accepted"),
+    ):
+        action = act()
+        assert badge in overview_of(history, day(2)) and "None of 1 needs" in overview_of(history, day(2))
+        undo(history, "loans", action.id, by="ana")
+        assert "1 of 1 needs attention" in overview_of(history, day(2))
+
+
+def test_a_broken_monitor_says_when_it_failed(history):
+    announce_failure(history, monitor_with(), "run", "no table", [], notify=False)
+    failed_at = queries.monitor(history, "loans").failed_at
+    said = overview_of(history, day(2), failure_links=lambda monitor: {"Read its log": "/log"})
+    assert f"Its run failed on {failed_at:%Y-%m-%d}" in said and "no table Read its log" in said
+
+
+@pytest.mark.parametrize(
+    ("rows", "title", "picture", "can_accept"),
+    [
+        ([row(status="alert", metric="missing_rate")], "Missing values in amount", "Missing values", True),
+        ([row("", "no_data", metric="row_count", value=0, n_rows=0)], "No data arrived", "Row count", False),
+        ([row(status="error", note="gone")], "Cannot score amount", "Distribution shift (KS)", False),
+        ([row(), realized("alert", **ENOUGH | {"value": 0.5})], "Realized performance changed", "AUROC", False),
+        ([row(), row(status="alert", **NORTH)], "Drift in amount", "Distribution shift (KS)", True),
+    ],
+)
+def test_each_kind_of_incident_has_its_picture_and_its_buttons(history, rows, title, picture, can_accept):
+    live_through(history, rows)
+    [incident] = queries.incidents(history)
+    html = page(history, incident=incident.id, token="secret")
+    assert f"<h1>{title}</h1>" in html and list(figures(html)) == [picture]
+    assert "Acknowledge</button>" in html and ("Accept as normal" in html) == can_accept
+    assert "<button" not in page(history, incident=incident.id)
+
+
+def test_an_old_incident_is_shown_among_its_own_dates(history):
+    live_through(history, *([row(status="alert" if number == 40 else "ok")] for number in range(1, 60)))
+    html = page(history, incident=queries.incidents(history)[0].id, token="secret")
+    drawn = traces(figures(html)["Distribution shift (KS)"], "Value")[0]["x"]
+    assert (drawn[0][:10], drawn[-1][:10]) == (str(day(19).date()), str(day(47).date()))
+    assert "Resolved" in html and "<button" not in html
+
+
+def test_every_built_in_metric_has_a_plain_name_and_a_meaning():
+    assert [name for name in {*REGISTRY, *PERFORMANCE} if not describe(name).meaning] == []
