@@ -79,9 +79,7 @@ def reference_chunks(history: History, name: str, baseline_id: str) -> Rows:
     """The index, start and end of each chunk of a baseline's reference."""
     stored = reference_results
     query = sa.select(*stored.c["chunk_index", "chunk_start", "chunk_end"]).distinct().order_by(stored.c.chunk_index)
-    own = {"monitor": name, "baseline_id": baseline_id}
-    any_feature = sa.select(sa.func.min(stored.c.feature)).filter_by(**own).correlate(None).scalar_subquery()
-    return all_rows(history, query.filter_by(**own, feature=any_feature))
+    return all_rows(history, query.filter_by(monitor=name, baseline_id=baseline_id, segment=""))
 
 
 def reference_points(

@@ -43,7 +43,10 @@ class Card:
 
 def metric(scored: Checks, reference: Checks, name: str, feature: str) -> Card:
     figure = series.metric_chart(scored, reference, name, feature)
-    return Card(*describe(name), figure, _latest("Latest", scored[name, feature]))
+    (title, meaning), track = describe(name), scored[name, feature]
+    if len(track.alerting()) == len(track.points) < len(track.scored):  # as a sign of breakage is stored
+        return Card(title, f"{meaning} It has a value only where it alerts.".strip(), figure, _latest("Last", track))
+    return Card(title, meaning, figure, _latest("Latest", track))
 
 
 def performance(scored: Checks, reference: Checks, measure: str, cell: str) -> Card:

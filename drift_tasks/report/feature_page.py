@@ -28,6 +28,7 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any]:
     metrics = timeline.metrics_of(name, selection.tallies[view.segment])
     return {
         "open": [one for one in told if one.name == name or any(name in (pair.x, pair.y) for pair in one.pairs)],
+        "acceptances": [action for action in selection.acceptances if action.name == name][-1:],
         "pair": cards.changed_pair(selection, site, view),
         "shapes": shapes,
         "metrics": [cards.metric(scored, reference, metric, name) for metric in metrics],

@@ -45,6 +45,12 @@ _METRICS = {
     "extra_digits_rate": Entry("Extra decimals", "The share of values with more decimals than the column has."),
     "new_code_rate": Entry("New codes", "The share of whole-number codes that the reference lacks."),
     "magnitude": Entry("Typical size", "The geometric mean of the values' sizes. It jumps when the unit changes."),
+    "level_share": Entry(
+        "One category gained", "The largest gain of one category that is far beyond its usual swings."
+    ),
+    "association": Entry(
+        "Tie to another column", "The rank correlation with the column that it follows most steadily."
+    ),
     "lost_rate": Entry("Lost categories", "The reference's share of the categories that no longer come."),
     "word_shift": Entry("Words", "The strongest sign that some word or phrase is in more or fewer rows."),
     "text_length": Entry("Text length", "How far the distribution of lengths is from the reference's, from 0 to 1."),

@@ -7,8 +7,10 @@ from functools import cached_property, partial
 from typing import Any
 from zoneinfo import ZoneInfo
 
+from drift_tasks.alerts.actions import actions_of
 from drift_tasks.engine.explain.causes import Causes
 from drift_tasks.history import causes, page_queries, queries
+from drift_tasks.history.actions import Action
 from drift_tasks.history.rollup import subject_of
 from drift_tasks.history.store import History
 from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Slot, Tally, Track, slots_of
@@ -69,6 +71,12 @@ class Selection:
     def incidents(self) -> queries.Rows:
         """The monitor's, whatever their dates."""
         return queries.incidents(self.history, self.monitor.name)
+
+    @cached_property
+    def acceptances(self) -> list[Action]:
+        """Those in force that were made by the end of these chunks."""
+        done = (action for action in actions_of(self.history, self.monitor.name) if not action.is_undone)
+        return [action for action in done if action.kind == "accept" and action.as_of <= self.chunks[-1].window_end]
 
     def troubled(self, subject: str, segment: str = "") -> list[Any]:
         """The chunks in which the subject was a trouble: anywhere, or in this segment."""

@@ -5,6 +5,7 @@ import io
 from datetime import date, timedelta
 
 import pytest
+from markupsafe import Markup
 
 from drift_tasks.alerts.actions import accept, acknowledge, snooze, undo
 from drift_tasks.alerts.outbox import announce, announce_failure
@@ -41,7 +42,11 @@ def live_through(history, *chunks, monitor=None):
 
 
 def overview_of(history, now, **options):
-    return overview(history, queries.monitors(history), site(now, **options)).striptags()
+    return (
+        overview(history, queries.monitors(history), site(now, **options))
+        .replace(Markup("<"), Markup(" <"))
+        .striptags()
+    )
 
 
 @pytest.mark.parametrize(
@@ -204,4 +209,13 @@ def test_an_old_incident_is_shown_among_its_own_dates(history):
 
 
 def test_every_built_in_metric_has_a_plain_name_and_a_meaning():
-    assert [name for name in {*REGISTRY, *PERFORMANCE} if not describe(name).meaning] == []
+    built_in = [name for name, metric in REGISTRY.items() if metric.__module__.startswith("drift_tasks")]
+    assert [name for name in {*built_in, *PERFORMANCE} if not describe(name).meaning] == []
+
+
+def test_a_features_page_says_that_its_normal_was_accepted(history):
+    live_through(history, [row(status="alert")])
+    action = accept(history, "loans", "amount", day(1), by="ana", note="new prices")
+    assert "amount accepted from 2026-03-01" in page(history, feature="amount")
+    undo(history, "loans", action.id, by="ana")
+    assert "accepted" not in page(history, feature="amount")

@@ -1,6 +1,7 @@
 """The report of a real run on awkward data, in Chromium, on a laptop and on a phone."""
 
 import csv
+import re
 from itertools import pairwise
 from urllib.parse import urlencode
 
@@ -13,7 +14,7 @@ from drift_tasks.engine.records import Summary
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
 from drift_tasks.report.html import write_report
-from drift_tasks.report.markup import ASSETS
+from drift_tasks.report.markup import ASSETS, render
 from drift_tasks.report.pages import overview
 from tests.support.browser import Tab, wait_for_charts
 from tests.support.pages import site
@@ -84,8 +85,10 @@ def folder(tmp_path_factory):
         for name in ("loans", "year"):
             write_report(history, name, folder / f"{name}.html")
         listed = overview(history, queries.monitors(history), site(day(4)))
-    head = f'<meta charset="utf-8"><meta name="viewport" content="width=device-width"><style>{ASSETS["drift.css"].read_text()}</style>'
-    (folder / "overview.html").write_text(f"<!doctype html>{head}<main>{listed}</main>", encoding="utf-8")
+    document = render(
+        "page.html", title="Monitors", content=listed, static=f"{ASSETS['drift.css'].parent.as_uri()}/", home=""
+    )
+    (folder / "overview.html").write_text(document, encoding="utf-8")
     return folder
 
 
@@ -187,10 +190,10 @@ def test_a_click_compares_the_day_clicked(visit):
     click_cell(page := visit(), "swing", 2)
     comparison = settled(page, "feature=swing").locator("#comparison")
     assert comparison.locator(".legendtext").all_text_contents() == ["Reference", "2026-03-04"]
-    assert "→ 1" in comparison.locator(".notes").text_content().replace("→ 0.9", "→ 1")
+    assert re.search(r"Values: median (0.9|1)", comparison.locator(".notes").text_content())
     comparison.get_by_label("Chunk").select_option(label="2026-03-05 ◆")
     comparison.locator(".legendtext").get_by_text("2026-03-05").wait_for()
-    assert "→ -" in comparison.locator(".notes").text_content()
+    assert "Values: median -" in comparison.locator(".notes").text_content()
 
 
 def test_a_segments_rows_open_and_its_download_is_its_own(visit):

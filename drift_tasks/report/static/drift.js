@@ -131,7 +131,7 @@ let drawing = loadPlotly();
 function drawAll(again) {
   for (const chart of all(again)) chart.classList.remove("drawn");
   drawing = drawing.then(async () => {
-    for (const chart of all(".chart:not(.drawn)")) await draw(chart);
+    for (const chart of all(".chart:not(.drawn)")) await draw(chart).catch(reportError);
   });
 }
 
