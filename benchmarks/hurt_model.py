@@ -50,9 +50,9 @@ def harmed(rows, first_day, random):
     return rows.assign(score=swapped.reindex(rows.index).fillna(rows.score))
 
 
-def report(name, rows):
+def report(name, rows, step=21):
     random, anyway, waits = np.random.default_rng(0), alerting_days(rows), []
-    for first in range(REFERENCE_DAYS + 14, rows.day.max() - FOLLOWED_DAYS, 21):
+    for first in range(REFERENCE_DAYS + 14, rows.day.max() - FOLLOWED_DAYS, step):
         told = alerting_days(harmed(rows, first, random)) - anyway
         waits.append(min((day - first + 1 for day in told if day >= first), default=np.inf))
     print(
@@ -68,6 +68,9 @@ def main():
     folder = parser.parse_args().data
     logging.disable(logging.WARNING)
     flights = late_flights(folder)
+    start = flights["at"].min().floor("D")
+    thrice = flights.assign(at=start + (flights["at"] - start) / 3, day=flights.day // 3)
+    report("Late flights, three days in one, 2,400 a day", thrice, step=3)
     report("Late flights, 800 a day", flights)
     report("Late flights, 150 a day", flights.sample(150 * 365, random_state=0).sort_index())
     rows = electricity(folder)

@@ -77,7 +77,7 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
 
 def _is_silent(each: Measured) -> bool:
     """A sign that nobody asked for, and that cannot alert. Other checks tell of its column's errors."""
-    if not (each.check.is_guard and each.check.metric.is_sign):
+    if not each.check.is_default_sign:
         return False
     if isinstance(each.scores, Unscored):
         return True

@@ -9,6 +9,8 @@ import numpy as np
 Numbers = np.ndarray | float
 
 TAIL_ROWS = 50
+MOST_ODD = 0.1
+"""The share of reference chunks that may be set aside as broken. More are a habit, such as every Sunday."""
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
@@ -109,6 +111,7 @@ class Level:
     """Chunks unlike any of the reference in kind, which its day-to-day variation does not excuse."""
     includes_variation: bool = False
     """The variance is that from chunk to chunk, so none is learned on top of it."""
+    most_odd: float = MOST_ODD
     covers_three_sd: bool = False
     """The band is never narrower than the reference chunks' mean ± 3 sd."""
 

@@ -60,3 +60,12 @@ def test_a_break_is_news_in_a_column_that_has_drifted(make):
         "[loans] Suspect values in amount, 2026-03-05",
     ]
     assert "amount: rows with the value 140: 0 % → 100 %" in str(pipeline.digests()[1])
+
+
+def test_a_day_of_nulls_widens_no_rolling_reference(make):
+    frame = loans(first=-28)
+    frame.loc[on_days(frame, 0) | (on_days(frame, 5) & (frame.index % 10 > 0)), "amount"] = np.nan
+    pipeline = make(frame, reference={"rolling": 28})
+    for number in (0, 5):
+        pipeline.run(number, number)
+    assert list(pipeline.frame().query("metric == 'missing_rate' and feature == 'amount'").status) == ["alert"] * 2

@@ -12,7 +12,6 @@ from drift_tasks.engine.problems.regression import bias_in_words
 from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.pooling import (
     FEWEST_REFERENCE_CHUNKS,
-    KEEPS,
     Evidence,
     Normal,
     means,
@@ -27,6 +26,7 @@ PERFORMANCE = [f"realized_{measure}" for measure in (*MAIN_PERFORMANCE, "bias")]
 DISTANCES = ("kolmogorov_smirnov", "chi2")
 # Parts of the false-alarm budget. A model has few measures, and a table many columns.
 _PART_OF_A_MEASURE, _PART_OF_A_COLUMN = 0.05, 0.001
+_KEEPS = 0.7  # or a change near the limit would be news again and again
 _STEADY_SHIFT, _STEADY_Z, _MOST_Z = 0.12, 0.4, 3
 
 
@@ -68,7 +68,7 @@ def lasting_drift(
     alpha = _PART_OF_A_COLUMN * monitor.false_alarm_rate
     z = _z(series)
     beyond_sampling = sums(z) / np.sqrt(sums(np.ones(len(z)))) / -ndtri(alpha)  # Stouffer's method
-    if not (beyond_sampling[:, settled:] > KEEPS).any() or (reference := _valued(usual())) is None:
+    if not (beyond_sampling[:, settled:] > _KEEPS).any() or (reference := _valued(usual())) is None:
         return unpooled(series, settled)
     usual_n, n_chunks = np.median(reference.n_rows), len(reference.value) / (7 if monitor.by_weekday else 1)
     # A reference chunk is part of what it is held against, and a new one is not.
@@ -84,7 +84,7 @@ def lasting_drift(
     def told(span: int, chunk: int) -> str:
         return f"a small lasting change: {number(times[span, chunk], 2)} times as far from the reference as usual"
 
-    return pooled(series, settled, Evidence(np.minimum(whole, beyond_sampling), last_third), told)
+    return pooled(series, settled, Evidence(np.minimum(whole, beyond_sampling), last_third), told, _KEEPS)
 
 
 def _z(series: Series) -> np.ndarray:

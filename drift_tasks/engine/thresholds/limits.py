@@ -8,13 +8,15 @@ from scipy.special import gammainccinv, ndtri
 
 from drift_tasks.config.parts import Limits, Threshold
 from drift_tasks.engine.metrics.base import Metric, Scores
-from drift_tasks.engine.noise import Distance, Level, Numbers
+from drift_tasks.engine.noise import MOST_ODD, Distance, Level, Numbers
+from drift_tasks.engine.parallel import single_threaded_blas
 from drift_tasks.engine.thresholds.variation import MIN_CHUNKS, Observed, Variation, variations
 
 _TINY = 0.1
 """A chunk with less than this share of the usual rows says nothing about what is normal."""
 _TOO_FEW_FOR_STD = 30
-_ODD_SDS, _MOST_ODD, _CHUNKS_TO_TELL_ODD = 12, 0.1, 6
+_ODD_SDS, _CHUNKS_TO_TELL_ODD = 12, 6
+_FEW_CHUNKS, _GROSS = 12, 0.86
 _SIGN_CAUTION = 3
 
 
@@ -56,8 +58,9 @@ def learn_habits(checks: list[tuple[Scores, np.ndarray]], alpha: float) -> list[
     # A check that never moved has no variation to learn.
     observed = {place: seen for place, (_, seen) in enumerate(described) if seen and seen.evidence.any()}
     if observed:
-        for place, variation in zip(observed, variations(list(observed.values())), strict=True):
-            habits[place] = replace(habits[place], margin=variation.margin(alpha), variation=variation)
+        with single_threaded_blas():
+            for place, variation in zip(observed, variations(list(observed.values())), strict=True):
+                habits[place] = replace(habits[place], margin=variation.margin(alpha), variation=variation)
     return habits
 
 
@@ -75,41 +78,38 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
         isinstance(noise, Level) and noise.scale.name == "share" and noise.reading is None and not habit.mean
     ):  # as most are
         return replace(habit, centre=0.0), None
-    used[used] = ~_odd(scores, values, used)
-
-    n = scores.n[used]
-    habit = replace(habit, total_n=float(n.sum()))
 
     if isinstance(noise, Distance):
         evidence = _stretch(noise.evidence) if noise.at_most_one else noise.evidence
+        used[used] = ~_odd(evidence[used], (noise.mean * everywhere)[used], MOST_ODD)
+        habit = replace(habit, total_n=float(scores.n[used].sum()))
         seen = Observed(evidence[used], (noise.mean * everywhere)[used], (noise.sd * everywhere)[used] ** 2)
     else:
-        readings = ((values if noise.reading is None else noise.reading) / noise.per)[used]
-        centre = readings[0] + (readings - readings[0]) @ n / habit.total_n
+        readings = (values if noise.reading is None else noise.reading) / noise.per
+        scaled, sampling = (
+            noise.scale.forward(readings),
+            (0.0 if noise.variance is None else noise.variance) * everywhere,
+        )
+        used[used] = ~_odd((scaled[used] - _usual(scaled[used])) ** 2, sampling[used], noise.most_odd)
+        readings, n = readings[used], scores.n[used]
+        centre = readings[0] + (readings - readings[0]) @ n / n.sum()
         spread = readings.var(ddof=1) if len(n) >= MIN_CHUNKS else np.nan
-        habit = replace(habit, centre=float(centre), spread=float(spread))
+        habit = replace(habit, total_n=float(n.sum()), centre=float(centre), spread=float(spread))
         if noise.includes_variation:
             return habit, None
         growth = habit.total_n / (habit.total_n - n)  # when the chunk is left out of the centre
         variance = (_variance(noise, habit, scores.n) * everywhere)[used] * growth
-        deviations = (noise.scale.forward(readings) - noise.scale.forward(centre)) * growth
-        seen = Observed(deviations**2, variance, 2 * variance**2)
+        seen = Observed(((scaled[used] - noise.scale.forward(centre)) * growth) ** 2, variance, 2 * variance**2)
     sound = np.isfinite(seen.evidence + seen.mean) & (seen.variance > 0)
     return habit, Observed(*(part[sound] for part in seen)) if sound.sum() >= MIN_CHUNKS else None
 
 
-def _odd(scores: Scores, values: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """Which of the used chunks lie so far from the others that they were broken. If many do, that is the habit."""
-    noise = scores.noise
-    if isinstance(noise, Distance):
-        squares, sampling = (_stretch(noise.evidence) if noise.at_most_one else noise.evidence)[used], noise.mean
-    else:
-        readings = noise.scale.forward((values if noise.reading is None else noise.reading) / noise.per)[used]
-        squares, sampling = (readings - _usual(readings)) ** 2, 0.0 if noise.variance is None else noise.variance
+def _odd(squares: np.ndarray, sampling: np.ndarray, most: float) -> np.ndarray:
+    """Which chunks lie so far from the others that they were broken. If many do, that is the habit."""
     # Four in five squares of a normal are under 1.64 times its variance.
-    variance = np.maximum(np.sort(squares)[int(0.8 * (len(squares) - 1))] / 1.64, (sampling * np.ones(len(used)))[used])
+    variance = np.maximum(np.sort(squares)[int(0.8 * (len(squares) - 1))] / 1.64, sampling)
     is_odd = (squares > _ODD_SDS**2 * variance) & (variance > 0)
-    return is_odd & (len(squares) >= _CHUNKS_TO_TELL_ODD and is_odd.sum() <= max(1, _MOST_ODD * len(squares)))
+    return is_odd & (len(squares) >= _CHUNKS_TO_TELL_ODD and is_odd.sum() <= max(1, most * len(squares)))
 
 
 def _usual(sizes: np.ndarray) -> float:
@@ -155,6 +155,9 @@ def _calibrated_distance(noise: Distance, habit: Habit, alpha: float, min_effect
     sampling = noise.mean + noise.sd * (gammainccinv(noise.shape, alpha) - noise.shape) / np.sqrt(noise.shape)
     margin = np.where(noise.beyond_variation, 0, habit.margin)
     limit = 1 - (1 - np.minimum(sampling, 1)) * np.exp(-margin) if noise.at_most_one else sampling + margin
+    if noise.at_most_one and habit.total_n < _FEW_CHUNKS * habit.usual_n:
+        # So few chunks leave any variation possible. That must not excuse a gross change which none comes near.
+        limit = np.minimum(limit, np.maximum(sampling, max(_GROSS, habit.mean + 3 * habit.sd) ** 2))
     return Band(np.nan, noise.to_value(np.maximum(limit, noise.effect * min_effect**2)), 0.0)
 
 

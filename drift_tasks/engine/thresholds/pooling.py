@@ -12,8 +12,6 @@ from drift_tasks.engine.wording import counted
 
 SPANS = np.array([3, 7, 14, 28])
 FEWEST_REFERENCE_CHUNKS = 6
-KEEPS = 0.7
-"""The share of the evidence that opens an alert which keeps it open."""
 _MARK = "pooled over"
 _MOST_SDS, _MOST_CORRELATION = 4, 0.7
 
@@ -77,17 +75,22 @@ def unpooled(series: Series, settled: int) -> dict[int, Verdict]:
     }
 
 
-def pooled(series: Series, settled: int, evidence: Evidence, told: Callable[[int, int], str]) -> dict[int, Verdict]:
-    """`told` words the change, given the span's place and the chunk's."""
+def pooled(
+    series: Series, settled: int, evidence: Evidence, told: Callable[[int, int], str], keeps: float = 1.0
+) -> dict[int, Verdict]:
+    """`told` words the change, given the span's place and the chunk's.
+
+    Once it lasts, the share `keeps` of the evidence that opened it keeps it open.
+    """
     verdicts = unpooled(series, settled)
 
     def verdict(place: int) -> Verdict:
         return verdicts.get(place) or series.verdict(place) if place >= 0 else Verdict("ok", "")
 
-    for place in (settled + np.flatnonzero((evidence.whole > KEEPS).any(axis=0)[settled:])).tolist():
+    for place in (settled + np.flatnonzero((evidence.whole > keeps).any(axis=0)[settled:])).tolist():
         goes_on = verdict(place - 1).status == "alert"
         lasts = is_pooled(verdict(place - 1).note) or all(verdict(place - back).status == "alert" for back in (1, 2, 3))
-        shown = (evidence.whole[:, place] > (KEEPS if lasts else 1)) & (
+        shown = (evidence.whole[:, place] > (keeps if lasts else 1)) & (
             evidence.last_third[:, place] > 1 / (1 + goes_on)
         )
         if shown.any() and verdict(place).status == "ok":

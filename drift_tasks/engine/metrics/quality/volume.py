@@ -48,7 +48,7 @@ class RowCount(SummedMetric):
         # Volumes vary by factors, hence the logarithm; its offset keeps small counts about normal.
         scale = Scale("log", OFFSET)
         variance = state.get("dispersion", 1) * usual / factor / (usual + OFFSET) ** 2
-        noise = Level(variance, effect=2 * usual, scale=scale, step=1, per=factor)
+        noise = Level(variance, effect=2 * usual, scale=scale, step=1, per=factor, most_odd=0.2)
         return [
             Scores(
                 count,
