@@ -140,7 +140,10 @@ class Sample(NamedTuple):
     n: np.ndarray
 
     def mean(self, of_values: np.ndarray) -> np.ndarray:
-        return np.bincount(self.chunk, of_values, len(self.n)) / self.n
+        """NaN for an empty chunk."""
+        sums, filled = np.zeros(len(self.n)), self.n > 0
+        sums[filled] = np.add.reduceat(of_values, (self.n.cumsum() - self.n)[filled], dtype=float)
+        return sums / self.n
 
 
 class NumericChunks:

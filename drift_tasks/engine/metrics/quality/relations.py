@@ -111,8 +111,8 @@ def _scrambler(n: int) -> np.ndarray:
 
 def _centred_ranks(values: np.ndarray) -> np.ndarray:
     """From -0.5 to 0.5 in each chunk. Ties share their mean rank."""
-    order = np.argsort(values, axis=1)
-    ordered = np.take_along_axis(values, order, axis=1)
+    order = np.argsort(values, axis=1) + np.arange(0, values.size, values.shape[1])[:, None]
+    ordered = values.take(order)
     is_first = np.ones(values.shape, bool)
     np.not_equal(ordered[:, 1:], ordered[:, :-1], out=is_first[:, 1:])
     middles = np.arange(values.shape[1], dtype=np.float32) + 0.5
@@ -121,7 +121,7 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
         lengths = np.diff(starts, append=values.size)
         middles = np.repeat((starts % values.shape[1] + lengths / 2).astype(np.float32), lengths).reshape(values.shape)
     ranks, is_missing = np.empty(values.shape, np.float32), np.isnan(values)
-    np.put_along_axis(ranks, order, middles, axis=1)
+    ranks.ravel()[order] = middles
     ranks /= values.shape[1] - is_missing.sum(axis=1, keepdims=True, dtype=np.float32)
     ranks[is_missing] = np.nan
     return ranks - 0.5
@@ -129,12 +129,12 @@ def _centred_ranks(values: np.ndarray) -> np.ndarray:
 
 def correlation(one: np.ndarray, other: np.ndarray) -> np.ndarray:
     """For each chunk Pearson's r, and the rows that have both values. NaN where few rows make all the variance."""
+    both = np.array([one, other])
     is_missing = np.isnan(one + other)
-    n = one.shape[1] - is_missing.sum(axis=1)
-    both = np.stack([one, other])
-    both[:, is_missing] = 0
+    n = one.shape[1] - np.count_nonzero(is_missing, axis=1)
+    np.copyto(both, 0, where=is_missing)
     both -= both.sum(axis=2, keepdims=True) / n[:, None].astype(np.float32)
-    both[:, is_missing] = 0
+    np.copyto(both, 0, where=is_missing)
     product = np.einsum("ij,ij->i", *both)
     np.square(both, out=both)
     squares = both.sum(axis=2)
