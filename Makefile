@@ -8,7 +8,7 @@ PYTEST := PATH="$(abspath $(BIN)):$$PATH" pytest
 unexport PYTHONDONTWRITEBYTECODE
 
 .DELETE_ON_ERROR:
-.PHONY: demo up test lint slow-test cluster-test install-test pins
+.PHONY: demo up test lint slow-test cluster-test install-test warehouse-test pins
 
 demo: $(READY)  ## Run the example DAGs through Airflow and print what drifted
 	$(BIN)/drift-airflow demo $(ARGS)
@@ -17,7 +17,7 @@ up: $(READY)  ## Start a local Airflow with the examples
 	$(BIN)/drift-airflow up $(ARGS)
 
 test: $(READY)
-	$(PYTEST) -m "not slow and not cluster and not install" $(ARGS)
+	$(PYTEST) -m "not slow and not cluster and not install and not warehouses" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
@@ -33,6 +33,9 @@ cluster-test: $(READY)  ## Needs redis-server and Postgres
 
 install-test: $(READY)  ## Needs git, Postgres, and the oldest and newest supported Python
 	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m install tests/deploy $(ARGS)
+
+warehouse-test: $(VENV)-warehouses/.installed  ## Needs Postgres, MariaDB with its headers, and trino-server
+	DRIFT_TESTS_REQUIRED=1 PATH="$(abspath $(<D))/bin:$$PATH" pytest -m warehouses tests/warehouses $(ARGS)
 
 pins: $(BIN)/uv  ## Bring requirements.txt in line with pyproject.toml; ARGS=--upgrade moves every pin
 	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.10 --no-annotate --quiet \
@@ -51,4 +54,10 @@ $(BIN)/uv:
 
 $(READY): requirements.txt pyproject.toml | $(BIN)/uv
 	$(BIN)/uv pip install --quiet --python $(BIN)/python --requirement requirements.txt --editable .
+	touch $@
+
+# These providers would double the usual environment, and hold some of its pins back.
+$(VENV)-warehouses/.installed: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --allow-existing --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D) --editable ".[dev]" --group warehouses
 	touch $@

@@ -1,6 +1,7 @@
 """`drift check`: tries a monitor on its data, and stores nothing."""
 
 from datetime import datetime, timezone
+from functools import partial
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -12,8 +13,11 @@ from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
 
 if TYPE_CHECKING:
-    from drift_tasks.config import Monitor, Window
+    from drift_tasks.config import Monitor, Source, Window
     from drift_tasks.engine.baseline import Baseline
+    from drift_tasks.engine.chunks.dataset import Dataset
+
+_LARGE_WINDOW, _SAMPLE = 1_000_000, 200_000
 
 
 def check(
@@ -34,10 +38,11 @@ def check(
 
     monitor = load_monitor(file)
     rolling = _rolling_reference(monitor, end)
+    _advise_sample(monitor, rolling or monitor.reference_window)
     with staging_folder(staging) as folder, messages.status("Fitting on the reference"):
-        staged = Staged(monitor, EnvironmentConnections(), stores.Staging(folder))
+        staged = Staged(monitor, EnvironmentConnections(), stores.Staging(folder), counts_undated=True)
         staged.prepare(references=[rolling])
-        baseline = staged.fit(rolling)
+        baseline = staged.fit(rolling, partial(_fit, monitor, rolling))
         if monitor.reference and monitor.reference.source:
             _check_source(monitor, baseline)
     _print_columns(monitor, baseline)
@@ -47,6 +52,43 @@ def check(
     for sentence in advise(baseline).sentences:
         show(sentence)
     say(f"{file} is valid.", "green")
+
+
+def _fit(monitor: "Monitor", rolling: "Window | None", reference: "Dataset") -> "Baseline":
+    """As a run does, for which a feature that only later rows have is new."""
+    from drift_tasks.config import Window
+    from drift_tasks.engine.new_features import absent_from, fit_with_new_features
+    from drift_tasks.sources.connections import EnvironmentConnections
+    from drift_tasks.sources.sources import read
+
+    if not (absent := absent_from(monitor, reference)):
+        return monitor.fit(reference)
+    assert monitor.source
+    span = rolling or monitor.reference_window
+    later = span and Window(span.end, max(span.end, datetime.now(timezone.utc)))
+    current = read(monitor, monitor.source, EnvironmentConnections(), later, absent).to_table(_SAMPLE)
+    return fit_with_new_features(monitor, reference, current) if current.num_rows else monitor.fit(reference)
+
+
+def advised_sample(source: "Source", rows_a_window: float) -> int | None:
+    return _SAMPLE if rows_a_window >= _LARGE_WINDOW and not (source.path or source.sample) else None
+
+
+def _advise_sample(monitor: "Monitor", reference: "Window | None") -> None:
+    """Before the reference is read, which is what would take long."""
+    from drift_tasks.config.schedule import last_window
+    from drift_tasks.sources.connections import EnvironmentConnections
+    from drift_tasks.sources.sources import rows_by_time
+
+    assert monitor.source
+    if advised_sample(monitor.source, _LARGE_WINDOW) and not monitor.group:
+        window = last_window(monitor, reference.end if reference else datetime.now(timezone.utc))
+        n_rows = rows_by_time(monitor, monitor.source, EnvironmentConnections(), window).total()
+        if size := advised_sample(monitor.source, n_rows):
+            show(
+                f"A window has about {counted(n_rows, 'row')}. With sample: {size} under source, "
+                "the database counts rows and nulls, and sends only that many."
+            )
 
 
 def _rolling_reference(monitor: "Monitor", end: str | None) -> "Window | None":
@@ -78,7 +120,10 @@ def _print_columns(monitor: "Monitor", baseline: "Baseline") -> None:
         (monitor.prediction, f"prediction{model}"),
         *((name, "score") for name in monitor.score_columns),
         (monitor.target, "target, from labels" if monitor.labels else "target"),
+        (monitor.weight, "weight"),
+        (monitor.group, "group"),
+        (monitor.version, "version"),
         *((name, "segment") for name in monitor.segments),
-        *((name, f"feature ({kind})") for name, kind in baseline.features.items()),
+        *((name, f"feature ({kind})") for name, kind in (baseline.features | monitor.unstructured).items()),
     ]
     print_table(["column", "role"], [role for role in roles if role[0]])

@@ -1,9 +1,10 @@
-"""`drift init`: a first monitor for a file."""
+"""`drift init`: a first monitor for files or a table."""
 
 import os
 import re
 import shlex
 import sys
+from contextlib import suppress
 from enum import Enum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -11,6 +12,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
+from drift_tasks.cli.checking import advised_sample
 from drift_tasks.cli.terminal import say
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError, DataError, suggestion
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
     from drift_tasks.sources.sources import Reading
 
 _SAMPLE_ROWS = 100_000
+_PARTITIONS = ("dt", "ds", "date", "hour", "day", "month")  # the first two are so named in tables too
 _COMMENTS = {
     "reference": "The data that counts as normal. Its end is excluded.",
     "prediction": "The model's output.",
@@ -42,7 +45,9 @@ def _option(help: str, panel: str, metavar: str = "COLUMN") -> Any:
 
 
 def init(
-    data: Annotated[str, typer.Argument(metavar="DATA", help="A Parquet, CSV or JSON Lines file, folder or glob.")],
+    data: Annotated[
+        str, typer.Argument(metavar="DATA", help="A file, folder or glob. With --conn-id or --url, a table.")
+    ],
     output: Annotated[
         Path | None,
         typer.Option(
@@ -56,6 +61,10 @@ def init(
     ] = None,
     schedule: Annotated[Schedule | None, typer.Option(show_default="by the number of rows")] = None,
     timezone: Annotated[str, typer.Option(help="Where days begin, such as Europe/Berlin.")] = "UTC",
+    conn_id: Annotated[str | None, _option("Of the database or object store.", "Source", "CONNECTION")] = None,
+    url: Annotated[str | None, _option("Of the database, without a password.", "Source", "URL")] = None,
+    where: Annotated[str | None, _option("Picks the rows.", "Source", "CONDITION")] = None,
+    partition: Annotated[str | None, _option("A date column or folder key.", "Source")] = None,
     timestamp: Annotated[str | None, _option("When each row was scored.", "Columns (guessed if not given)")] = None,
     prediction: Annotated[str | None, _option("The model's output.", "Columns (guessed if not given)")] = None,
     score: Annotated[str | None, _option("The predicted probability.", "Columns (guessed if not given)")] = None,
@@ -65,29 +74,42 @@ def init(
     decimal: Annotated[str | None, _option("A point or a comma.", "If the file is ambiguous", "MARK")] = None,
     encoding: Annotated[str | None, _option("Such as cp1252.", "If the file is ambiguous", "NAME")] = None,
 ) -> None:
-    """Write a monitor for a file, with the inferred roles and types spelled out."""
-    name = name or _name_of(data)
+    """Write a monitor for files or a table, with the inferred roles and types spelled out."""
+    is_table = bool(url or (conn_id and "://" not in data))
+    if url and (re.search(r"://[^/@]*:.*@|[?&](password|pwd|token)=", url, re.IGNORECASE)):
+        raise ConfigError("--url holds a password, which would be written to the file. Use --conn-id.")
+    name = name or _name_of(data.rpartition(".")[2] if is_table else data)
     output = output or Path(f"{name}.yaml")
     if output.exists() and not force:
         raise ConfigError(f"{output} exists; choose another --output, or pass --force")
     spelling = _given(delimiter=delimiter, decimal=decimal, encoding=encoding)
+
+    def source_of(place: str) -> dict[str, Any]:
+        if is_table and not (place != data and ("://" in place or "*" in place or Path(place).exists())):
+            return _given(conn_id=conn_id, url=url, table=place)
+        return _given(path=place, conn_id=conn_id if "://" in place and not is_table else None) | spelling
+
     settings = _given(
         name=name,
-        source={"path": data, **spelling},
+        source=source_of(data) | _given(where=where, partition=partition),
         timestamp=timestamp,
         timestamp_format=timestamp_format,
         timezone=timezone,
         schedule=schedule and schedule.value,
-        reference=reference and {"source": {"path": reference, **spelling}},
+        reference=reference and {"source": source_of(reference)},
         prediction=prediction,
         score=score,
         target=target,
     )
     _add_roles(settings)
+    _add_partition(settings)
     rest = _add_calendar(settings)
     _add_features(settings, rest)
     for source in filter(None, [settings["source"], settings["reference"].get("source")]):
-        source["path"] = _seen_from(output.parent, source["path"])
+        if "path" in source:
+            source["path"] = _seen_from(output.parent, source["path"])
+        elif relative := re.fullmatch(r"((?:sqlite|duckdb):///)([^/].*)", source.get("url", "")):
+            source["url"] = relative[1] + _seen_from(output.parent, relative[2])
     if output == Path("-"):
         sys.stdout.write(_as_yaml(settings))
         return
@@ -108,24 +130,27 @@ def _name_of(data: str) -> str:
     return re.sub(r"[^A-Za-z0-9_-]+", "_", parts[-1].partition(".")[0]).strip("_-")[:100] or "monitor"
 
 
-def _read(monitor: "Monitor", columns: list[str] | None = None, span: "Window | None" = None) -> "Reading":
+def _read(
+    monitor: "Monitor", columns: list[str] | None = None, span: "Window | None" = None, **options: Any
+) -> "Reading":
     from drift_tasks.sources.connections import EnvironmentConnections
     from drift_tasks.sources.sources import read
 
     assert monitor.source
-    return read(monitor, monitor.source, EnvironmentConnections(), span, columns)
+    return read(monitor, monitor.source, EnvironmentConnections(), span, columns, **options)
 
 
 def _sample_reference(monitor: "Monitor", n_rows: int) -> "pa.Table":
     source = (monitor.reference and monitor.reference.source) or monitor.source
-    sample = _read(monitor.model_copy(update={"source": source}), span=monitor.reference_window).to_table(n_rows)
+    own = monitor.model_copy(update={"source": source})
+    sample = _read(own, span=monitor.reference_window, may_lack_timestamp=source != monitor.source).to_table(n_rows)
     if not (sample.num_rows and sample.num_columns):
         raise DataError("the data has no rows")
     return sample
 
 
 def _add_roles(settings: dict[str, Any]) -> None:
-    from drift_tasks.cli.guessing import guess_roles, guess_timestamp
+    from drift_tasks.cli.guessing import guess_roles
     from drift_tasks.config import Monitor
 
     sample = _sample_reference(Monitor(**settings | {"timestamp": None}), 1000)
@@ -138,25 +163,84 @@ def _add_roles(settings: dict[str, Any]) -> None:
     ]
     if problems:
         raise ConfigError(*problems)
-    settings["timestamp"] = settings.get("timestamp") or guess_timestamp(sample, settings.get("timestamp_format"))
+    settings["timestamp"] = settings.get("timestamp") or _guess_timestamp(settings)
     settings |= guess_roles(name for name in names if name not in given.values()) | given
     roles = [role for role in ("timestamp", "prediction", "score", "target") if role in settings]
     say(f"Roles: {', '.join(f'{role} = {settings[role]}' for role in roles)}.")
 
 
+def _first_rows(settings: dict[str, Any], n_rows: int, **changes: Any) -> "pa.Table":
+    """Of the source, with the folders' keys that are dates."""
+    from drift_tasks.config import Monitor
+    from drift_tasks.sources.partitions import DATE_KEYS
+
+    return _read(Monitor(**settings | changes), optional=DATE_KEYS).to_table(n_rows)
+
+
+def _guess_timestamp(settings: dict[str, Any]) -> str:
+    """A partition's date serves only if the rows have no time of their own."""
+    from drift_tasks.cli.guessing import guess_timestamp
+
+    sample, format = _first_rows(settings, 1000, timestamp=None), settings.get("timestamp_format")
+    partitions = [name for name in sample.column_names if name.lower() in _PARTITIONS[:2]]
+    if "path" in settings["source"]:
+        own = _read_names(settings)
+        partitions += [name for name in sample.column_names if name not in own and name not in partitions]
+    with suppress(DataError):
+        return guess_timestamp(sample.drop_columns(partitions), format)
+    return guess_timestamp(sample, format)
+
+
+def _read_names(settings: dict[str, Any]) -> list[str]:
+    """The source's columns, without the folders' dates."""
+    from drift_tasks.config import Monitor
+
+    return _read(Monitor(**settings | {"timestamp": None})).to_table(1).column_names
+
+
+def _add_partition(settings: dict[str, Any]) -> None:
+    """A folder's date, or a column named as partitions are, if it follows the timestamp in the first rows."""
+    from drift_tasks.sources.partitions import DATE_KEYS, span_of_folder
+
+    source, timestamp = settings["source"], settings["timestamp"]
+    if "partition" in source:
+        return
+    sample = _first_rows(settings, _SAMPLE_ROWS)
+    keys = [name for name in sample.column_names if name.lower() in DATE_KEYS and name != timestamp]
+    own = _read_names(settings) if keys else []
+    ends = sample.group_by(keys).aggregate([(timestamp, "min"), (timestamp, "max")]).to_pylist() if keys else []
+
+    def follows(name: str, row: dict[str, Any]) -> bool:
+        span = span_of_folder({key.lower(): str(row[key]) for key in keys}, name, settings["timezone"])
+        return bool(span and span.start <= row[f"{timestamp}_min"] and row[f"{timestamp}_max"] < span.end)
+
+    for name in (name for usual in _PARTITIONS for name in keys if name.lower() == usual):
+        if (name not in own or name.lower() in _PARTITIONS[:2]) and all(follows(name, row) for row in ends):
+            source["partition"] = name
+            say(f"Partition: {name}. A run reads only those of its window.")
+            return
+
+
 def _add_calendar(settings: dict[str, Any]) -> "Window":
     """Returns the span of the rows that are not the reference."""
-    from drift_tasks.cli.guessing import calendar_of, count_rows, guess_calendar
+    from drift_tasks.cli.guessing import calendar_of, guess_calendar
     from drift_tasks.config import Monitor, Window
     from drift_tasks.config.schedule import describe
+    from drift_tasks.sources.connections import EnvironmentConnections
+    from drift_tasks.sources.sources import rows_by_time
 
     monitor = Monitor(**settings)
-    counts = count_rows(_read(monitor, [settings["timestamp"]]))
+    assert monitor.source
+    if not (counts := rows_by_time(monitor, monitor.source, EnvironmentConnections())):
+        raise DataError(f"no row has a time in {monitor.timestamp!r}")
     schedule = settings.get("schedule")
     calendar = calendar_of(counts, schedule, monitor.zone) if schedule else guess_calendar(counts, monitor.zone)
     settings["schedule"], rest = calendar.schedule, calendar.span
     found = f"{counted(counts.total(), 'row')} from {describe(rest, monitor.zone)}"
     say(f"{found}. Schedule: {calendar.schedule}, with about {counted(calendar.usual_rows, 'row')} a window.")
+    if size := advised_sample(monitor.source, calendar.usual_rows):
+        settings["source"]["sample"] = size
+        say(f"Sample: {counted(size, 'row')} a window. Rows and nulls are still counted exactly.")
     if "reference" not in settings:
         reference = calendar.reference()
         settings["reference"], rest = _bounds(reference, timezone=monitor.timezone), Window(reference.end, rest.end)
@@ -171,18 +255,23 @@ def _bounds(span: "Window", timezone: str) -> dict[str, str]:
 
 
 def _add_features(settings: dict[str, Any], rest: "Window") -> None:
-    from drift_tasks.cli.guessing import period_markers
+    from drift_tasks.cli.guessing import guess_unstructured, period_markers
     from drift_tasks.config import Monitor
     from drift_tasks.engine.chunks.roles import infer_features
 
     monitor = Monitor(**settings)
     sample = _sample_reference(monitor, _SAMPLE_ROWS)
-    features, notes = infer_features(monitor, sample)
+    unstructured = guess_unstructured(sample.drop_columns(list({*monitor.role_columns} & {*sample.column_names})))
+    settings |= unstructured
+    for key, names in unstructured.items():
+        say(f"{key.capitalize()}: {', '.join(names)}.")
+    features, notes = infer_features(monitor := Monitor(**settings), sample)
+    features = {name: kind for name, kind in features.items() if name not in monitor.unstructured}
     categorical = sample.select([name for name, kind in features.items() if kind == "categorical"])
     for name in period_markers(categorical, lambda names: _read(monitor, names, rest)):
         del features[name]
         notes.append(f"Column {name!r} is left out: its only value in the reference never occurs again.")
-    if not features:
+    if not (features or unstructured):
         raise DataError("no column can be a feature", *notes)
     settings["features"] = list(features)
     for kind in ("continuous", "categorical"):

@@ -1,5 +1,7 @@
 """When people are told, and how."""
 
+from typing import Literal
+
 from pydantic import Field
 
 from drift_tasks.config.base import ConnId, Names, Settings
@@ -21,6 +23,17 @@ class Webhook(Settings):
     endpoint: str = ""
 
 
+class PagerDuty(Settings):
+    conn_id: ConnId = "pagerduty_events_default"
+    """A PagerDuty Events connection, whose password is the integration key."""
+    severity: Literal["critical", "error", "warning", "info"] = "error"
+
+
+class Teams(Settings):
+    conn_id: ConnId = "teams_default"
+    """An HTTP connection whose password is the URL of a Teams workflow's webhook."""
+
+
 class Alerts(Settings):
     after: int = Field(default=1, ge=1)
     """Open an incident only after this many alerting chunks in a row."""
@@ -33,6 +46,8 @@ class Alerts(Settings):
     email: Email | None = None
     slack: Slack | None = None
     webhook: Webhook | None = None
+    pagerduty: PagerDuty | None = None
+    teams: Teams | None = None
     fail_on_drift: bool = False
     """Fail the alert task on drift, no rows, null scores or a check that failed, as a gate for later tasks."""
     asset: str | None = None

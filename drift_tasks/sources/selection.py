@@ -19,6 +19,7 @@ from drift_tasks.sources.columns import MAX_COLUMNS, respell
 from drift_tasks.sources.strata import Sampling, Stratum
 from drift_tasks.timestamps import has_day_and_month, parse_timestamps
 
+TALLY = "\1rows"
 ALL_TIME = Window(datetime(1900, 1, 1, tzinfo=timezone.utc), datetime(2200, 1, 1, tzinfo=timezone.utc))
 
 
@@ -69,6 +70,10 @@ class Selection:
     watched: Window | None = None
     """A reader leaves traces of all the rows in this span, also of those outside the window."""
 
+    most_rows: int | None = None
+    """A database may stop after so many, and need not sort them."""
+    tallies: bool = False
+    """A database sends a row for each quarter of an hour or so, with its number of rows under TALLY."""
     sampling: Sampling | None = None
     counts_undated: bool = False
     """Whether a database is asked for its rows without a time, which may take a scan of the whole table."""

@@ -1,14 +1,18 @@
 """Reads the rows of a window from files or a database."""
 
+from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
+from datetime import datetime, timezone
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
+from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.monitor import short_hash
 from drift_tasks.config.periods import microseconds
@@ -19,11 +23,12 @@ from drift_tasks.sources.connections import Connections
 from drift_tasks.sources.files.conditions import meeting, words_in
 from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.patience import impatiently
-from drift_tasks.sources.selection import ALL_TIME, Selection
+from drift_tasks.sources.selection import ALL_TIME, TALLY, Selection
 from drift_tasks.sources.stores import shown
 from drift_tasks.sources.strata import describe_strata
 from drift_tasks.timestamps import UTC, find_day_first
 
+_QUARTER = 900_000_000  # in microseconds. Every time zone's days begin on one
 Batches = Generator[pa.RecordBatch, None, None]
 
 
@@ -46,6 +51,7 @@ def read(
         named=named,
         keys=monitor.labels.key if monitor.labels else (),
         categories=[*monitor.categorical, *monitor.segments],
+        texts=list(monitor.unstructured),
         window=window,
         timestamp=monitor.timestamp,
     )
@@ -133,6 +139,7 @@ class Reading:
     def to_table(self, limit: int | None = None) -> pa.Table:
         """The rows, or the first of them, in memory."""
         batches, rows = [], 0
+        self._selection.most_rows = limit
         with closing(self.rows()) as stream:
             for batch in stream:
                 batches.append(batch)
@@ -159,6 +166,20 @@ class Reading:
         with closing(self._scan(Selection(columns=[self.timestamp], keys=[self.timestamp]))) as batches:
             answers = (find_day_first(batch.column(0)) for batch in batches if batch.num_columns)
             return next((answer for answer in answers if answer is not None), None)
+
+
+def rows_by_time(
+    monitor: Monitor, source: Source, connections: Connections, span: Window | None = None
+) -> Counter[datetime]:
+    """How many rows each quarter of an hour has. A database counts them itself."""
+    counts: Counter[int] = Counter()
+    for batch in read(monitor, source, connections, span, [], tallies=True):
+        quarters, places = np.unique(
+            as_numpy(batch.column(monitor.timestamp), np.int64) // _QUARTER, return_inverse=True
+        )
+        tallies = as_numpy(batch.column(TALLY).cast(pa.int64()), np.int64) if TALLY in batch.column_names else None
+        counts.update(dict(zip(quarters.tolist(), np.bincount(places, tallies).astype(int).tolist(), strict=True)))
+    return Counter({datetime.fromtimestamp(key * _QUARTER / 1e6, timezone.utc): rows for key, rows in counts.items()})
 
 
 def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -47,7 +47,7 @@ class Sampling:
     @property
     def unhashed(self) -> list[str]:
         """A target that is filled in later must not change the sample."""
-        return [*self.monitor.ignore, *filter(None, [self.monitor.target])]
+        return [*self.monitor.ignore, *self.monitor.unstructured, *filter(None, [self.monitor.target])]
 
     def chunks(self, span: Window) -> list[Window]:
         period, edges = self.monitor.chunking.period, [span.start]

@@ -81,7 +81,8 @@ class Staged:
         else:
             reading = self._extract(pieces, self._scored(), watched=watched)
         narrow: Pieces = {self._late_name(job): job.rows for job in late}
-        self._extract(narrow, self._scored() if _has_own_metrics(self.monitor) else self.monitor.role_columns)
+        roles = [name for name in self.monitor.role_columns if name not in self.monitor.unstructured]
+        self._extract(narrow, self._scored() if _has_own_metrics(self.monitor) else roles)
         if self.monitor.labels:
             missing = [name for name in pieces | narrow if new_labels or not self.staging.has(labels_of(name))]
             warn(stage_labels(self.monitor, self.connections, self.staging, missing) if missing else [])

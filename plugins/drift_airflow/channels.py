@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 Callback = Callable[[Any], object]
 Callbacks = Callback | Sequence[Callback] | None
 
-_PROVIDERS = {"email": "smtp", "slack": "slack", "webhook": "http"}
+_PROVIDERS = {"email": "smtp", "slack": "slack", "webhook": "http", "pagerduty": "pagerduty", "teams": "http"}
 _ADDRESS_FIELDS = ("to", "cc", "bcc")
 
 
@@ -59,6 +59,10 @@ def configured_channels(alerts: Alerts) -> dict[str, "Channel"]:
         channels["slack"] = partial(senders.send_slack, alerts.slack)
     if alerts.webhook:
         channels["webhook"] = partial(senders.send_webhook, alerts.webhook)
+    if alerts.pagerduty:
+        channels["pagerduty"] = partial(senders.send_pagerduty, alerts.pagerduty)
+    if alerts.teams:
+        channels["teams"] = partial(senders.send_teams, alerts.teams)
     return channels
 
 

@@ -68,7 +68,9 @@ def write_examples(folder: Annotated[Path, typer.Argument(help="Usually an Airfl
 
 def _write_examples(folder: Path) -> None:
     say(f"Preparing the examples in {folder}…", "dim")
-    examples.install(folder)
+    if why := examples.why_no_flights():
+        say(f"The flights example is left out, since {why}.", "yellow")
+    examples.install(folder, with_flights=not why)
 
 
 def _show_access(airflow: LocalAirflow) -> None:

@@ -35,7 +35,7 @@ class AirflowConnections:
         if kind == "sqlite":
             return self.sql_url(conn_id)
         try:
-            hook = _sql_hook(connection)
+            hook = sql_hook(connection)
         except NoProviderError:
             if kind != "duckdb" or connection.password or not connection.host:
                 raise
@@ -50,7 +50,7 @@ class AirflowConnections:
     def sql_url(self, conn_id: str) -> "URL":
         """For the history, which SQLAlchemy writes."""
         connection = find_connection(conn_id)
-        hook = _sql_hook(connection)
+        hook = sql_hook(connection)
         url = hook.get_sqlalchemy_engine().url
         if connection.conn_type != "postgres":
             return url
@@ -82,7 +82,7 @@ def find_connection(conn_id: str) -> Connection:
         raise ConfigError(f"Airflow has no connection named {conn_id!r}") from None
 
 
-def _sql_hook(connection: Connection) -> Any:
+def sql_hook(connection: Connection) -> Any:
     try:
         hook = connection.get_hook()
     except AirflowException as error:

@@ -121,8 +121,8 @@ class Dialect:
     def hour_of(self, column: Column) -> str:
         return f"date_trunc('hour', {self.quote(column.name)})"
 
-    def limited(self, query: str) -> str:
-        return f"{query} limit 1"
+    def limited(self, query: str, n_rows: int) -> str:
+        return f"{query} limit {n_rows}"
 
     def cursor(self) -> Any:
         return self.connection.cursor()

@@ -14,7 +14,7 @@ from drift_tasks.config import Window
 from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.sources.columns import filterable, folded, respell
 from drift_tasks.sources.nesting import columns_in, fields_in, offered
-from drift_tasks.sources.selection import ALL_TIME, Trace
+from drift_tasks.sources.selection import ALL_TIME, TALLY, Trace
 from drift_tasks.sources.sql import spans
 from drift_tasks.sources.sql.dialect import Batches, Column, Dialect, kind_of_value
 from drift_tasks.sources.sql.values import json_fields, to_array
@@ -66,6 +66,9 @@ class Relation:
         surveyed = self.dialect.aside(survey or (lambda: None))
         if window and window.start == window.end:
             pass  # only the survey was asked for
+        elif selection.tallies:
+            for batch in self.dialect.batches(self.buckets(window, 15, [], ["count(*)"]), 3):
+                yield selection.keep(batch.select([0, 2]).rename_columns([selection.timestamp, TALLY]))
         elif selection.sampling and self.time:
             from drift_tasks.sources.sql.sampling import read_sample
 
@@ -90,7 +93,11 @@ class Relation:
         fetched, more = self.fetched, more or {}
         values = [*map(self.dialect.selected, fetched), *more.values()]
         query = self.select(values, span, *conditions)
-        with closing(self.dialect.fetch(query, len(values), self.time, self.table, self.unique)) as batches:
+        if self.selection.most_rows:
+            batches = self.dialect.batches(self.dialect.limited(query, self.selection.most_rows), len(values))
+        else:
+            batches = self.dialect.fetch(query, len(values), self.time, self.table, self.unique)
+        with closing(batches):
             for batch in batches:
                 arrays = dict(zip([*(column.name for column in fetched), *more], batch.columns, strict=True))
                 columns = {given: arrays[name] for name, given in self.chosen.items()}
@@ -111,7 +118,7 @@ class Relation:
             return column
         name = self.dialect.quote(column.name)
         query = f"select {name} from {self._rows(self.selection.reach)} where {name} is not null"
-        rows = list(self.dialect.rows(self.dialect.limited(query)))
+        rows = list(self.dialect.rows(self.dialect.limited(query, 1)))
         return column._replace(kind=kind_of_value(rows[0][0] if rows else None))
 
     def _survey(self, span: Window) -> None:

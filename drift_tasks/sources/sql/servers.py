@@ -174,8 +174,8 @@ class Other(Dialect):
             return f"'{value.isoformat()}'"
         return self._compiled(sa.literal(value))
 
-    def limited(self, query: str) -> str:
-        first = self._compiled(sa.select(sa.text("*")).select_from(sa.text("(drift_query) first_row")).limit(1))
+    def limited(self, query: str, n_rows: int) -> str:
+        first = self._compiled(sa.select(sa.text("*")).select_from(sa.text("(drift_query) first_rows")).limit(n_rows))
         return first.replace("drift_query", query)
 
     def bucket(self, column: Column, minutes: int) -> list[str]:

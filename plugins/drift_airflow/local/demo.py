@@ -15,7 +15,7 @@ from zoneinfo import ZoneInfo
 
 import typer
 
-from drift_airflow.examples import SPANS
+from drift_airflow.examples import SPANS, installed
 from drift_airflow.local.stack import LocalAirflow, LocalAirflowError
 from drift_tasks.alerts import Digest
 from drift_tasks.cli.terminal import print_table, say
@@ -33,18 +33,18 @@ _STORIES = {
 
 def start_first_runs(airflow: LocalAirflow) -> None:
     """Give the page something to show, without waiting for it."""
-    airflow.unpause(_RETRAINING)
-    for name in SPANS:
+    for name in _unpause_retraining(airflow):
         airflow.wait_for_dag(f"drift_{name}")
         if not airflow.api("GET", f"dags/drift_{name}/dagRuns")["total_entries"]:
             _trigger(airflow, name)
 
 
 def run(airflow: LocalAirflow) -> None:
-    airflow.unpause(_RETRAINING)
-    runs = {f"drift_{name}": _trigger(airflow, name) for name in SPANS}
+    runs = {f"drift_{name}": _trigger(airflow, name) for name in _unpause_retraining(airflow)}
     for dag_id, run_id in runs.items():
         _follow(airflow, dag_id, run_id)
+    if "drift_flights" not in runs:
+        return
     # Drift begins only once, so a second demo in the same home retrains nothing.
     emitting = f"dags/drift_flights/dagRuns/{quote(runs['drift_flights'])}/taskInstances/emit_asset"
     if airflow.api("GET", emitting)["state"] == "success":
@@ -60,8 +60,8 @@ def show_results(home: Path) -> None:
 
     url = f"sqlite:///{home / 'drift' / 'history.db'}"
     with History(url, create=False) as history:
-        for name, story in _STORIES.items():
-            typer.secho(f"\n{name}: {story}\n", bold=True)
+        for name in (names := installed(home)):
+            typer.secho(f"\n{name}: {_STORIES[name]}\n", bold=True)
             rows = queries.measurements(history, name).to_pylist()
             zone = ZoneInfo(queries.monitor(history, name).timezone)
             print_table(["from", "checks", "alerts", "in"], _by_chunk(rows), zone)
@@ -74,13 +74,20 @@ def show_results(home: Path) -> None:
     typer.echo(
         "\nNext:\n"
         f"  {_command('drift-airflow')} up{own_home}    # the same in Airflow's web interface\n"
-        f"  {_command('drift')} history flights --db {quoted(url)} --status alert\n"
+        f"  {_command('drift')} history {names[-1]} --db {quoted(url)} --status alert\n"
         f"  {_command('drift')} init YOUR_DATA.parquet    # a monitor of your own"
     )
 
 
 def quoted(argument: object) -> str:
     return shlex.quote(str(argument))
+
+
+def _unpause_retraining(airflow: LocalAirflow) -> list[str]:
+    """Returns the examples that are there."""
+    if "flights" in (names := installed(airflow.home)):
+        airflow.unpause(_RETRAINING)
+    return names
 
 
 def _trigger(airflow: LocalAirflow, name: str) -> str:

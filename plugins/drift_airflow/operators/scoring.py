@@ -11,6 +11,13 @@ if TYPE_CHECKING:
 class DriftExtractOperator(DriftStepOperator):
     """Stages the rows of the run's windows, and those of the reference if a baseline has to be fitted."""
 
+    step = "extract"
+
+    def get_openlineage_facets_on_start(self) -> Any:
+        from drift_airflow.lineage import inputs_of
+
+        return inputs_of(self.monitor)
+
     def perform(self, run: "Run", handover: "Handover", context: Any) -> "Handover":
         from drift_tasks import steps
 
@@ -20,6 +27,8 @@ class DriftExtractOperator(DriftStepOperator):
 class DriftFitOperator(DriftStepOperator):
     """Fits and stores a baseline, unless history has one for these settings."""
 
+    step = "fit_on_reference"
+
     def perform(self, run: "Run", handover: "Handover", context: Any) -> "Handover":
         from drift_tasks import steps
 
@@ -28,6 +37,8 @@ class DriftFitOperator(DriftStepOperator):
 
 class DriftChunkOperator(DriftStepOperator):
     """Cuts the windows into chunks and checks them against the baseline."""
+
+    step = "chunk_and_validate"
 
     def perform(self, run: "Run", handover: "Handover", context: Any) -> "Handover":
         from drift_tasks import steps
@@ -41,6 +52,8 @@ class DriftComputeOperator(DriftStepOperator):
     :param n_shares: the number of tasks that divide the work
     :param share: which of them this is, from 0. The task that has none stores what they computed.
     """
+
+    step = "compute_drift"
 
     def __init__(self, *, n_shares: int = 1, share: int | None = None, **kwargs: Any) -> None:
         super().__init__(**kwargs)

@@ -1,9 +1,12 @@
 """The base of the five operators: it finds the run that a step belongs to."""
 
+import time
 from collections.abc import Sequence
 from dataclasses import replace
+from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from airflow.sdk.observability.stats import Stats
 from pydantic import ValidationError
 
 from drift_airflow import settings
@@ -34,6 +37,8 @@ class DriftStepOperator(DriftTask):
     """
 
     template_fields: Sequence[str] = ("start", "end", "refit", "resume", "replace", "notify")
+    step = "step"
+    """Its name in Airflow's metrics."""
 
     def __init__(
         self,
@@ -70,18 +75,26 @@ class DriftStepOperator(DriftTask):
 
         from drift_tasks import steps
 
-        if previous_task is None:
-            # A run that was cleared halfway never reached its clean-up task.
+        # A run that was cleared halfway never reached its clean-up task. Airflow 3.2 leaves that to a later run.
+        if previous_task is None and "task_state_store" in context:
             earlier = context["task_state_store"].get(TICKET_KEY, run.run_id)
             if earlier != run.run_id:
                 steps.clean_up(replace(run, run_id=earlier))
             context["task_state_store"].set(TICKET_KEY, run.run_id)
+        started = time.monotonic()
         try:
             return self.perform(run, (previous_task and context["ti"].xcom_pull(previous_task)) or {}, context)
         finally:
+            name, tags = self.stat(f"{self.step}.duration")
+            Stats.timing(name, timedelta(seconds=time.monotonic() - started), tags=tags)
             own_mapped_run = previous_task is None and context["ti"].map_index >= 0  # no later task can join it
             if own_mapped_run or not self.relatives(upstream=False):
                 steps.clean_up(run)
+
+    def stat(self, name: str) -> tuple[str, dict[str, str]]:
+        """A metric's name and tags. The monitor is in both, since plain StatsD drops tags."""
+        monitor = str(self.monitor.name)
+        return f"drift.{monitor.replace('.', '_')}.{name}", {"monitor": monitor}
 
     def _find_ticket(self, context: Any) -> tuple[Ticket, str | None]:
         _refuse_misspelt_params(context)

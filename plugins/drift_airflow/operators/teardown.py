@@ -139,9 +139,10 @@ class DriftAssetOperator(_Teardown):
             raise AirflowSkipException("No drift began in this run, or the run notifies nobody.")
         ticket, clear_number = found[0], context["dag_run"].clear_number
         # Only a task that succeeds emits, so a retry has to emit again and a cleared task must not.
-        if context["task_state_store"].get(ticket.run_id, clear_number) != clear_number:
-            raise AirflowSkipException("The event was emitted before this task was cleared.")
-        context["task_state_store"].set(ticket.run_id, clear_number)
+        if "task_state_store" in context:  # from Airflow 3.3 on
+            if context["task_state_store"].get(ticket.run_id, clear_number) != clear_number:
+                raise AirflowSkipException("The event was emitted before this task was cleared.")
+            context["task_state_store"].set(ticket.run_id, clear_number)
         context["outlet_events"][self.outlets[0]].extra = {
             "monitor": self.monitor.name,
             "start": ticket.span.start.isoformat(),
