@@ -152,6 +152,7 @@ def summary(found):
             "% of those named": 100 * (told["jaccard"] >= NAMED).mean(),
             "everywhere, alerting": len(everywhere),
             "% of those given a slice": 100 * (everywhere["scope"] == "slice").mean(),
+            "% said to be everywhere": 100 * (everywhere["scope"] == "everywhere").mean(),
             "median ms": 1000 * found.query("alerts")["seconds"].median(),
         }
     )

@@ -56,7 +56,7 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     sample = sample_of(rows)
     fitted = _fit(monitor, cut, rows, defaults, plan, notes)
     explainer = Explainer.fit(
-        sample, profiles_of(fitted.learned), {check.metric.name for check in plan.checks}, fitted.table
+        monitor, sample, profiles_of(fitted.learned), {check.metric.name for check in plan.checks}, fitted.table
     )
     fitted = replace(fitted, explainer=explainer, summaries=fitted.summaries + explainer.follow(sample))
     for note in fitted.notes:

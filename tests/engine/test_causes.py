@@ -185,3 +185,16 @@ def test_the_pair_whose_correlation_changed_is_named():
         assert counts == np.histogram2d(rows.b, rows.a, list(inner))[0].tolist()
     [quiet] = [one.data["pairs"] for one in results.summaries if (one.segment, one.chunk_index) == ("correlations", 0)]
     assert ["a", "b", pytest.approx(0.8, abs=0.03)] in quiet
+
+
+def test_a_slice_is_found_in_a_column_whose_days_differ_by_nature():
+    def weather(day, level):
+        frame = orders(1_000, day, first=pd.Timestamp("2026-01-01") + pd.Timedelta(days=day))
+        return frame.assign(temperature=level + 4 * np.sin(frame["at"].dt.hour / 4) + frame.age / 100)
+
+    levels = np.random.default_rng(0).normal(10, 5, 30)
+    baseline = Monitor(timestamp="at").fit(pd.concat(map(weather, range(30), levels)))
+    summer = weather(200, 30)
+    assert cause_of(baseline, summer, "temperature")["scope"] == "everywhere"
+    summer.loc[summer.channel == "phone", "temperature"] += 8
+    assert cause_of(baseline, summer, "temperature")["where"] == "\"channel\" = 'phone'"

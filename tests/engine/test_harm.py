@@ -82,3 +82,18 @@ def test_a_reference_without_labels_has_no_harm():
     reference, frame = (world(2_000, seed)[0].assign(true=np.nan) for seed in (0, 1))
     causes = Monitor(chunk={"size": 2_000}, **MODEL).fit(reference).score(frame.assign(idle=frame.idle + 1)).explain()
     assert list(causes.feature) == ["idle"] and causes.harm.isna().all()
+
+
+def test_a_weekday_with_its_own_normal_loses_nothing_to_its_usual_inputs():
+    def on(number, **shift):
+        frame = world(4_000, number, noisy=1.0 * (number % 7 == 0), **shift)[0]
+        return frame.assign(at=pd.Timestamp("2026-01-05") + pd.Timedelta(days=number))
+
+    reference = pd.concat(map(on, range(21)))
+    baseline = Monitor(timestamp="at", reference={"by_weekday": True}, **MODEL).fit(reference)
+    split, mondays = (
+        split_of(baseline.score(on(21, concept=1.5)), "accuracy"),
+        reference[reference["at"].dt.day_of_week == 0],
+    )
+    assert split.before == pytest.approx((mondays.true == mondays.predicted).mean(), abs=1e-4)
+    assert abs(split.inputs.loss) < 0.01 < split.concept.low

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
-from drift_tasks.config.parts import LOSSES, PERFORMANCE
+from drift_tasks.config.parts import PERFORMANCE
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain import relations
@@ -20,12 +20,15 @@ from drift_tasks.engine.explain.conditions import axes_of
 from drift_tasks.engine.explain.dependence import Link, find_links
 from drift_tasks.engine.explain.harm import LossModel
 from drift_tasks.engine.explain.losses import explained_measures
-from drift_tasks.engine.explain.slices import Normal, locate, natural_variation
+from drift_tasks.engine.explain.slices import locate
+from drift_tasks.engine.explain.symptoms import Normal, natural_variation
 from drift_tasks.engine.parallel import single_threaded_blas
 from drift_tasks.engine.records import SEGMENT_ROWS, Row, Summary
 
 _REFERENCE_VALUES, _CHUNK_VALUES, _WINDOW_VALUES = 1_500_000, 600_000, 8_000_000
 _MOST_ROWS, _FEWEST_ROWS, _SEARCHED_ROWS, _CORRELATED_ROWS = 100_000, 5_000, 10_000, 4_000
+_SEARCHED_VALUES = 50_000
+"""When many columns alert at once, each is searched on fewer rows."""
 _MOST_CORRELATED_COLUMNS = 500
 _SOMEWHAT_WORSE = 0.25
 """Of the way to the threshold."""
@@ -60,12 +63,14 @@ class Explainer:
     correlated: list[str] = field(default_factory=list)
     correlations: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     models: list[LossModel] = field(default_factory=list)
-    usual: dict[str, float] = field(default_factory=dict)
-    """The reference's value of each realized metric."""
+    usual: dict[str, list[float]] = field(default_factory=dict)
+    """The reference's value of each realized metric, by `_weekdays`."""
 
     @classmethod
     @np.errstate(all="ignore")
-    def fit(cls, rows: Rows, profiles: Mapping[str, Any], metrics: set[str], table: pa.Table) -> "Explainer":
+    def fit(
+        cls, monitor: Monitor, rows: Rows, profiles: Mapping[str, Any], metrics: set[str], table: pa.Table
+    ) -> "Explainer":
         """From the reference's `sample_of` and its measurements."""
         roles, sample = rows.roles, Sample(rows, {})
         names = [name for name in _columns(roles) if sample.has(name)]
@@ -87,7 +92,8 @@ class Explainer:
                 if correlated
                 else np.zeros((0, 0))
             )
-        models = (LossModel.fit(sample, features, measure) for measure in explained_measures(roles, metrics))
+        weekdays = _weekdays(monitor, rows)
+        models = (LossModel.fit(sample, features, measure, weekdays) for measure in explained_measures(roles, metrics))
         return cls(
             sample.bins,
             {name: counts.sum(axis=0) for name, counts in by_chunk.items()},
@@ -97,7 +103,7 @@ class Explainer:
             correlated,
             usual.astype(np.float32),
             list(filter(None, models)),
-            _usual_performance(table),
+            _usual_performance(table, weekdays),
         )
 
     @classmethod
@@ -168,7 +174,10 @@ class Explainer:
         drifting = [name for name in metrics_of if name in rows.roles.features and name in self.bins]
         harms = [model.harm(sample, drifting, self.counts) for model in self.models]
         return Causes(
-            slices, pairs, [one for one in harms if one and one.by_feature], list(self._splits(sample, notable))
+            slices,
+            pairs,
+            [one for one in harms if one and one.by_feature],
+            list(self._splits(sample, notable, _weekdays(monitor, rows)[0])),
         )
 
     def _slices(
@@ -182,7 +191,8 @@ class Explainer:
     ) -> Iterator[Slice]:
         if not metrics_of:
             return
-        roles, sample = rows.roles, Sample(rows.sample(_SEARCHED_ROWS), self.bins)
+        size = min(max(_SEARCHED_VALUES // len(metrics_of), _FEWEST_ROWS // 2), _SEARCHED_ROWS)
+        roles, sample = rows.roles, Sample(rows.sample(size), self.bins)
         inputs = [name for name in _columns(roles) if name not in roles.outputs and sample.has(name)]
         axes = list(axes_of(monitor, sample, inputs))
         suspects = {name for name in metrics_of if roles.watched[name] == "continuous"}
@@ -205,7 +215,7 @@ class Explainer:
     def _holds(self, name: str, profiles: Mapping[str, Any]) -> bool:
         return name in self.bins and (name not in profiles or self.marks.get(name) == mark_of(profiles[name]))
 
-    def _splits(self, sample: Sample, notable: list[Row]) -> Iterator[Split]:
+    def _splits(self, sample: Sample, notable: list[Row], weekday: int) -> Iterator[Split]:
         version = sample.rows.roles.version
         if (
             version in self.bins
@@ -216,10 +226,11 @@ class Explainer:
         for model in self.models:
             metric = f"realized_{model.measure}"
             row = next((row for row in notable if (row["metric"], row["segment"]) == (metric, "")), None)
+            before = self.usual[metric][weekday] if metric in self.usual else np.nan
             if (
                 row
-                and metric in self.usual
-                and (split := model.split(sample, self.usual[metric], row["value"], row["n_rows"]))
+                and np.isfinite(before)
+                and (split := model.split(sample, before, row["value"], row["n_rows"], weekday))
             ):
                 yield split
 
@@ -230,23 +241,27 @@ class Explainer:
         """
         is_explained = (pc.field("feature") != "") | pc.field("metric").isin([*PERFORMANCE, *RELATIONS])
         is_notable = (pc.field("status") == "alert") & is_explained & (pc.field("metric") != SEGMENT_ROWS)
-        for model in self.models:
-            if (metric := f"realized_{model.measure}") in self.usual:
-                value = pc.field("value")
-                is_worse = value > self.usual[metric] if model.measure in LOSSES else value < self.usual[metric]
-                is_near = is_worse & (pc.field("severity") > _SOMEWHAT_WORSE) & (pc.field("segment") == "")
-                is_notable |= (pc.field("metric") == metric) & is_near
+        is_split = pc.field("metric").isin(pa.array([f"realized_{one.measure}" for one in self.models], pa.string()))
+        is_notable |= is_split & (pc.field("segment") == "") & (pc.field("severity") > _SOMEWHAT_WORSE)
         found = defaultdict(list)
         for row in table.filter(is_notable).to_pylist():
             found[row["chunk_index"], row["needs_target"]].append(row)
         return found
 
 
-def _usual_performance(table: pa.Table) -> dict[str, float]:
+def _weekdays(monitor: Monitor, rows: Rows) -> np.ndarray:
+    """That of each chunk, or 0 for all unless each weekday has a normal of its own."""
+    return rows.periods.calendar[rows.index, 1] if monitor.by_weekday and rows.periods else np.zeros(rows.n_chunks, int)
+
+
+def _usual_performance(table: pa.Table, weekdays: np.ndarray) -> dict[str, list[float]]:
     table = table.filter(pc.field("needs_target") & (pc.field("segment") == "") & pc.field("value").is_valid())
-    table = table.append_column("total", pc.multiply(table["value"], table["n_rows"]))
-    sums = table.group_by("metric", use_threads=False).aggregate([("total", "sum"), ("n_rows", "sum")])
-    return {row["metric"]: row["total_sum"] / row["n_rows_sum"] for row in sums.to_pylist() if row["n_rows_sum"]}
+    usual = {}
+    for metric in PERFORMANCE.intersection(table["metric"].unique().to_pylist()):
+        rows = table.filter(pc.field("metric") == metric)
+        chunk, value, n = (rows[name].to_numpy() for name in ("chunk_index", "value", "n_rows"))
+        usual[metric] = (np.bincount(weekdays[chunk], value * n, 7) / np.bincount(weekdays[chunk], n, 7)).tolist()
+    return dict(sorted(usual.items()))
 
 
 def _columns(roles: Roles) -> list[str]:

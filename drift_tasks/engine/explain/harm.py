@@ -49,9 +49,12 @@ class LossModel:
     """The variance of a row's loss around `of_inputs`."""
     variation: float
     """The variance of that from chunk to chunk, beyond sampling."""
+    of_weekdays: np.ndarray
+    """How much more loss each weekday's inputs bring than those of all."""
 
     @classmethod
-    def fit(cls, sample: Sample, features: list[str], measure: str) -> "LossModel | None":
+    def fit(cls, sample: Sample, features: list[str], measure: str, weekdays: np.ndarray) -> "LossModel | None":
+        """`weekdays` has that of each chunk, or all 0 if they are not told apart."""
         places = _drawn(sample.rows, counted_rows(sample.rows, measure))
         rows = sample.rows.take(places)
         if len(places) < FEWEST_ROWS or not np.isfinite(losses := row_losses(rows, measure)).all():
@@ -68,7 +71,10 @@ class LossModel:
         sizes = rows.sizes[rows.sizes > 0]
         sums = np.bincount(rows.chunk, residuals, rows.n_chunks)[rows.sizes > 0]
         between = ((sums**2 / sizes).sum() - (len(sizes) - 1) * residuals.var()) / len(places)
-        return cls(measure, of_features, of_inputs, bins, len(places), float(residuals.var()), max(float(between), 0))
+        expected, weekday = losses - residuals - (losses - residuals).mean(), weekdays[rows.chunk]
+        of_weekdays = np.bincount(weekday, expected, 7) / np.maximum(np.bincount(weekday, minlength=7), 1)
+        scatter = float(residuals.var()), max(float(between), 0)
+        return cls(measure, of_features, of_inputs, bins, len(places), *scatter, of_weekdays)
 
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> "LossModel":
@@ -96,14 +102,14 @@ class LossModel:
         ]
         return Harm(self.measure, dict(sorted(harms.items(), key=lambda pair: (-pair[1], pair[0]))), beyond)
 
-    def split(self, sample: Sample, before: float, after: float, n_labels: int) -> Split | None:
+    def split(self, sample: Sample, before: float, after: float, n_labels: int, weekday: int) -> Split | None:
         """On the rows that have labels, so that which rows get one does not pass for concept drift."""
         places = _drawn(sample.rows, counted_rows(sample.rows, self.measure))
         features = self.of_inputs.keys() - self.output_bins.keys()
         if len(places) < _FEWEST_NEW_ROWS or not all(map(sample.has, features)):
             return None
         outputs = _outputs(sample.rows.take(places))
-        inputs, unsure, expected = 0.0, 0.0, np.zeros(len(places))
+        inputs, unsure, expected = -self.of_weekdays[weekday], 0.0, np.zeros(len(places))
         for name, term in self.of_inputs.items():
             found = self.output_bins[name].place(outputs[name]) if name in outputs else sample.places(name)[places]
             shift = term.shift(found)

@@ -5,7 +5,7 @@ ratio of one spread of grades inside it and another outside, against one for all
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache
 from typing import NamedTuple
@@ -15,8 +15,8 @@ from scipy.special import xlogy
 
 from drift_tasks.engine.explain.bins import crossed
 from drift_tasks.engine.explain.conditions import Among, Axis, Between, Condition, Levels, Missing, Numbers
+from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Symptom
 
-FEWEST_ROWS = 5
 _DEPTH, _BEAM, _SCREENED_AXES, _MOST_LEVELS = 3, 4, 10, 20
 _WORTH_A_CONDITION = 0.04
 """Of the score. However many rows there are, a condition that adds less only trims the edges."""
@@ -32,31 +32,35 @@ class Found(NamedTuple):
 
 
 class Search:
-    def __init__(self, grades: np.ndarray, usual: np.ndarray, axes: Sequence[Axis], suspects: set[str]) -> None:
-        """`usual` has each grade's share had nothing changed. The suspects are axes that have changed themselves."""
-        self._grades, self._log_usual, self._axes, self._suspects = grades, np.log(usual), axes, suspects
-        self._total = np.bincount(grades, minlength=len(usual))
-        self._surprise = np.log((self._total + 0.5) / (len(grades) * usual + 0.5))
-        self._weights = self._surprise[grades]
+    def __init__(self, symptom: Symptom, axes: Sequence[Axis], suspects: set[str]) -> None:
+        """The suspects are axes that have changed themselves."""
+        self._symptom, self._axes, self._suspects = symptom, axes, suspects
+        self._grades, self._total = symptom.grades, symptom.counts()
+        self._n = int(self._total.sum())
+        self._surprise = np.log((self._total + 0.5) / (self._n * symptom.usual + 0.5))
+        self._weights = self._surprise[self._grades]
 
-    def best(self) -> Found | None:
-        """By a beam search, in which each conjunction's earlier conditions are fitted again to its last."""
+    def best(self, is_promising: Callable[[np.ndarray], bool] = lambda rows: True) -> Found | None:
+        """By a beam search, in which each conjunction's earlier conditions are fitted again to its last.
+
+        It ends early if the rows of none of the best single conditions are promising.
+        """
         beam, seen = [Found(0.0, ())], []
-        for _ in range(_DEPTH):
+        for depth in range(_DEPTH):
             longer = [one for start in beam for one in self._extensions(start.conditions) if one.score > start.score]
             longer = sorted(longer, key=lambda one: -one.score)[:_BEAM]
+            if depth == 0 and not any(is_promising(one.rows()) for one in longer):
+                return None
             distinct = {frozenset(one.conditions): one for one in map(self._refitted, longer)}
             beam = sorted(distinct.values(), key=lambda one: -one.score)
             seen += beam
-        if not seen:
-            return None
         best = max((self._sharpened(one) for one in sorted(seen, key=lambda one: -one.score)[:_BEAM]), key=_merit)
         shorter = (self._sharpened(self._refitted(self._scored(rest))) for rest in _each_without(best) if rest)
         best = max([best, *shorter], key=_merit)
         return best if best.score > 0 else None
 
     def _rows(self, conditions: Sequence[Condition]) -> np.ndarray:
-        return np.logical_and.reduce([np.ones(len(self._grades), bool), *(one.rows() for one in conditions)])
+        return np.logical_and.reduce([self._symptom.counted, *(one.rows() for one in conditions)])
 
     def _extensions(self, given: tuple[Condition, ...]) -> list[Found]:
         inside = np.flatnonzero(self._rows(given))
@@ -116,15 +120,12 @@ class Search:
         return self._scored(tuple(conditions))
 
     def _scored(self, conditions: tuple[Condition, ...]) -> Found:
-        gain = self._gains(self._counts(self._rows(conditions))[None])[0]
+        gain = self._gains(self._symptom.counts(self._rows(conditions))[None])[0]
         return Found((gain - sum(map(self._cost_of, conditions))) * self._trust(conditions), conditions)
-
-    def _counts(self, rows: np.ndarray) -> np.ndarray:
-        return np.bincount(self._grades[rows], minlength=len(self._total))
 
     def _evidence(self, rows: np.ndarray) -> np.ndarray:
         """How much each grade speaks for being among these rows."""
-        inside, prior = self._counts(rows), (self._total + 0.1) / len(self._grades)
+        inside, prior = self._symptom.counts(rows), (self._total + 0.1) / self._n
         sides = [(counts + prior) / (counts + prior).sum() for counts in (inside, self._total - inside)]
         return np.log(sides[0] / sides[1])
 
@@ -134,9 +135,9 @@ class Search:
         for counts in (inside, self._total - inside, self._total[None]):
             n = counts.sum(axis=1)
             fits.append(xlogy(counts, counts).sum(axis=1) - xlogy(n, n))
-            distances.append((fits[-1] - counts @ self._log_usual) / np.maximum(n, 1))
+            distances.append((fits[-1] - counts @ np.log(self._symptom.usual)) / np.maximum(n, 1))
         n = inside.sum(axis=1)
-        is_slice = (n >= FEWEST_ROWS) & (n <= len(self._grades) - FEWEST_ROWS) & (distances[0] > distances[1])
+        is_slice = (n >= FEWEST_ROWS) & (n <= self._n - FEWEST_ROWS) & (distances[0] > distances[1])
         by_chance = np.count_nonzero(self._total) - 1
         return np.where(is_slice, fits[0] + fits[1] - fits[2] - by_chance, -np.inf)
 
