@@ -1,6 +1,6 @@
 """Short texts with known topics, their MiniLM vectors, and windows in which one topic is new.
 
-    python -m benchmarks.topics BANKING77_CSV WORDNET_FOLDER CACHE
+    python benchmarks/topics.py BANKING77_CSV WORDNET_FOLDER CACHE
 
 embeds both sets once. It needs onnxruntime, tokenizers<1 and huggingface_hub. Banking77 is by PolyAI (Casanueva et al.
 2020, CC BY 4.0). WordNet is by Princeton University; Debian's wordnet-base puts it in /usr/share/wordnet.
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 MODEL = "Xenova/all-MiniLM-L6-v2"
+REFERENCE_ROWS, WINDOW_ROWS = 3_000, 500
 _GLOSSES, _LEAST_OF_A_TOPIC = 10_000, 60
 
 
@@ -50,6 +51,26 @@ def embedded(texts):
 def load(cache, name):
     stored = np.load(Path(cache, f"{name}.npz"))
     return stored["text"], stored["vectors"], stored["topic"]
+
+
+def trials(topics):
+    """For each topic: a reference without it, and windows of other rows with so many of its rows mixed in."""
+    random, names = np.random.default_rng(1), np.unique(topics)
+    mixed_in = [0] * (1_000 // len(names)) + [10, 25] * (300 // len(names))
+    for name in names:
+        own = np.flatnonzero(topics == name)
+        reference, others = np.split(random.permutation(np.flatnonzero(topics != name)), [REFERENCE_ROWS])
+        windows = [np.r_[random.choice(own, n, False), random.choice(others, WINDOW_ROWS - n, False)] for n in mixed_in]
+        yield reference, windows, mixed_in
+
+
+def many(cache, kind, n, seed):
+    """Any number of rows like Banking77's, all different."""
+    texts, vectors, _ = load(cache, "banking77")
+    random = np.random.default_rng(seed)
+    if kind == "text":
+        return [f"{a} {b}" for a, b in texts.astype(object)[random.integers(len(texts), size=(n, 2))]]
+    return vectors[random.integers(len(vectors), size=n)] + 0.02 * random.standard_normal((n, 384), np.float32)
 
 
 if __name__ == "__main__":

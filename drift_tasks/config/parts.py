@@ -10,7 +10,7 @@ from drift_tasks.config.base import Duration, Names, Settings
 from drift_tasks.config.periods import Period, read_moment
 from drift_tasks.config.source import Source
 
-Kind = Literal["continuous", "categorical", "text", "embedding"]
+Kind = Literal["continuous", "categorical", "text", "embedding", "presence"]
 """Of a column. Each has a module in `engine.kinds`."""
 Problem = Literal["binary", "multiclass", "regression", "ranking"]
 """What a model predicts. Each is defined in `engine.problems`."""

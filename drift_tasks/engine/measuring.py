@@ -1,6 +1,7 @@
 """The one loop that runs every metric on every group, for the reference and for new data."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
@@ -26,6 +27,7 @@ from drift_tasks.engine.metrics.base import (
 from drift_tasks.engine.noise import Level
 from drift_tasks.engine.parallel import single_threaded_blas, thread_map
 from drift_tasks.engine.plan import Check, Plan
+from drift_tasks.engine.problems import labelled
 from drift_tasks.engine.records import Summary
 from drift_tasks.errors import DataError
 
@@ -69,12 +71,14 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
     # Share 0 takes the metrics of whole rows, so it is the last to be given a column.
     jobs = list(plan.by_column().items())[(part - 1) % parts :: parts]
     with single_threaded_blas():
+        reads_labels = groups[0].rows.is_reference or any(check.needs_target for check in plan.checks)
+        unlike = _withhold_unlike_labels(groups) if reads_labels else {}
         found = thread_map(lambda job: _column(columns, groups, *job), jobs, columns.n_rows)
         if part == 0:
             pa.default_memory_pool().release_unused()
             found.append(_whole_rows(plan, groups))
     return Findings(
-        [measured for each in found for measured in each.measured],
+        [_told_why(measured, unlike) for each in found for measured in each.measured],
         [summary for each in found for summary in each.summaries],
     )
 
@@ -82,8 +86,8 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
 @np.errstate(all="ignore")  # an empty chunk's 0/0 is its NaN
 def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check]) -> Findings:
     found, whole = Findings(), groups[0].rows
-    able = []
-    for group in (group for group in groups if not (group.segment and name in whole.roles.segments)):
+    able, is_of_the_whole = [], name in whole.roles.segments or name in whole.roles.keys_and_dates
+    for group in (group for group in groups if not (group.segment and is_of_the_whole)):
         is_unknown = name not in group.learned.profiles and not whole.is_reference
         if group.skipped:
             found.skip(group, checks, group.skipped)
@@ -104,6 +108,36 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
         else:
             _score_column(found, group, checks, kind, next(summarized))
     return found
+
+
+@np.errstate(all="ignore")
+def _withhold_unlike_labels(groups: list[Group]) -> dict[int, str]:
+    """From all that reads the target, in segments too. Returns a note for each such chunk, by its number."""
+    roles, columns, notes = groups[0].rows.roles, groups[0].rows.columns, {}
+    if not roles.target or roles.target not in columns.types or not roles.model_outputs or groups[0].segment:
+        return {}
+    columns.withheld.pop(roles.target, None)
+    withheld = np.zeros(columns.n_rows, bool)
+    for group in (group for group in groups if not (group.segment or group.skipped)):
+        rows, state = group.rows, group.learned.state
+        with suppress(DataError):  # the column's own checks report it
+            if rows.is_reference:
+                state[labelled.STATE] = labelled.fit_usual(rows)
+            usual = state.get(labelled.STATE)
+            for chunk, note in labelled.unlike_chunks(labelled.Usual(*usual), rows).items() if usual else ():
+                notes[int(rows.index[chunk])] = note
+                withheld[rows.only_chunks([chunk]).positions] = True
+    if notes:
+        columns.withheld[roles.target] = withheld
+    return notes
+
+
+def _told_why(each: Measured, unlike: dict[int, str]) -> Measured:
+    if not (unlike and each.check.needs_target and isinstance(each.scores, Scores)):
+        return each
+    numbers, lacks_value = each.group.rows.index.tolist(), np.isnan(each.scores.value)
+    notes = {chunk: unlike[number] for chunk, number in enumerate(numbers) if number in unlike and lacks_value[chunk]}
+    return each._replace(scores=replace(each.scores, notes=each.scores.notes | notes))
 
 
 def _refuse_retyped(columns: Columns, whole: Group) -> None:

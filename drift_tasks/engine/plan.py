@@ -91,9 +91,11 @@ def make_plan(monitor: Monitor, roles: Roles, defaults: list[str]) -> Plan:
     problems += [f"metrics: {name} is listed twice for the same columns" for name in repeated]
     if problems or not checks:
         raise ConfigError(*problems or ["there is nothing to measure: no metric suits any of the columns"])
-    # Whatever `metrics` lists, a model that stops answering must not pass for healthy.
+    # Whatever `metrics` lists, a model that stops answering, or a key that is gone, must not pass for healthy.
     nulls, taken = build(MetricChoice(metric="missing_rate")), {check.key for check in checks}
-    guards = [Check(nulls, name, "calibrated", False, is_guard=True) for name in roles.model_outputs]
+    guards = [
+        Check(nulls, name, "calibrated", False, is_guard=True) for name in [*roles.model_outputs, *roles.keys_and_dates]
+    ]
     return Plan(checks + [guard for guard in guards if guard.key not in taken])
 
 
@@ -120,7 +122,14 @@ def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
     kinds = roles.watched
     features = [*roles.features, *roles.unstructured]
     arrivals = list(dict.fromkeys([*features, *roles.model_outputs, *roles.segments]))
-    names = choice.columns or {"features": features, "arrivals": arrivals, "all": list(kinds)}[metric.covers]
+    names = (
+        choice.columns
+        or {
+            "features": features,
+            "arrivals": arrivals,
+            "all": [name for name in kinds if name not in roles.keys_and_dates],
+        }[metric.covers]
+    )
     suited = [name for name in names if kinds[name] in metric.kinds]
     if unsuited := [name for name in choice.columns or [] if name not in suited]:
         raise ConfigError(f"metrics: {metric.name} does not suit {unsuited[0]!r}, which is {kinds[unsuited[0]]}")

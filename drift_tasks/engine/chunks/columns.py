@@ -33,6 +33,8 @@ class Columns:
         """Why a column that is there must not be read."""
         self.numbered: set[str] = set()
         """Categories that the reference has as numbers, and this data as text."""
+        self.withheld: dict[str, np.ndarray] = {}
+        """For a column, which of all the data's rows read as missing once decoded."""
         self._data = data
         self._positions: np.ndarray | None = None
         self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
@@ -90,10 +92,14 @@ class Columns:
 
     def numbers(self, name: str) -> np.ndarray:
         """Floats, with NaN for a missing value. The array may be the caller's own, so it must not be changed."""
-        return self._decode(numbers_of, name)
+        values = self._decode(numbers_of, name)
+        return np.where(self._is_withheld(name), np.nan, values) if name in self.withheld else values
 
     def categories(self, name: str) -> Categories:
-        return self._decode(categories_of, name, name in self.numbered)
+        column = self._decode(categories_of, name, name in self.numbered)
+        if name not in self.withheld:
+            return column
+        return column._replace(codes=np.where(self._is_withheld(name), np.int32(len(column.levels)), column.codes))
 
     def pieces(self, names: Sequence[str]) -> Iterator["Columns"]:
         """Consecutive runs of rows, each small enough to decode all these columns at once."""
@@ -112,6 +118,9 @@ class Columns:
         for piece in map(Columns, tables):
             piece.numbered = self.numbered
             yield piece
+
+    def _is_withheld(self, name: str) -> np.ndarray:
+        return self.withheld[name] if self._positions is None else self.withheld[name][self._positions]
 
     def _require(self, name: str) -> None:
         if name not in self.types:

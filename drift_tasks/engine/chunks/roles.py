@@ -30,6 +30,7 @@ MAX_CODES = 39
 """An integer column with more distinct values than this is continuous."""
 _INSPECTED_ROWS, _SPACED_ROWS = 500_000, 2_000
 
+_IDENTIFIER, _DATES = "looks like an identifier", "holds dates or times"
 _ROWS_TO_TELL_AN_IDENTIFIER = 50
 _IDENTIFIER_NAME = re.compile(r"(?i:(^|[_ .])(id|key|index))$|[a-z]I[dD]$")
 _FRACTION = r"^[-+]?\d*\.\d"
@@ -63,6 +64,10 @@ class Roles:
     weight: str | None = None
     unstructured: dict[str, Kind] = field(default_factory=dict)
     """Texts and embeddings. Only the metrics of their own kind look at them."""
+    keys_and_dates: list[str] = field(default_factory=list)
+    """No features, but every row of the reference has them, so their nulls are watched."""
+    known: list[str] | None = None
+    """All the reference's columns, if the features are those that have no other role."""
 
     @property
     def kinds(self) -> dict[str, Kind]:
@@ -70,7 +75,8 @@ class Roles:
 
     @property
     def watched(self) -> dict[str, Kind]:
-        return self.kinds | self.unstructured | dict.fromkeys(self.segments, "categorical")
+        others: dict[str, Kind] = dict.fromkeys(self.keys_and_dates, "presence")
+        return self.kinds | self.unstructured | others | dict.fromkeys(self.segments, "categorical")
 
     @property
     def model_outputs(self) -> list[str]:
@@ -89,11 +95,13 @@ def is_training_set(monitor: Monitor, columns: Columns) -> bool:
 
 def infer_features(monitor: Monitor, data: Any) -> tuple[dict[str, Kind], list[str]]:
     """Each feature's type, and a sentence for each column that is left out."""
-    return _features(monitor, Columns(as_rows(data), wanted_columns(monitor)))
+    features, left_out = _features(monitor, Columns(as_rows(data), wanted_columns(monitor)))
+    return features, _about(left_out)
 
 
 def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
-    features, notes = _features(monitor, columns)
+    features, left_out = _features(monitor, columns)
+    notes = _about(left_out)
     problem = infer_problem(monitor, columns)
     outputs, scores, classes, remarks = PROBLEMS[problem].outputs(monitor, columns) if problem else Outputs({}, [])
     notes += remarks
@@ -122,8 +130,25 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
         group=monitor.group,
         weight=monitor.weight,
         unstructured=monitor.unstructured,
+        keys_and_dates=[name for name in _keys_and_dates(monitor, columns, left_out) if name not in families],
+        known=list(columns.types) if monitor.features is None else None,
     )
     return roles, notes
+
+
+def _keys_and_dates(monitor: Monitor, columns: Columns, left_out: dict[str, str]) -> list[str]:
+    keys = [*(monitor.labels.key if monitor.labels else []), monitor.group, monitor.weight]
+    names = [*keys, *(name for name, why in left_out.items() if why in (_IDENTIFIER, _DATES))]
+    taken = {monitor.timestamp, *monitor.ignore, *monitor.unstructured}
+    return [
+        name
+        for name in dict.fromkeys(filter(None, names))
+        if name in columns.types and name not in taken and not any(batch.null_count for batch in columns.batches(name))
+    ]
+
+
+def _about(left_out: dict[str, str]) -> list[str]:
+    return [f"Column {name!r} is left out: it {why}." for name, why in left_out.items()]
 
 
 def _is_personal(monitor: Monitor, columns: Columns, name: str) -> bool:
@@ -134,7 +159,8 @@ def _is_personal(monitor: Monitor, columns: Columns, name: str) -> bool:
     return privacy.has_personal_levels(name, column.levels.take(order), counts)
 
 
-def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list[str]]:
+def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], dict[str, str]]:
+    """With the reason why each other column is none."""
     _require_named_columns(monitor, columns)
     taken = {*monitor.ignore, *monitor.unstructured, *(monitor.role_columns if monitor.features is None else [])}
     names = [name for name in (columns.types if monitor.features is None else monitor.features) if name not in taken]
@@ -161,15 +187,12 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], list
         return "categorical" if is_guessed and _holds_personal_numbers(columns, name) else kind
 
     verdicts = thread_map(kind_of, names, columns.n_rows)
-    features: dict[str, Any] = {}
-    left_out = []
-    for name, verdict in zip(names, verdicts, strict=True):
-        if verdict in _TABULAR:
-            features[name] = verdict
-        else:
-            left_out.append(f"Column {name!r} is left out: it {verdict}.")
+    features: dict[str, Any] = {name: kind for name, kind in zip(names, verdicts, strict=True) if kind in _TABULAR}
+    left_out = {name: why for name, why in zip(names, verdicts, strict=True) if name not in features}
     if listed and left_out:
-        raise DataError(*(f"features: {note.replace('is left out', 'cannot be monitored')}" for note in left_out))
+        raise DataError(
+            *(f"features: Column {name!r} cannot be monitored: it {why}." for name, why in left_out.items())
+        )
     return features, left_out
 
 
@@ -205,7 +228,7 @@ def _kind(columns: Columns, name: str, listed: bool) -> str:
     """The column's type, or why it is no feature. A column that `features` lists is never taken for an identifier."""
     kind = columns.types[name]
     if family(kind) == "time":
-        return "holds dates or times"
+        return _DATES
     if holds_lists_of_numbers(kind):
         return "holds lists of numbers; list it under embeddings to use them"
     if family(kind) == "other":
@@ -219,14 +242,14 @@ def _kind(columns: Columns, name: str, listed: bool) -> str:
     codes, levels, _ = _inspected(columns, name).categories(name)
     sizes = np.bincount(codes, minlength=len(levels) + 1)[:-1]
     if len(levels) and pc.all(pc.match_substring_regex(levels[:100], _DATE)).as_py():
-        return "holds dates or times"
+        return _DATES
     unique = sizes.sum() >= _ROWS_TO_TELL_AN_IDENTIFIER and np.count_nonzero(sizes) > 0.95 * sizes.sum()
     if not unique:
         return "categorical"
     if guessed := guess_kind(pa.chunked_array([levels])):
         return f"holds {'free text; list it under text' if guessed == 'text' else 'vectors; list it under embeddings'}"
     if pc.mean(pc.match_substring_regex(levels[:1000], _FRACTION)).as_py() < 0.5:
-        return "looks like an identifier"
+        return _IDENTIFIER
     strays = levels.filter(pc.invert(pc.match_substring_regex(levels, _NUMBER)))
     if len(strays):
         return f"holds numbers, but also text such as {quoted(strays[0].as_py())}"
@@ -244,7 +267,7 @@ def _integer_kind(columns: Columns, name: str, listed: bool) -> str:
     counts_up = distinct == len(values) >= _ROWS_TO_TELL_AN_IDENTIFIER and (
         np.array_equal(values, ordered) or int(ordered[-1]) - int(ordered[0]) < 2 * len(values)
     )
-    return "looks like an identifier" if counts_up or _IDENTIFIER_NAME.search(name) else "continuous"
+    return _IDENTIFIER if counts_up or _IDENTIFIER_NAME.search(name) else "continuous"
 
 
 def _holds_personal_numbers(columns: Columns, name: str) -> bool:

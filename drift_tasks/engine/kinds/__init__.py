@@ -5,6 +5,7 @@ from drift_tasks.engine.kinds.base import ColumnKind
 from drift_tasks.engine.kinds.categorical import Categorical
 from drift_tasks.engine.kinds.continuous import Continuous
 from drift_tasks.engine.kinds.embedding import Embedding
+from drift_tasks.engine.kinds.presence import Presence
 from drift_tasks.engine.kinds.text import Text
 
 KINDS: dict[Kind, ColumnKind] = {
@@ -12,4 +13,5 @@ KINDS: dict[Kind, ColumnKind] = {
     "categorical": Categorical(),
     "text": Text(),
     "embedding": Embedding(),
+    "presence": Presence(),
 }

@@ -58,8 +58,8 @@ class ColumnKind:
         """A profile, from its fields."""
         raise NotImplementedError
 
-    def sketch(self, column: Any) -> Sketch:
-        raise NotImplementedError
+    def sketch(self, column: Any) -> Sketch | None:
+        return None
 
     def notes(self, column: Any) -> dict[int, str]:
         """What every measurement of a chunk should mention."""

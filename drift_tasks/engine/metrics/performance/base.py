@@ -7,7 +7,8 @@ import numpy as np
 from drift_tasks.config.parts import LOSSES
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.metrics.base import RowMetric
+from drift_tasks.engine.metrics.base import RowMetric, State
+from drift_tasks.engine.problems import labelled
 from drift_tasks.engine.wording import counted
 
 FEWEST_ROWS = 300
@@ -33,6 +34,11 @@ class Performance(RowMetric):
         if self.measure in ("confusion_matrix", "bias") or is_reversed:
             return None
         return "lower" if self.measure in LOSSES else "higher"
+
+    def learns_from_realized(self, state: State, rows: Rows) -> bool:
+        """An estimate is of all rows, so it is not held against a reference that has labels only for some kinds."""
+        usual = state.get(labelled.STATE)
+        return rows.is_reference and not (usual and labelled.Usual(*usual).is_selective)
 
     def left_out(self, rows: Rows, used: np.ndarray) -> dict[int, str]:
         """For each chunk of which not all rows were used, why."""

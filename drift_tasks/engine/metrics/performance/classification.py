@@ -1,5 +1,6 @@
 """A classifier's performance: realized from its labels, or estimated without them from calibrated scores."""
 
+from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -11,6 +12,7 @@ from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance
 from drift_tasks.engine.noise import Level, allowing_for_skew, share_level
 from drift_tasks.engine.problems import calibration, confusion
 from drift_tasks.engine.problems.base import both_kinds
+from drift_tasks.engine.problems.classes import UNKNOWN
 from drift_tasks.engine.problems.curves import influences
 from drift_tasks.engine.problems.outcomes import (
     Outcomes,
@@ -21,9 +23,12 @@ from drift_tasks.engine.problems.outcomes import (
     scores_in,
     unknown_classes,
 )
+from drift_tasks.engine.records import CANNOT_TELL
+from drift_tasks.engine.wording import label
 
 _AREAS = ("roc_auc", "average_precision")
 _VARIANCE_ROWS = 200_000
+_LABELS_TO_MISS = 7  # chance leaves none of so many once in a thousand times
 _BINARY_CELLS = ["true_negative", "false_positive", "false_negative", "true_positive"]
 
 
@@ -84,7 +89,7 @@ class Share(Classification):
         }
         usual, variance = self.usual(state, rows.roles)
         trials = effective_n * (usual * (1 - usual) / variance if variance > 1e-12 else 0.25)
-        basis = self.by_class(rows.once(observed), rows.roles) if rows.is_reference else None
+        basis = self.by_class(rows.once(observed), rows.roles) if self.learns_from_realized(state, rows) else None
         return [
             Scores(
                 confusion.mean_of_defined(by_class),
@@ -103,6 +108,24 @@ class Rate(Share):
 
     def by_class(self, outcomes: Outcomes, roles: Roles) -> np.ndarray:
         return confusion.rate_by_class(self.measure, outcomes.confusion, roles.problem == "binary")
+
+    def score(self, state: State, rows: Rows) -> list[Scores]:
+        """Without a label for any row that is predicted as some class, all but accuracy are fixed whatever happens."""
+        [scores] = super().score(state, rows)
+        if not self.needs_target or self.measure == "accuracy" or (scores.n == rows.sizes).all():
+            return [scores]
+        assert rows.roles.classes
+        names, predicted = rows.roles.classes.names, rows.once(classes_in, rows.roles.prediction)
+        counts = np.array(
+            [np.bincount(predicted[span] - UNKNOWN, minlength=len(names) - UNKNOWN) for span in rows.spans]
+        )
+        expected_labels = counts[:, -UNKNOWN:] * (scores.n / rows.sizes)[:, None]
+        lacks = (rows.once(observed).confusion.sum(axis=1) == 0) & (expected_labels >= _LABELS_TO_MISS)
+        notes = {
+            chunk: f"{CANNOT_TELL}: no row that is predicted as {label(names[lacks[chunk].argmax()])} has a label"
+            for chunk in np.flatnonzero(lacks.any(axis=1)).tolist()
+        }
+        return [replace(scores, value=np.where(lacks.any(axis=1), np.nan, scores.value), notes=scores.notes | notes)]
 
     def usual(self, state: State, roles: Roles) -> tuple[float, float]:
         given = self.measure, state["confusion"], roles.problem == "binary"
@@ -163,7 +186,7 @@ class ConfusionMatrix(Classification):
         margins = np.broadcast_to(usual.sum(axis=axes, keepdims=True), usual.shape).ravel()
         per = 1.0 if self.normalize else weight
         values = cells(self.outcomes(state, rows).confusion)
-        bases = cells(rows.once(observed).confusion) if rows.is_reference else [None] * len(values)
+        bases = cells(rows.once(observed).confusion) if self.learns_from_realized(state, rows) else [None] * len(values)
         return [
             Scores(
                 value,
@@ -216,7 +239,7 @@ class BusinessValue(Classification):
                 ),
                 sampling_error=np.sqrt(variance / effective_n) * per,
                 notes=notes,
-                basis=value(rows.once(observed).confusion) if rows.is_reference else None,
+                basis=value(rows.once(observed).confusion) if self.learns_from_realized(state, rows) else None,
                 min_rows=FEWEST_ROWS,
             )
         ]

@@ -61,7 +61,9 @@ class Regression(Performance):
                 Level(allowing_for_skew(variance / n, skewness, n), scale.back(usual), scale, step=step),
                 sampling_error=np.sqrt(variance / n) * slope,
                 notes=self.left_out(rows, found.n) | notes,
-                basis=scale.back(rows.once(_observed, self.loss).means.value) if rows.is_reference else None,
+                basis=scale.back(rows.once(_observed, self.loss).means.value)
+                if self.learns_from_realized(state, rows)
+                else None,
                 min_rows=FEWEST_ROWS,
             )
         ]

@@ -1,0 +1,60 @@
+"""How often a topic that the reference lacks is caught, from text and from vectors, beside Evidently.
+
+    python benchmarks/new_topics.py CACHE [--peers PYTHON]
+
+`topics.py` fills the cache. Each topic in turn is left out of a reference of 3,000 rows, and then mixed into 2 % and
+5 % of windows of 500. "Alerts" are a monitor's own verdicts, from all its default checks. The other lines set each
+score's limit afterwards, so that 2 % of the untouched windows exceed it. The methods were chosen on Banking77 alone.
+"""
+
+import argparse
+import logging
+
+import numpy as np
+import pyarrow as pa
+from peers import run_peer
+from topics import WINDOW_ROWS, load, trials
+
+from drift_tasks import Monitor
+
+MAIN_METRICS = {"text": "word_shift", "embeddings": "new_cluster"}
+
+
+def ours(key, values, topics):
+    """Each window's score, and its verdicts under two budgets."""
+    column = pa.array(values) if key == "text" else pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
+    table, scores, verdicts = pa.table({"x": column}), [], {0.01: [], 0.02: []}
+    for reference, windows, _ in trials(topics):
+        for budget, found in verdicts.items():
+            monitor = Monitor(chunk={"size": WINDOW_ROWS}, false_alarm_rate=budget, **{key: "x"})
+            rows = monitor.fit(table.take(reference)).score(table.take(np.concatenate(windows))).to_frame()
+            found += (rows.status == "alert").groupby(rows.chunk_index).any().tolist()
+        scores += rows.value[rows.metric == MAIN_METRICS[key]].tolist()
+    return scores, verdicts
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("cache")
+    parser.add_argument("--peers", help="a Python that has Evidently")
+    options = parser.parse_args()
+    logging.disable(logging.WARNING)
+    for name in ("banking77", "wordnet"):
+        texts, vectors, topics = load(options.cache, name)
+        mixed_in = np.concatenate([trial[2] for trial in trials(topics)])
+        print(f"{name}: {len(set(topics))} topics, windows {np.unique(mixed_in, return_counts=True)[1]}")
+        lines, scores = {}, {}
+        for key, values in (("text", texts), ("embeddings", vectors)):
+            scores[f"{key}: {MAIN_METRICS[key]}"], verdicts = ours(key, values, topics)
+            lines |= {f"{key}: alerts, false_alarm_rate {budget}": found for budget, found in verdicts.items()}
+        if options.peers:
+            scores |= run_peer(options.peers, "new_topics_peers.py", options.cache, name)
+        for method, found in scores.items():
+            lines[method] = np.array(found) > np.quantile(np.array(found)[mixed_in == 0], 0.98)
+        print(f"{'':50}untouched     2 %     5 %")
+        for method, flagged in lines.items():
+            print(f"{method:51}" + "".join(f"{np.array(flagged)[mixed_in == n].mean():8.1%}" for n in (0, 10, 25)))
+
+
+if __name__ == "__main__":
+    main()
