@@ -19,9 +19,9 @@ def test_they_leave_a_row_only_when_they_go_null():
     rows = baseline.score(new.assign(order=None, shipped=pd.NaT, returned=pd.NaT)).to_frame()
     assert alerts(rows) == {("missing_rate", "order"), ("missing_rate", "shipped")}
     assert one(rows, "missing_rate", "order").note.startswith("nulls 0 % → 100 %")
-    assert one(baseline.score(new.drop(columns="order")).to_frame(), "missing_rate", "order").status == "error"
+    assert "order" not in set(baseline.score(new.drop(columns="order")).to_frame().feature)
 
 
 def test_an_ignored_one_is_not_watched():
     baseline = Monitor(chunk={"size": 500}, ignore="order").fit(orders(3000))
-    assert set(baseline.score(orders(500, 1).drop(columns="order")).to_frame().status) == {"ok"}
+    assert set(baseline.score(orders(500, 1).assign(order=None)).to_frame().status) == {"ok"}

@@ -1,21 +1,19 @@
 """What a person should know about how the rows were cut."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from drift_tasks.config import Monitor
 from drift_tasks.engine.chunks.chunking import Cut
-from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.wording import counted
 
 
-def about_added(monitor: Monitor, roles: Roles, names: Iterable[str]) -> list[str]:
-    """Of the data's columns, those that would have been features if the reference had had them."""
-    known = {*(roles.known or ()), *monitor.role_columns, *monitor.ignore, *roles.features}
-    added = sorted(set(names) - known) if roles.known else []
+def about_added(monitor: Monitor, known: Collection[str] | None, names: Iterable[str]) -> list[str]:
+    """Of the data's columns, those that might have been features if the reference had had them. See `Roles.known`."""
+    added = sorted(set(names) - {*known, *monitor.role_columns, *monitor.ignore}) if known else []
     listed = ", ".join(map(repr, added[:10])) + (", …" if len(added) > 10 else "")
-    return [f"Not watched, since the reference lacks them: {listed}. List them under features or ignore."] * bool(added)
+    return [f"Not watched, as the reference lacks them: {listed}. Use features or ignore."] if added else []
 
 
 def about_chunks(cut: Cut, min_rows: dict[str, int], noun: str = "chunk") -> list[str]:

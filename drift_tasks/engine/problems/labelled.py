@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.problems.classes import MISSING
 from drift_tasks.engine.problems.outcomes import classes_in, scored_classes
 from drift_tasks.engine.records import CANNOT_TELL
 from drift_tasks.engine.wording import counted
@@ -116,7 +117,7 @@ def _outputs_and_outcomes(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
 
     def indicators(name: str | None) -> np.ndarray:
         found = classes_in(rows, name)
-        return np.where(found >= 0, found == np.array(numbers)[:, None], np.nan)
+        return np.where(found != MISSING, found == np.array(numbers)[:, None], np.nan)
 
     numbers = (scored_classes(rows) if roles.scores else range(len(roles.classes.names)))[:_MOST_CLASSES]
     scores = [rows.numbers(name) for name in roles.scores[:_MOST_CLASSES]]
