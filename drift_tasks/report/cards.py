@@ -19,6 +19,8 @@ from drift_tasks.report.site import Site
 from drift_tasks.report.timeline import Point, Slot, Track
 from drift_tasks.report.view import View
 
+_MOST_RUNS = 5
+
 
 @dataclass(frozen=True)
 class Choice:
@@ -110,9 +112,9 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
     if view.segment:
         return []
     among = _ends_of_relation_alerts(selection) if among is None else among
-    found = selection.causes([*among, *(one for one in selection.ids if one == view.chunk)])
+    chunks = [*among, *(one for one in selection.ids if one == view.chunk)]
     candidates = [
-        (chunk, pair) for chunk in found for pair in found[chunk].pairs if view.feature in ("", pair.x, pair.y)
+        (one, pair) for one in chunks for pair in selection.changed_pairs(one) if view.feature in ("", pair.x, pair.y)
     ]
     if not candidates:
         return []
@@ -163,18 +165,20 @@ def _latest(name: str, track: Track) -> list[str]:
     return [told + (": no alert, by the recent trend" if point.is_outside and point.metric == "row_count" else "")]
 
 
+def _relation_alerts(selection: Selection) -> set[int]:
+    return {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}")}
+
+
 def _ends_of_relation_alerts(selection: Selection) -> list[int]:
-    """The last chunk of each run of alerts for whole rows."""
-    alerting = {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}")}
-    following = [*selection.ids[1:], None]
-    return [
-        one for one, after in zip(selection.ids, following, strict=True) if one in alerting and after not in alerting
-    ]
+    """The last chunk of each of the latest runs of alerts for whole rows."""
+    alerting = _relation_alerts(selection)
+    following = zip(selection.ids, [*selection.ids[1:], None], strict=True)
+    return [one for one, after in following if one in alerting and after not in alerting][-_MOST_RUNS:]
 
 
 def _correlations(selection: Selection, pair: Pair) -> tuple[Track, Track]:
     """As a metric's tracks. A chunk alerts where its rows did, and the pair is nearer to its new value than its old."""
-    alerting = {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}")}
+    alerting = _relation_alerts(selection)
 
     def points(values: Mapping[int, float], alerts: set[int]) -> list[Point]:
         changed = {key for key, value in values.items() if abs(value - pair.after) < abs(value - pair.before)} & alerts

@@ -5,8 +5,8 @@ from datetime import timedelta
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts import actions
+from drift_tasks.alerts.evidence import rose
 from drift_tasks.engine.explain.causes import Causes
-from drift_tasks.engine.records import SEGMENT_ROWS
 from drift_tasks.engine.wording import number
 from drift_tasks.history.rollup import MULTIVARIATE
 from drift_tasks.report import cards, health, timeline
@@ -22,7 +22,7 @@ from drift_tasks.report.view import View
 _MOST_FINDINGS = 6
 _MOST_OTHERS = 8
 _USUAL_SNOOZE = timedelta(days=7)
-_NOT_IN_A_DISTRIBUTION = ("missing_rate", "error", "segment")
+_NOT_IN_A_DISTRIBUTION = ("missing_rate", "error")
 
 
 class Finding(NamedTuple):
@@ -45,7 +45,7 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | No
     lead = told.findings[0] if told.findings else None
     feature = lead.feature if lead and not is_performance(lead.metric) else ""
     there = View(segment=lead.segment if lead else "", feature=feature)
-    causes = selection.causes([last.id])[last.id]
+    causes = Causes() if there.segment else selection.causes([last.id])[last.id]  # those are of all rows
     segments = list(dict.fromkeys(one.segment for one in told.findings))
     today = site.now.astimezone(selection.zone).date()
     return {
@@ -76,13 +76,15 @@ def _finding(row: Any) -> Finding:
 
 def _proof(selection: Selection, site: Site, view: View, incident: Incident, lead: Any) -> list[cards.Card]:
     """The one picture that shows the change, and then the metric that alerted."""
-    metric, feature = ("row_count", "") if lead is None or lead.metric == SEGMENT_ROWS else (lead.metric, lead.feature)
+    if incident.row.kind == "segment":  # it shows among the values of its column
+        view = replace(view, segment="")
+    metric, feature = (lead.metric, lead.feature) if lead else ("row_count", "")
     track = selection.track(view.segment, [feature])
     scored, reference = track.by_check(), selection.reference_track(view.segment, [feature]).by_check()
     if is_performance(metric):
         return [cards.performance(scored, reference, metric.partition("_")[2], feature)]
     over_time = [cards.metric(scored, reference, metric, feature)] if scored[metric, feature].points else []
-    if metric in MULTIVARIATE:
+    if metric in MULTIVARIATE and rose(lead):
         pair = cards.changed_pair(selection, site, view, [incident.chunks[-1].id])
         return [*(pair or cards.blame(selection, site, view, scored["reconstruction_error", ""])), *over_time]
     if not feature or incident.row.kind in _NOT_IN_A_DISTRIBUTION:
@@ -105,9 +107,10 @@ def _model(
     alongside = {one.row.name for one in incidents if any(chunk.id in during for chunk in one.chunks)}
     harms = [harm for harm in causes.harms[:1] if harm.by_feature]
     is_of_model = row.kind == "performance"
+    splits = [one for one in causes.splits if last.id in scored[f"realized_{one.measure}", ""].alerting()]
     return {
         "readings": health.readings(scored, reference, measures, alongside),
         "harms": [harm for harm in harms if view.feature in harm.by_feature],
         "harm_cards": [cards.harm(harm, track.scored[last.id]) for harm in harms if is_of_model],
-        "splits": [one for one in causes.splits if last.id in scored[f"realized_{one.measure}", ""].alerting()][:1],
+        "splits": splits[:1] if is_of_model else [],
     }

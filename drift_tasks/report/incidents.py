@@ -62,7 +62,7 @@ def tell(selection: Selection, incidents: Sequence[Incident], segment: str) -> l
         found = findings[chunks[-1].id][f"{row.kind}:{row.name}"] if chunks else []
         found = [one for one in found if segment in ("", one.segment)]
         is_of_rows = row.kind == "chunk" and row.name in MULTIVARIATE and chunks and not segment
-        pairs = selection.causes([chunks[-1].id])[chunks[-1].id].pairs if is_of_rows else []
+        pairs = selection.changed_pairs(chunks[-1].id) if is_of_rows else []
         title, evidence = incident_title(row.kind, row.name), _evidence(found, segment)
         if pairs:
             title, evidence = f"The relation of {pairs[0].x} and {pairs[0].y} changed", sentence(pairs[0])

@@ -48,6 +48,11 @@ def digits_for(values: Iterable[float | None]) -> int:
     return min(max(math.ceil(math.log10(max(ratio, 1))) + 1, _USUAL_DIGITS), _MOST_DIGITS)
 
 
+def decimals_for(span: float, digits: int) -> int:
+    """The decimals that give a span so many significant digits."""
+    return digits - 1 - math.floor(math.log10(span or 1))
+
+
 def expected_range(lower: float | None, upper: float | None, digits: int) -> str:
     if lower is None:
         return "" if upper is None else f"up to {number(upper, digits)}"

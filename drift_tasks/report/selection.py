@@ -8,10 +8,11 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from drift_tasks.alerts.actions import actions_of
-from drift_tasks.engine.explain.causes import Causes
+from drift_tasks.alerts.evidence import rose
+from drift_tasks.engine.explain.causes import Causes, Pair
 from drift_tasks.history import causes, page_queries, queries
 from drift_tasks.history.actions import Action
-from drift_tasks.history.rollup import subject_of
+from drift_tasks.history.rollup import MULTIVARIATE, subject_of
 from drift_tasks.history.store import History
 from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Slot, Tally, Track, slots_of
 from drift_tasks.report.view import MOST_CHUNKS
@@ -87,7 +88,7 @@ class Selection:
     def reference_slots(self) -> list[Slot]:
         """The reference chunks of the last chunk's baseline."""
         rows = page_queries.reference_chunks(self.history, self.monitor.name, self.chunks[-1].baseline_id)
-        return slots_of([Chunk(*row) for row in rows], self.zone)
+        return slots_of([Chunk(row.chunk_index, row.chunk_start, row.chunk_end) for row in rows], self.zone)
 
     def track(self, segment: str, features: Collection[str]) -> Track:
         def read(unread: list[str]) -> Iterable[Point]:
@@ -132,6 +133,12 @@ class Selection:
             with self.history.reading() as connection:
                 self._causes |= dict.fromkeys(unread, Causes()) | causes.of_chunks(connection, unread)
         return {one: self._causes[one] for one in ids}
+
+    def changed_pairs(self, chunk: int) -> list[Pair]:
+        """Those behind an alert for whole rows. Filled-in nulls lower the reconstruction error; no pair is to blame."""
+        found = self.findings([chunk])[chunk]
+        alerts = [row for name in MULTIVARIATE for row in found[f"chunk:{name}"] if not row.segment]
+        return self.causes([chunk])[chunk].pairs if any(map(rose, alerts)) else []
 
     def correlations(self, x: str, y: str) -> tuple[dict[int, float], dict[int, float]]:
         """Of two columns, in these chunks and in those of the reference."""

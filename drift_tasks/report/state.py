@@ -150,7 +150,7 @@ def _causes(history: History, name: str, still_open: Rows) -> list[str]:
         why = page_queries.first_error(history, name, rows[0].last_seen) if kind == "error" else None
         phrases.append(f"{phrase}: {shorten(why, 150)}" if why else phrase)
     n_more = sum(map(len, list(alike.values())[_MOST_CAUSES:]))
-    return phrases + [f"and {n_more} more"] * bool(n_more)
+    return phrases + [counted(n_more, "other incident")] * bool(n_more)
 
 
 def _missed(monitor: Any, last: _Window, now: datetime) -> list[datetime]:

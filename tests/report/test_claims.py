@@ -11,6 +11,7 @@ from drift_tasks.alerts.actions import accept, acknowledge, snooze, undo
 from drift_tasks.alerts.outbox import announce, announce_failure
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.parts import PERFORMANCE
+from drift_tasks.engine.explain.causes import Causes, Pair
 from drift_tasks.engine.metrics.base import REGISTRY
 from drift_tasks.engine.records import Summary
 from drift_tasks.errors import ConfigError
@@ -87,6 +88,16 @@ def test_a_reconstruction_error_that_fell_blames_no_feature(history):
     fallen = page(history, chunk=select(history, View()).ids[0])
     assert figures(fallen)["Features behind the rise"]["data"][0]["y"] == []
     assert "The error did not rise in this chunk" in fallen
+
+
+def test_a_reconstruction_error_that_fell_blames_no_pair(history):
+    pair = Pair("a", "b", 0.2, -0.2, [0, 1, 2], [0, 1, 2], [[2, 1], [1, 2]], [[1, 2], [2, 1]])
+    for value, is_blamed in ((0.7, False), (1.7, True)):
+        error = row("", "alert", metric="reconstruction_error", value=value, lower_threshold=1.0, upper_threshold=1.2)
+        store(history, days(1), [error], Causes(pairs=[pair]).to_summaries(0, None))
+        announce(history, monitor_with(), "run", [], notify=False)
+        for html in (page(history), page(history, incident=queries.incidents(history)[0].id)):
+            assert ("The relation of a and b changed" in html) == ("b against a" in html) == is_blamed
 
 
 def test_a_segments_page_has_its_own_incidents_and_numbers(history):

@@ -45,7 +45,9 @@ def over_time(stretches: list[Stretch]) -> Figure:
     if alerts := [place for place, one in enumerate(stretches) if one.colour == ORANGE]:
         traces.append(style.dots(alerts, [1.045 * top] * len(alerts), "Alert", style.ALERT_MARKER))
     yaxis = style.axis(tickformat=".2~p", range=[0, 1.09 * top], fixedrange=True)
-    if not has_room:
+    if any(None in row for one, row in zip(stretches, shares, strict=True) if one.summary):
+        yaxis["title"] = style.caption("Some categories; not every share is stored")
+    elif not has_room:
         yaxis["title"] = style.caption("Other categories are not drawn")
     divider = {"type": "line", "xref": "x", "x0": 0.5, "x1": 0.5, "yref": "y domain", "y0": 0, "y1": 1}
     shapes = [divider | {"line": {"color": GREY, "width": 2}}] if stretches[0].colour == GREY else []
@@ -86,17 +88,19 @@ def paired_bars(pairs: Pairs, found: Mapping[int, Levels], unknown: str = _UNKNO
 def _shares(stretches: Sequence[Stretch], most: int) -> Levels:
     """The levels that changed most, then the largest; and each stretch's share of them, where that is known."""
     reference = stretches[0].summary if stretches[0].colour == GREY else None
-    chunks = [one.summary for one in stretches if one.summary and one.colour != GREY]
-    new = {level for summary in chunks for level in summary.get("new", ())}
+    chunks = [one for one in stretches if one.summary and one.colour != GREY]
+    new = {level for one in chunks for level in (one.summary or {}).get("new", ())}
     usual = _Shares(reference)
     usual.update(dict.fromkeys(new - set(usual), 0.0) if reference else {})
     change: dict[str, float] = {}
     peak: dict[str, float] = {}
-    for summary in map(_Shares, chunks):
-        for level in {**summary, **(usual if summary.is_whole else {})}:
-            share, before = summary[level] or 0, usual[level]
+    for chunk in chunks:
+        shares = _Shares(chunk.summary)
+        counts = reference and (chunk.colour == ORANGE or len(chunks) == 1)  # among many, one quiet chunk's is chance
+        for level in {**shares, **(usual if shares.is_whole else {})}:
+            share = shares[level] or 0
             # An old summary names a level that the reference's leaves out only if it is new or has grown.
-            moved = abs(math.sqrt(share) - math.sqrt(before or 0)) if reference else 0
+            moved = abs(math.sqrt(share) - math.sqrt(usual[level] or 0)) if counts else 0
             change[level] = max(change.get(level, 0), moved if moved > _CHANGED or level in new else 0)
             peak[level] = max(peak.get(level, 0), share)
     changed = sorted(filter(change.get, change), key=lambda level: -change[level])[: most - _LARGEST]
@@ -117,4 +121,6 @@ class _Shares(dict[str, float]):
 
 
 def _percent(share: float | None, unknown: str = _UNKNOWN) -> str:
-    return unknown if share is None else f"{share:.1%}" if share >= 0.001 or not share else "under 0.1%"
+    if not share:
+        return unknown if share is None else "none"
+    return f"{share:.1%}" if share >= 0.001 else "under 0.1%"

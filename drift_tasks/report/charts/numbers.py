@@ -5,7 +5,6 @@ value. A step far wider than its neighbour is a gap or a sparse tail: nobody kno
 is left empty.
 """
 
-import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,7 +14,7 @@ from drift_tasks.engine.wording import number
 from drift_tasks.report.charts import style
 from drift_tasks.report.charts.stretches import Pairs, Stretch
 from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, ByChunk, Figure, Trace, faded
-from drift_tasks.report.labels import digits_for
+from drift_tasks.report.labels import decimals_for, digits_for
 
 MEANING = "Drawn from stored quantiles, so sparse tails and gaps are left empty."
 MOST_PLACES = 45
@@ -116,8 +115,9 @@ def comparison(pairs: Pairs) -> ByChunk:
         percents = np.round(100 * found.shares, 1).tolist()
         firsts, widths, repeated = (low + width / 2).tolist(), width.tolist(), found.repeated.sum(axis=1).tolist()
         for place, (chunk, pair) in enumerate(drawn.items()):
-            decimals = _decimals(widths[place])
-            bins = {"x0": round(firsts[place], decimals), "dx": round(widths[place], decimals)}
+            decimals = decimals_for(widths[place], 4)  # all 17 digits would double the size of a report
+            step = round(widths[place], decimals)
+            bins = {"x0": round(firsts[place], decimals), "dx": step, "width": step, "offset": -step / 2}
             for side, stretch in ((side, one) for side, one in enumerate(pair) if one.summary):
                 row = 2 * place + side
                 bars = {**bins, "y": percents[row]}
@@ -129,8 +129,8 @@ def comparison(pairs: Pairs) -> ByChunk:
     bars = {"type": "bar", "hovertemplate": "about %{y:.1f}% of values<extra>%{fullData.name}</extra>"}
     stems = style.dots([], [], "", {}, text=[], showlegend=False, cliponaxis=False)
     yaxis = style.axis(ticksuffix="%", rangemode="tozero", title=style.caption("Share of values"))
-    layout = {"xaxis": style.axis(tickangle=0, nticks=6), "yaxis": yaxis, "barmode": "overlay", "bargap": 0}
-    return ByChunk(style.figure([bars, bars, stems, stems], 300, narrow={"xaxis.nticks": 4}, **layout), changes)
+    xaxis = style.axis(tickangle=0, nticks=7)
+    return ByChunk(style.figure([bars, bars, stems, stems], 300, xaxis=xaxis, yaxis=yaxis), changes)
 
 
 def _quantiles(stretch: Stretch) -> list[float]:
@@ -149,15 +149,10 @@ def _bins(quantiles: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.where(is_constant, low - spare, low), np.where(is_constant, 2 * spare / _BINS, width)
 
 
-def _decimals(span: float) -> int:
-    """Enough to place things within a span. All 17 digits would double the size of a report."""
-    return 3 - math.floor(math.log10(span))
-
-
 def _ridge(place: int, stretch: Stretch, edges: np.ndarray, widths: np.ndarray) -> list[Trace]:
     if not len(filled := np.flatnonzero(widths)):
         return []
-    body, decimals = slice(filled[0], filled[-1] + 1), _decimals(edges[-1] - edges[0])
+    body, decimals = slice(filled[0], filled[-1] + 1), decimals_for(edges[-1] - edges[0], 4)
     x = [place, *np.round(place + widths[body], 2).tolist(), place]
     y = np.clip(np.round(edges[body.start : body.stop + 1], decimals), edges[0], edges[-1]).tolist()
     look = {"mode": "lines", "line": {"width": 0, "shape": "hv"}, "fillcolor": faded(stretch.colour, 0.55)}

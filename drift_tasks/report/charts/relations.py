@@ -9,7 +9,7 @@ from drift_tasks.engine.explain.causes import Pair
 from drift_tasks.engine.wording import number
 from drift_tasks.report.charts import style
 from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, ByChunk, Figure, Trace, faded, plain, plain_names
-from drift_tasks.report.labels import digits_for
+from drift_tasks.report.labels import decimals_for
 from drift_tasks.report.timeline import Slot, Track
 
 _MOST_FEATURES = 10
@@ -51,16 +51,7 @@ def before_and_after(pair: Pair, pairs: Mapping[int, Pair | None], slots: Mappin
         ("xaxis2", pair.x, pair.x_edges),
         ("yaxis", pair.y, pair.y_edges),
     ):
-        # A column's bins hold set shares of the reference, so they are drawn equally wide whatever its shape.
-        places, digits = [round((len(edges) - 1) * sixths / 6) for sixths in (1, 3, 5)], digits_for(edges[1:-1])
-        ticks = {
-            "tickvals": [place - 0.5 for place in places],
-            "ticktext": [number(edges[at], digits) for at in places],
-        }
-        layout[axis] |= ticks | {
-            "title": style.caption(plain(name, style.NAME_LENGTH)),
-            "range": [-0.5, len(edges) - 1.5],
-        }
+        layout[axis] |= _ticks(edges) | {"title": style.caption(plain(name, style.NAME_LENGTH))}
     return ByChunk(figure, changes)
 
 
@@ -102,6 +93,18 @@ def scatter(reference: Mapping[str, Sequence[Any]], chunk: Mapping[str, Sequence
     )
     figure["layout"]["legend"]["itemsizing"] = "constant"
     return figure
+
+
+def _ticks(edges: Sequence[float]) -> dict[str, Any]:
+    """A column's bins hold set shares of the reference, so they are drawn equally wide whatever its shape."""
+    places = [round((len(edges) - 1) * sixths / 6) for sixths in (1, 3, 5)]
+    values = [edges[place] for place in places]
+    decimals = decimals_for(min(filter(None, np.diff(values)), default=0), 2)
+    return {
+        "tickvals": [place - 0.5 for place in places],
+        "ticktext": [number(round(value, decimals), 15) for value in values],
+        "range": [-0.5, len(edges) - 1.5],
+    }
 
 
 def _bars(values: Mapping[str, float], texts: Sequence[str]) -> Trace:

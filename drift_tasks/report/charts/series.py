@@ -104,11 +104,11 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
 
 
 def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
+    """It spans all the slots, also where few have a value."""
+    axis = style.axis(showgrid=False, tickangle=0, autorangeoptions={"include": [slots[0].x, slots[-1].x]})
     if isinstance(slots[0].x, str):
-        return style.axis(
-            type="date", showgrid=False, tickangle=0, nticks=6, **(_ticks(slots, 3) if len(slots) < 4 else {})
-        )
-    return style.axis(type="linear", showgrid=False, tickprefix="chunk ", dtick=len(slots) // 5 + 1)
+        return axis | {"type": "date", "nticks": 6} | (_ticks(slots, 3) if len(slots) < 7 else {})
+    return axis | {"type": "linear", "tickprefix": "chunk ", "dtick": len(slots) // 5 + 1}
 
 
 def _ticks(slots: Sequence[Slot], most: int) -> dict[str, Any]:
@@ -134,7 +134,7 @@ def _value_axis(points: list[Point]) -> dict[str, Any]:
         reach = _BAND_ERRORS * median([point.sampling_error for point in points if point.sampling_error] or [0])
         ends = [min(values) - reach, max(values) + reach, *limits] if values else limits or [0]
         low, high = max(min(ends), 0) if min(values, default=0) >= 0 else min(ends), max(ends)
-        options = {"type": "linear", "nticks": 7}
+        options = {"type": "linear", "nticks": 7, "showticklabels": bool(values or limits)}
     margin = 0.09 * (high - low) or 0.05 * abs(high) or 0.05
     return style.axis(range=[low - margin, high + margin], separatethousands=True, ticklabelstandoff=4, **options)
 

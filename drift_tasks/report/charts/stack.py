@@ -27,13 +27,15 @@ def stack(panels: Sequence[tuple[str, Figure]]) -> Figure:
             if key[1:].startswith("axis"):
                 anchored = {"anchor": "y"} if key[0] == "x" else {"anchor": "x", "domain": [bottom, top]}
                 moved = _renumber(key.replace("axis", ""), place)
-                layout[f"{moved[0]}axis{moved[1:]}"] = _moved(anchored | value, place)
+                layout[f"{moved[0]}axis{moved[1:]}"] = _moved(
+                    anchored | value | ({"side": "bottom"} if key[0] == "x" else {}), place
+                )
             elif key == "shapes":
                 layout[key] += [_moved(shape, place) | {"legend": legend} for shape in value]
             elif key == "annotations":
                 layout[key] += [_moved(note, place) for note in value]
             elif key == "legend":
-                layout[legend] = value | {"y": top + 4 / total}
+                layout[legend] = value | {"xref": "paper", "yref": "paper", "y": top + 4 / total}
             else:
                 layout[key] = value
         heading = {"text": f"<b>{plain(title)}</b>", "font": {"size": 14}, "showarrow": False, "yshift": 36}
