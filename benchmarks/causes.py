@@ -31,20 +31,22 @@ def census(folder):
 
 
 def steady_flights(folder):
-    """Dealt out at random to days of 5,000, at their own time of day. Only here do days not differ by nature."""
+    """Dealt out at random to days of 5,000, at their own time of day. So days do not differ by nature."""
     rows = real_tables.flights(folder).sample(200_000, random_state=0, ignore_index=True)
     days = pd.Timestamp("2026-01-01") + pd.to_timedelta(np.arange(len(rows)) // 5_000, unit="D")
     return rows.assign(at=days + (rows["at"] - rows["at"].dt.floor("D")))
 
 
 # Each table's window, which gives it some hundreds of rows or more, and the windows in its reference.
-TUNED_ON = {
+TABLES = {
     real_tables.flights: ("D", 56),
+    steady_flights: ("D", 20),
     real_tables.hotel: ("M", 8),
     real_tables.electricity: ("W", 26),
-    steady_flights: ("D", 20),
+    real_tables.bikes: ("W", 30),
+    real_tables.occupancy: ("D", 56),
+    census: ("D", 20),
 }
-HELD_OUT = {real_tables.bikes: ("W", 30), real_tables.occupancy: ("D", 56), census: ("D", 20)}
 SCHEDULES = {"D": "daily", "W": "weekly", "M": "monthly"}
 OF_NUMBERS = {
     "× 100": lambda values, usual: values * 100,
@@ -165,15 +167,11 @@ def main():
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--peers", help="a Python that has sliceline, pandas and pyarrow")
     parser.add_argument("--csv", help="where to write every trial")
-    parser.add_argument("--tuning", action="store_true", help="leave out the tables that are held out")
     given = parser.parse_args()
     logging.disable(logging.WARNING)
     with tempfile.TemporaryDirectory() as scratch:
         kept = Path(scratch) if given.peers else None
-        runs = (
-            run_table(load, *how, given.data, given.trials, given.seed, kept)
-            for load, how in (TUNED_ON if given.tuning else TUNED_ON | HELD_OUT).items()
-        )
+        runs = (run_table(load, *how, given.data, given.trials, given.seed, kept) for load, how in TABLES.items())
         found = pd.DataFrame([trial for run in runs for trial in run])
         if given.csv:
             found.to_csv(given.csv, index=False)

@@ -4,18 +4,26 @@ from dataclasses import dataclass
 from zlib import crc32
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from scipy.special import ndtr
 
+from drift_tasks.config import Monitor
 from drift_tasks.engine.categorical import CategoricalProfile
 from drift_tasks.engine.chunks.decoding import Categories, commonest_first, positions_in
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.numeric import NumericProfile
 from drift_tasks.errors import DataError
+from drift_tasks.timestamps import parse_timestamps
 
 # Even steps of a normal score, so that the tails are fine: that is where a shift takes the rows.
 _RANKS = np.concatenate([[0], ndtr(np.linspace(-2.8, 2.8, 17)), [1]])
 _LEVELS = 120
 _TIED = 0.05
+
+TIME_OF_DAY = "the time of day"
+"""It goes with other columns as a column does."""
+_HOUR = 3_600_000_000
 
 Profile = NumericProfile | CategoricalProfile
 
@@ -87,6 +95,18 @@ class Sample:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def add_hours(self, monitor: Monitor) -> np.ndarray | None:
+        """Each row's hours since 1970 on the clock of the stored times, if it has a time. Gives it a TIME_OF_DAY."""
+        name = monitor.timestamp
+        if not (name and name in self.rows.columns.types):
+            return None
+        raw = self.rows.columns.raw(name).take(np.r_[self.rows.positions])
+        times = parse_timestamps(raw, name, monitor.timezone, monitor.timestamp_format)
+        clock = pc.local_timestamp(times.cast(pa.timestamp("us", stored_zone(monitor)))).cast(pa.int64())
+        hours = clock.to_numpy() // _HOUR
+        self._columns[TIME_OF_DAY] = hours % 24.0
+        return hours.astype(float)
+
     def has(self, name: str) -> bool:
         """Whether the column is there and can be read. If not, its measurements say why."""
         try:
@@ -111,6 +131,12 @@ class Sample:
         if name not in self._places:
             self._places[name] = self.bins[name].place(self.column(name))
         return self._places[name]
+
+
+def stored_zone(monitor: Monitor) -> str:
+    if (monitor.timestamp_format or "").startswith("epoch_"):
+        return "UTC"
+    return (monitor.source and monitor.source.timezone) or monitor.timezone
 
 
 def crossed(rows: np.ndarray, columns: np.ndarray, shape: tuple[int, int]) -> np.ndarray:

@@ -5,18 +5,14 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
 from drift_tasks.engine.chunks import privacy
 from drift_tasks.engine.chunks.decoding import Categories, commonest_first, family
-from drift_tasks.engine.explain.bins import Sample
+from drift_tasks.engine.explain.bins import TIME_OF_DAY, Sample, stored_zone
 from drift_tasks.engine.wording import label
-from drift_tasks.timestamps import parse_timestamps
 
 _STEPS, _LEVELS, _NAMED_LEVELS = 24, 250, 4
-_HOUR = 3_600_000_000
 _EPOCH_UNITS = {"epoch_s": 1, "epoch_ms": 10**3, "epoch_us": 10**6, "epoch_ns": 10**9}
 
 
@@ -115,7 +111,7 @@ class Between:
 Condition = Missing | Among | Between
 
 
-def axes_of(monitor: Monitor, sample: Sample, names: list[str]) -> Iterator[Axis]:
+def axes_of(monitor: Monitor, sample: Sample, names: list[str], hours: np.ndarray | None) -> Iterator[Axis]:
     """Those of these columns and of the timestamp. A personal column has none."""
     for name in names:
         if name not in sample.rows.roles.personal:
@@ -124,8 +120,8 @@ def axes_of(monitor: Monitor, sample: Sample, names: list[str]) -> Iterator[Axis
                 yield _levels(name, column, family(sample.rows.columns.types[name]))
             else:
                 yield Numbers(name, _identifier(name), *_steps(np.where(np.isfinite(column), column, np.nan)))
-    if monitor.timestamp and monitor.timestamp in sample.rows.columns.types:
-        yield from _times(monitor, sample, monitor.timestamp)
+    if hours is not None:
+        yield from _times(monitor, hours)
 
 
 def _levels(name: str, column: Categories, kind: str) -> Levels:
@@ -157,18 +153,13 @@ def _steps(values: np.ndarray) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]
     return codes, len(starts) + 2, values, starts
 
 
-def _times(monitor: Monitor, sample: Sample, name: str) -> Iterator[Numbers]:
-    """In whole hours. Words have the monitor's clock, and SQL that of the stored times."""
-    rows, column = sample.rows, _identifier(name)
-    raw = rows.columns.raw(name).take(np.r_[rows.positions])
-    times = parse_timestamps(raw, name, monitor.timezone, monitor.timestamp_format)
-    unit = _EPOCH_UNITS.get(monitor.timestamp_format or "")
-    zone = "UTC" if unit else (monitor.source and monitor.source.timezone) or monitor.timezone
-    clock = pc.local_timestamp(times.cast(pa.timestamp("us", zone))).cast(pa.int64()).to_numpy()
-    hours, suffix = (clock // _HOUR).astype(float), "" if zone == monitor.timezone else f" {zone}"
+def _times(monitor: Monitor, hours: np.ndarray) -> Iterator[Numbers]:
+    """In whole hours, on the clock of the stored times. The words name its zone if that is not the monitor's."""
+    column, zone = _identifier(str(monitor.timestamp)), stored_zone(monitor)
+    unit, suffix = _EPOCH_UNITS.get(monitor.timestamp_format or ""), "" if zone == monitor.timezone else f" {zone}"
     moment = f"CAST({column} AS TIMESTAMP)"
     of_day = f"MOD(FLOOR({column} / {3600 * unit}), 24)" if unit else f"EXTRACT(HOUR FROM {moment})"
-    yield Numbers("the time of day", of_day, *_steps(hours % 24), lambda hour: f"{hour:02.0f}:00{suffix}", is_time=True)
+    yield Numbers(TIME_OF_DAY, of_day, *_steps(hours % 24), lambda hour: f"{hour:02.0f}:00{suffix}", is_time=True)
     if np.ptp(hours) >= 24:
 
         def spelled(hour: float) -> str:

@@ -14,7 +14,7 @@ from drift_tasks.config.parts import PERFORMANCE
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain import relations
-from drift_tasks.engine.explain.bins import Bins, Profile, Sample, crossed, mark_of
+from drift_tasks.engine.explain.bins import TIME_OF_DAY, Bins, Profile, Sample, crossed, mark_of
 from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, CORRELATIONS, RELATIONS, Causes, Slice, Split
 from drift_tasks.engine.explain.conditions import axes_of
 from drift_tasks.engine.explain.dependence import Link, find_links
@@ -74,6 +74,7 @@ class Explainer:
         """From the reference's `sample_of` and its measurements."""
         roles, sample = rows.roles, Sample(rows, {})
         names = [name for name in _columns(roles) if sample.has(name)]
+        names += [TIME_OF_DAY] * (sample.add_hours(monitor) is not None)
         by_chunk, chunk = {}, rows.chunk.astype(np.intp)
         for name in names:
             column = sample.column(name)
@@ -194,13 +195,17 @@ class Explainer:
         size = min(max(_SEARCHED_VALUES // len(metrics_of), _FEWEST_ROWS // 2), _SEARCHED_ROWS)
         roles, sample = rows.roles, Sample(rows.sample(size), self.bins)
         inputs = [name for name in _columns(roles) if name not in roles.outputs and sample.has(name)]
-        axes = list(axes_of(monitor, sample, inputs))
+        hours = sample.add_hours(monitor)
+        axes = list(axes_of(monitor, sample, inputs, hours))
+        partners = {name for name in inputs if self._holds(name, profiles)} | (
+            set() if hours is None else {TIME_OF_DAY}
+        )
         suspects = {name for name in metrics_of if roles.watched[name] == "continuous"}
         for name, metrics in metrics_of.items():
             profile: Profile = profiles[name]
             if self._holds(name, profiles):
                 links = [link.towards(name) for link in self.links if name in (link.x, link.y)]
-                links = [link for link in links if link.x in inputs and self._holds(link.x, profiles)]
+                links = [link for link in links if link.x in partners]
                 normal = Normal(self.bins[name], self.counts[name], profile, links, self.variation[name])
             else:
                 bins = Bins.of_profile(profile)

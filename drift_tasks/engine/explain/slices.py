@@ -19,6 +19,8 @@ _RATE_OUTSIDE = 0.2
 _BEYOND_NATURE = 2.5
 _CLOSE_LINK, _NEARLY_A_COPY = 0.1, 0.3
 _MOST_ROWS = 0.5
+_SLIGHT, _GROSS = 0.03, 0.1
+"""Distances: those of a shift by about 0.5 and 1 standard deviation."""
 _PURE = 0.75
 
 
@@ -45,15 +47,18 @@ def locate(
         share = float(found.rows().mean())
         return Slice(name, "slice", words, where, round(share, 4), round(share * n_rows))
 
+    shifted = shift(places, expected, normal.bins.is_ordered)
     # Values that are plainly broken tell the most, whatever the column's other values do.
     if shown := [sign for sign in signs(column, places, expected, normal, metrics) if sign.shows()]:
-        sign = max(shown, key=lambda sign: sign.distance()[0])
+        sign = max(shown, key=lambda sign: (sign.distance()[0], sign.is_plain))
         found = search(sign).best()
-        return described(found) if found and _holds_the_broken(sign, found.rows()) else everywhere
+        if not (found and _holds_the_broken(sign, found.rows())):
+            return everywhere
+        is_sure = sign.is_plain or normal.links is None or _is_rest_usual(shifted, found, normal)
+        return described(found) if is_sure else everywhere
     if set(metrics) == {"missing_rate"}:
         return unclear
 
-    shifted = shift(places, expected, normal.bins.is_ordered)
     if normal.links:
         alone = shift(places, chances(sample, normal.counts, []), normal.bins.is_ordered)
         if alone.shows() and shifted.distance()[0] < _LEFT_OVER * alone.distance()[0]:
@@ -65,7 +70,8 @@ def locate(
         return described(found)
     if normal.links is None:
         return Slice(name, "unknown", "the baseline does not know how this column goes with the others")
-    if isinstance(column, np.ndarray) and (pure := _jumped(column, expected, normal, axes, suspects)):
+    pure = _jumped(column, expected, normal, axes, suspects) if isinstance(column, np.ndarray) else None
+    if pure and (_is_rest_usual(shifted, pure, normal) or not _is_on_partners(pure, normal)):
         return described(pure)
     if found and not shifted.shows(~found.rows()):
         return Slice(name, "unknown", "no slice stands out clearly")
@@ -106,15 +112,24 @@ def _leaves_little(shifted: Symptom, normal: Normal, rows: np.ndarray) -> bool:
     return outside < 0.6 * shifted.distance()[0] + normal.variation + shifted.by_chance(n)
 
 
+def _is_rest_usual(shifted: Symptom, found: Found, normal: Normal) -> bool:
+    outside, n = shifted.distance(~found.rows())
+    return outside < _BEYOND_NATURE * normal.variation + shifted.by_chance(n) + _GROSS
+
+
+def _is_on_partners(found: Found, normal: Normal) -> bool:
+    """A change that is everywhere shows most unevenly along the columns that this one goes with."""
+    partners = {link.x for link in normal.links or () if link.strength > _CLOSE_LINK}
+    return any(one.axis.name in partners for one in found.conditions)
+
+
 def _holds_the_shift(shifted: Symptom, found: Found, normal: Normal) -> bool:
     """A change that is everywhere also shows more in some rows than in others. But it leaves none as they were."""
     rows = found.rows()
     (inside, n_inside), (outside, n_outside) = shifted.distance(rows), shifted.distance(~rows)
     beyond_chance = outside - shifted.by_chance(n_outside)
-    if inside <= _BEYOND_NATURE * max(normal.variation, outside):
+    if inside <= max(_BEYOND_NATURE * max(normal.variation, outside), _SLIGHT):
         return False
-    # Such a change shows most unevenly along the columns that this one goes with.
-    partners = {link.x for link in normal.links or () if link.strength > _CLOSE_LINK}
-    if rows.mean() > _MOST_ROWS or any(one.axis.name in partners for one in found.conditions):
+    if rows.mean() > _MOST_ROWS or _is_on_partners(found, normal):
         return n_outside >= len(rows) / 10 and beyond_chance < inside / 50
     return n_outside * (beyond_chance - normal.variation) <= _LEFT_OVER * n_inside * inside

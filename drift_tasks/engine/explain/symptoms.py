@@ -14,7 +14,7 @@ from drift_tasks.engine.numeric import NumericProfile
 FEWEST_ROWS = 5
 _CUTS = np.array([0.004, 0.03, 0.15, 0.5, 0.85, 0.97, 0.996])
 _UNLIKELY = 1e-3
-_RARE_SIZE, _OTHER_UNIT = 0.005, 2
+_RARE_SIZE, _OTHER_UNIT, _FAR = 0.005, 2, 3
 _JUMP_IN_SDS, _JUMP_IN_SPREADS = 1, 2.5
 
 
@@ -38,6 +38,8 @@ class Symptom(NamedTuple):
     """Each grade's share, had nothing changed."""
     counted: np.ndarray
     """The rows that could show it. A missing value, for one, cannot be in another unit."""
+    is_plain: bool = True
+    """False if the broken rows may only be the tip of a change that has moved the others too."""
 
     def counts(self, rows: np.ndarray | bool = True) -> np.ndarray:
         return np.bincount(self.grades[rows & self.counted], minlength=len(self.usual))
@@ -90,9 +92,11 @@ def signs(
         return
     never = np.zeros(len(places))
     if (is_apart := _apart(column, normal.bins)) is not None:
-        yield _either(is_apart, never, has_value)
+        yield _either(is_apart, never, has_value)._replace(is_plain=_is_far_from_the_others(column, is_apart))
     if (is_off := _in_another_unit(column, normal.profile)) is not None:
-        yield _either(is_off, never, has_value & (column != 0))
+        yield _either(is_off, never, has_value & (column != 0))._replace(
+            is_plain=_is_far_from_the_others(column, is_off)
+        )
     if not {"zero_rate", "repeat_rate"}.isdisjoint(metrics):
         values, counts = np.unique(column[has_value], return_counts=True)
         below, up_to = normal.profile.below_and_up_to(values)
@@ -149,6 +153,17 @@ def jump(column: np.ndarray, expected: np.ndarray, normal: Normal, times: Sequen
 def _spread(values: np.ndarray) -> float:
     """The median absolute deviation, as a standard deviation."""
     return float(1.48 * np.median(abs(values - np.median(values))))
+
+
+def _is_far_from_the_others(column: np.ndarray, chosen: np.ndarray) -> bool:
+    """Whether the chosen values are of another sign or size than all others but a few."""
+    own, others = column[chosen & np.isfinite(column)], column[~chosen & np.isfinite(column)]
+    if not (len(own) and len(others)):
+        return False
+    if np.ptp(own) == 0:
+        return True
+    small, large = sorted((abs(own), abs(others)), key=np.median)
+    return bool(np.quantile(large, 0.02) > _FAR * np.quantile(small, 0.98))
 
 
 def _in_another_unit(column: np.ndarray, profile: NumericProfile) -> np.ndarray | None:
