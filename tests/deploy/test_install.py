@@ -55,3 +55,29 @@ def test_pip_from_git_with_the_newest_python_airflow_and_libraries(tmp_path, pos
     subprocess.run([*pip, f"airflow-provider-drift[demo,postgres,slack] @ git+{ROOT.as_uri()}"], check=True)
     check_installation(env)
     follow_tutorial(env, postgres_url)
+
+
+@pytest.mark.parametrize("airflow", ["3.2.1", "3.3.0", "3.3.1"])
+def test_the_package_resolves_under_airflows_constraints(shared, airflow):
+    constraints = shared / f"data/airflow-constraints-{airflow}.txt"
+    extras = "postgres,slack,webhook,pagerduty,teams,delta,iceberg,s3,celery,demo"
+    wanted = f"{ROOT}[{extras}]\napache-airflow=={airflow}\napache-airflow-providers-google"
+    command = ["uv", "pip", "compile", "-", "--python-version", "3.12", "--constraint", constraints]
+    resolved = subprocess.run(command, input=wanted, text=True, check=True, stdout=subprocess.PIPE).stdout
+    assert re.search(r"apache-airflow-providers-google==.*", constraints.read_text())[0] in resolved
+
+
+def test_the_demo_under_the_oldest_constraints(tmp_path, shared):
+    env = empty_environment(tmp_path, "3.11")
+    install = [
+        "uv",
+        "pip",
+        "install",
+        "--quiet",
+        "--python",
+        tmp_path / "venv",
+        f"{ROOT}[demo]",
+        "apache-airflow==3.2.1",
+    ]
+    subprocess.run([*install, "--constraint", shared / "data/airflow-constraints-3.2.1.txt"], check=True)
+    check_installation(env)

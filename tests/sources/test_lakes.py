@@ -51,6 +51,8 @@ def test_only_the_current_rows_of_the_window_are_read(tmp_path, kind):
         result = values({"path": table.path, "where": "region = 'north'", **options}, Window(day(1), day(2)))
         assert sorted(result["id"]) == sorted(result["request.n"]) == list(expected.id)
         assert "dt" not in result
+    times = values(table.path, Window(day(1), day(3)))["at"]
+    assert [time.day for time in times] == sorted(frame["at"].dt.day[on_days(frame, 1, 2) & (frame.id >= 100)])
 
 
 @pytest.mark.parametrize("kind", [Delta, Iceberg])

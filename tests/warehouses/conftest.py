@@ -5,6 +5,7 @@ from unittest import mock
 import pytest
 
 from tests.airflow_dags.conftest import airflow, call, project  # noqa: F401
+from tests.sources.conftest import fetched  # noqa: F401
 
 
 @pytest.fixture

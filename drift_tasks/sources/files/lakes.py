@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timezone
 from importlib.util import find_spec
+from itertools import pairwise
 from typing import Any
 
 import fsspec
@@ -45,7 +46,8 @@ class _Table(Dialect):
 
     schema: pa.Schema
 
-    def scan(self, columns: Sequence[str], condition: str | None) -> Iterator[pa.RecordBatch]:
+    def scan(self, columns: Sequence[str], time: Column | None, condition: str | None) -> Iterator[pa.RecordBatch]:
+        """Earlier days first, as far as the files allow, so that a rewrite of the table changes no baseline."""
         raise NotImplementedError
 
     def files(self, time: Column, condition: str | None) -> list[Mark]:
@@ -65,7 +67,7 @@ class _Table(Dialect):
             self._trace(time, selection.watched)
         if chosen and not (selection.window and selection.window.start == selection.window.end):
             columns = list(dict.fromkeys(paths[name][0] for name in chosen))
-            for batch in self.scan(columns, self.condition(time, selection.reach)):
+            for batch in self.scan(columns, time, self.condition(time, selection.reach)):
                 yield selection.keep(assemble(batch, {}, chosen))
 
     def partition_columns(self) -> list[str]:
@@ -115,17 +117,38 @@ class _Delta(_Table):
     def partition_columns(self) -> list[str]:
         return self.connection.metadata().partition_columns
 
-    def scan(self, columns: Sequence[str], condition: str | None) -> Iterator[pa.RecordBatch]:
+    def scan(self, columns: Sequence[str], time: Column | None, condition: str | None) -> Iterator[pa.RecordBatch]:
         from deltalake import QueryBuilder
 
         in_order = QueryBuilder({"datafusion.execution.target_partitions": "1"}).register("source", self.connection)
         query = f"select {', '.join(map(self.quote, columns))} from source where {condition or 'true'}"
-        yield from pa.RecordBatchReader.from_stream(in_order.execute(query))
+        cuts = list(map(self.literal, self._cuts(time))) if time else []
+        name = self.quote(time.name) if time else ""
+        for low, high in pairwise([None, *cuts, None]):
+            ends = [*([f"{name} >= {low}"] if low else []), *([f"{name} < {high}"] if high else [])]
+            yield from pa.RecordBatchReader.from_stream(in_order.execute(" and ".join([query, *ends])))
 
     def files(self, time: Column, condition: str | None) -> list[Mark]:
-        added = pa.table(self.connection.get_add_actions(flatten=True))
         if time.name and "deletionVectors" in (self.connection.protocol().reader_features or ()):
             self._count_rows(time, condition)  # a delete leaves their files as they are
+        return self._added(time)
+
+    def _cuts(self, time: Column) -> Iterator[date]:
+        """Times within the window that no file straddles, a day or more apart."""
+        window = self.selection.window
+        if not window or time.kind not in ("aware", "naive", "date"):
+            return
+        files = sorted(one[:2] for one in self._added(time) if None not in one[:2])
+        starts = self.selection.parse(pa.array([first for first, _ in files]).cast(time.type)).to_pylist()
+        covered_until, day = None, window.start.date()
+        for (first, last), start in zip(files, starts, strict=True):
+            if covered_until is not None and first > covered_until and start.date() > day and start < window.end:
+                yield first
+                day = start.date()
+            covered_until = last if covered_until is None else max(last, covered_until)
+
+    def _added(self, time: Column) -> list[Mark]:
+        added = pa.table(self.connection.get_add_actions(flatten=True))
 
         def bound(end: str) -> list[Any]:
             name = next(
@@ -137,7 +160,7 @@ class _Delta(_Table):
 
     def _count_rows(self, time: Column, condition: str | None) -> None:
         counts: dict[int, int] = {}
-        for batch in self.scan([time.name], condition):
+        for batch in self.scan([time.name], None, condition):
             quarters = as_numpy(self.selection.parse(batch.column(0)).drop_null(), np.int64) // _QUARTER_HOUR
             for quarter, count in zip(*(one.tolist() for one in np.unique(quarters, return_counts=True)), strict=True):
                 counts[quarter * _QUARTER_HOUR] = counts.get(quarter * _QUARTER_HOUR, 0) + count
@@ -173,33 +196,38 @@ class _Iceberg(_Table):
         moment = value.astimezone(timezone.utc) if isinstance(value, datetime) and value.tzinfo else value
         return f"'{moment.isoformat()}'" if isinstance(moment, date) else str(moment)
 
-    def scan(self, columns: Sequence[str], condition: str | None) -> Iterator[pa.RecordBatch]:
+    def scan(self, columns: Sequence[str], time: Column | None, condition: str | None) -> Iterator[pa.RecordBatch]:
         from pyiceberg.io.pyarrow import ArrowScan
 
         table, scan = self.connection, self.connection.scan(condition or "true", tuple(columns))
         reader = ArrowScan(table.metadata, table.io, scan.projection(), scan.row_filter)
+
+        def place(task: Any) -> tuple[Any, ...]:
+            first = self._bound(time, task.file.lower_bounds)
+            return first is None, first, task.file.file_path
+
         # A file at a time, or the library would hold them all.
-        for task in sorted(scan.plan_files(), key=lambda task: task.file.file_path):
+        for task in sorted(scan.plan_files(), key=place):
             yield from reader.to_record_batches([task])
 
     def files(self, time: Column, condition: str | None) -> list[Mark]:
-        from pyiceberg.conversions import from_bytes
-
-        field = self.connection.schema().find_field(time.name) if time.name else None
-
-        def bound(bounds: dict[int, bytes] | None) -> Any:
-            stored = field and (bounds or {}).get(field.field_id)
-            value = from_bytes(field.field_type, stored) if field and stored else None
-            return np.int32(value) if value is not None and time.kind == "date" else value
-
         return [
             (
-                bound(task.file.lower_bounds),
-                bound(task.file.upper_bounds),
+                self._bound(time, task.file.lower_bounds),
+                self._bound(time, task.file.upper_bounds),
                 str([task.file.file_path, *sorted(one.file_path for one in task.delete_files)]),
             )
             for task in self.connection.scan(condition or "true").plan_files()
         ]
+
+    def _bound(self, time: Column | None, bounds: dict[int, bytes] | None) -> Any:
+        from pyiceberg.conversions import from_bytes
+
+        field = self.connection.schema().find_field(time.name) if time and time.name else None
+        if not (time and field and (stored := (bounds or {}).get(field.field_id))):
+            return None
+        value = from_bytes(field.field_type, stored)
+        return np.int32(value) if time.kind == "date" else value
 
 
 def _current_metadata(store: fsspec.AbstractFileSystem, root: str) -> str:
