@@ -120,6 +120,11 @@ class Reading:
         return [] if is_unseen else [name for name in selection.columns or [] if name not in selection.found]
 
     @property
+    def others(self) -> set[str]:
+        """The source's columns that were not asked for."""
+        return self._selection.others
+
+    @property
     def notes(self) -> list[str]:
         others = sorted(self._selection.others)
         notes = [f"The source has no column {name!r}.{suggestion(name, others)}" for name in self.absent[:20]]

@@ -49,6 +49,8 @@ class Staged:
     staging: Staging
     columns: list[str] | None = None
     """Those that the baseline reads. Until there is one, all that it might."""
+    known: list[str] | None = None
+    """The reference's columns, if the features are all that have no other role."""
     counts_undated: bool = False
     """Whether to ask a database how many of all its rows have no time."""
 
@@ -205,6 +207,12 @@ class Staged:
             place = describe(whole, self.monitor.zone) if whole else "the reference"
             log.info("Extracted %s rows of %s.", f"{sum(counts.values()):,}", place)
             warn(reading.notes)
+            # A database lists a column of objects, and not their fields.
+            others = reading.others - {name.partition(".")[0] for name in self.known or ()}
+            if self.known and others and not own:
+                from drift_tasks.engine.chunks.cautions import about_added
+
+                warn(about_added(self.monitor, self.known, others))
         return reading
 
     def _open(self, names: list[str], as_of: datetime | None, spelled: Sequence[str] = ()) -> Dataset:
