@@ -145,6 +145,18 @@ def test_a_leaning_forecast_says_to_which_side_by_default(factor, side):
     assert row.status == "alert" and row.note.startswith(f"predictions are {side} by")
 
 
+def test_a_forecast_of_births_that_runs_too_high_alerts_without_a_break_and_says_so(shared):
+    rows = pd.read_parquet(shared / "data" / "births.parquet", filters=[("year", "in", [1974, 1975])])
+    rows = rows.sort_values("date")[["date", "state", "births"]]
+    rows["forecast"] = sum(rows.groupby("state").births.shift(7 * weeks) for weeks in (1, 2, 3, 4)) / 4
+    monitor = Monitor(timestamp="date", prediction="forecast", target="births", features=[])
+    baseline, new = monitor.fit(rows.query("'1975-01' < date < '1975-04'")), rows.query("'1975-04' < date < '1975-07'")
+    assert ("realized_bias", "") not in alerts(baseline.score(new).to_frame())
+    found = baseline.score(new.assign(forecast=1.08 * new.forecast)).to_frame().query("status == 'alert'")
+    says_so = found.note.str.contains("too high").groupby(found.chunk_index).any()
+    assert says_so.iloc[0] and set(range(7, 91)) <= set(says_so.index[says_so])
+
+
 def test_scores_that_keep_their_order_but_not_their_level():
     metrics = ["realized_roc_auc", "realized_calibration_error", "realized_brier_score"]
     new = binary(2000, 1)

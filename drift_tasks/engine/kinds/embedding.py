@@ -58,7 +58,7 @@ class Embedding(SampledKind):
         *("new_cluster", "embedding_shift", "missing_rate"),
         *("zero_vector_rate", "malformed_rate", "vector_norm", "far_vector_rate"),
     )
-    reference_rows = 8_000
+    reference_rows, reference_bytes = 8_000, 60_000_000
 
     def decoder(self, columns: Columns, name: str, profile: EmbeddingProfile | None) -> "VectorDecoder":
         return VectorDecoder(name, profile.dimensions if profile else _usual_length(columns, name))

@@ -44,6 +44,8 @@ class SampledKind(ColumnKind):
     """Its profile has a `model` of the reference's sample, or None if that has too few values."""
 
     reference_rows: ClassVar[int]
+    reference_bytes: ClassVar[int]
+    """The most that the reference's sample has of each."""
 
     def decoder(self, columns: Columns, name: str, profile: Any) -> Decoder:
         """`profile` is that of any group, or None for the reference."""
@@ -80,7 +82,7 @@ class SampledKind(ColumnKind):
 
     def _fit_all(self, scan: "_Scan", parts: Sequence[Part], is_personal: bool) -> list[list[Any]]:
         """For each part its model, and then those that reference chunks are held against: each lacks some chunks."""
-        most = int(np.clip(_HELD_BYTES / 2 / scan.decoder.row_bytes, _FEWEST_REFERENCE_ROWS, self.reference_rows))
+        most = int(np.clip(self.reference_bytes / scan.decoder.row_bytes, _FEWEST_REFERENCE_ROWS, self.reference_rows))
         of_segment = max(min(most, 4 * most // len(parts)), _FEWEST_REFERENCE_ROWS)
         drawn = [part.rows.sample(of_segment if place else most).in_stored_order() for place, part in enumerate(parts)]
         fitted: list[list[Any]] = [[None] for _ in parts]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,7 @@ from drift_tasks.engine.wording import change, label
 READ_CHARACTERS = 2_000
 """Of a longer text, words are read from its start and its end, half each. A prompt often begins with a template."""
 _TOLD_TERMS = 3
+_BYTES_BESIDE_A_TEXT = 16
 
 
 class Reading(NamedTuple):
@@ -79,11 +81,14 @@ class Text(SampledKind):
         *("word_shift", "text_length", "missing_rate"),
         *("empty_rate", "cut_off_rate", "script_shift", "unknown_word_rate"),
     )
-    reference_rows = 12_000
+    reference_rows, reference_bytes = 12_000, 5_000_000
 
     def decoder(self, columns: Columns, name: str, profile: TextProfile | None) -> "TextDecoder":
-        first = next(columns.batches(name), pa.nulls(0))
-        return TextDecoder(name, 20 + min(first.nbytes / max(len(first), 1), 2 * READ_CHARACTERS))
+        # The size of the reference's sample must not depend on how its rows are batched. Later a guess will do.
+        batches = islice(columns.batches(name), 1 if profile else None)
+        sizes = (pc.binary_length(texts_of(batch, name)).fill_null(0).to_numpy() for batch in batches)
+        n, total = sum((np.array([len(some), some.clip(max=READ_CHARACTERS).sum()]) for some in sizes), np.zeros(2))
+        return TextDecoder(name, _BYTES_BESIDE_A_TEXT + total / max(n, 1))
 
     def fit(self, sample: pa.Array, is_personal: bool, whole: TextModel | None = None) -> TextModel | None:
         vocabulary = Vocabulary.of(sample.field("text"), is_personal, whole.vocabulary if whole else None)

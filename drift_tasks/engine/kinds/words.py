@@ -21,6 +21,7 @@ from drift_tasks.engine.kinds.sampling import Maximum
 
 SHARED_BY = 5
 """A term is stored if so many texts have it, and a word is named if so many different ones do."""
+_NAMED_SHARE = 0.002  # among thousands of texts, five may well be one person's
 SHOWN_TERMS = 12
 _FEWEST_TEXTS, _CHUNK_ROWS, _CHUNK_TERMS = 30, 4_000, 400_000
 _STEM, _LONGEST_WORD = 5, 30
@@ -75,7 +76,7 @@ class Words:
         """The stems that may be named, and the commonest word of each."""
         text = self._texts.dictionary_encode().indices.to_numpy()[self.row]
         texts = np.bincount(_distinct(self.word.astype(np.int64) * self.n + text) // self.n)
-        shared = np.flatnonzero(texts >= SHARED_BY)
+        shared = np.flatnonzero(texts >= max(SHARED_BY, _NAMED_SHARE * self.n))
         words = pa.table({"texts": texts[shared], "word": self.spellings.take(shared)})
         shared = shared[pc.sort_indices(words, [("texts", "descending"), ("word", "ascending")]).to_numpy()]
         stems, firsts = np.unique(self._stem_of_spelling[shared], return_index=True)

@@ -22,9 +22,10 @@ class Regression(ProblemType):
     metrics = (*both_kinds("mae", "rmse"), "realized_bias")
 
 
-def bias_in_words(usual: float, bias: float) -> str:
-    def side(value: float) -> str:
-        return "too high" if value > 0 else "too low"
+def side_of(bias: float) -> str:
+    return "too high" if bias > 0 else "too low"
 
-    told = f"predictions are {side(bias)} by {number(abs(bias))} on average"
+
+def bias_in_words(usual: float, bias: float) -> str:
+    told = f"predictions are {side_of(bias)} by {number(abs(bias))} on average"
     return told if math.isnan(usual) else f"{told} (the usual bias is {number(usual, 2)})"

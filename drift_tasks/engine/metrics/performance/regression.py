@@ -9,12 +9,12 @@ from drift_tasks.engine.chunks.rows import Rows, gathered, usable_weights
 from drift_tasks.engine.metrics import boosting
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
 from drift_tasks.engine.metrics.encoding import Block, matrix, sum_blocks
-from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance
+from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance, joined
 from drift_tasks.engine.metrics.performance.means import Means, Moments, Terms
 from drift_tasks.engine.noise import PLAIN, SQUARED, Level, allowing_for_skew
 from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.engine.problems.base import both_kinds
-from drift_tasks.engine.problems.regression import ROW_LOSSES
+from drift_tasks.engine.problems.regression import ROW_LOSSES, side_of
 from drift_tasks.engine.wording import counted, percent
 
 _UNDEFINED = {"mape": "a target of 0", "msle": "a negative target or prediction"}
@@ -22,6 +22,7 @@ _TRAINING_ROWS, _TRAINING_VALUES = 100_000, 1_500_000
 _CHUNK_ROWS = 250_000
 _REFERENCE_CHUNK_ROWS = 1_000  # these estimates are only drawn; thresholds come from the realized metric
 _EXTRAPOLATING = 0.1
+_LEANING = 0.5  # three quarters of the error are on one side
 
 
 class MeanLoss(NamedTuple):
@@ -54,19 +55,27 @@ class Regression(Performance):
         scale, n = PLAIN if self.measure == self.loss else SQUARED, found.effective_n
         slope = 1 if scale is PLAIN else 1 / (2 * np.sqrt(usual))
         step = scale.back(usual + np.minimum(found.largest, plausible) / n) - scale.back(usual)
+        basis = rows.once(_observed, self.loss).means.value if self.learns_from_realized(state, rows) else None
+        leans = _leans(rows, found) if self.name == "realized_mae" else {}
         return [
             Scores(
                 scale.back(found.value),
                 found.n,
                 Level(allowing_for_skew(variance / n, skewness, n), scale.back(usual), scale, step=step),
                 sampling_error=np.sqrt(variance / n) * slope,
-                notes=self.left_out(rows, found.n) | notes,
-                basis=scale.back(rows.once(_observed, self.loss).means.value)
-                if self.learns_from_realized(state, rows)
-                else None,
+                notes=joined(leans, self.left_out(rows, found.n) | notes),
+                basis=None if basis is None else scale.back(basis),
                 min_rows=FEWEST_ROWS,
             )
         ]
+
+
+def _leans(rows: Rows, absolute: Means) -> dict[int, str]:
+    """MAE may open an incident days before bias alerts, and its message should name the side too."""
+    true, predicted = true_and_predicted(rows)
+    lean = Terms(predicted - true, rows.weights(), rows.offsets).means().value / absolute.value
+    is_clear = abs(lean) > np.maximum(_LEANING, 4 / np.sqrt(absolute.effective_n))
+    return {chunk: f"mostly {side_of(lean[chunk])}" for chunk in np.flatnonzero(is_clear).tolist()}
 
 
 def needs_of_regression(roles: Roles) -> str | None:
