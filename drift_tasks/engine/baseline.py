@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.parts import Kind, Problem
 from drift_tasks.engine import first_format, versions
-from drift_tasks.engine.chunks.cautions import about_chunks
+from drift_tasks.engine.chunks.cautions import about_added, about_chunks
 from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_batch, cut_window
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
@@ -96,7 +96,12 @@ class Baseline:
     @property
     def columns(self) -> list[str]:
         """The columns that scoring reads."""
-        return list(dict.fromkeys([*self.monitor.role_columns, *self.features]))
+        return list(dict.fromkeys([*self.monitor.role_columns, *self.features, *self.fit.roles.keys_and_dates]))
+
+    @property
+    def known_columns(self) -> list[str] | None:
+        """The reference's columns, if the features were not listed."""
+        return self.fit.roles.known and [*self.fit.roles.known, *self.features]
 
     @property
     def metrics(self) -> list[str]:
@@ -298,8 +303,10 @@ class Baseline:
 
     def _cautions(self, cut: Cut, columns: Columns) -> list[str]:
         keys = self.monitor.labels.key if self.monitor.labels else []
-        absent = [name for name in self.columns if name not in {*columns.types, self.monitor.target, *keys}]
+        excused = {*columns.types, self.monitor.target, *keys, *self.fit.roles.keys_and_dates}
+        absent = [name for name in self.columns if name not in excused]
         notes = [f"Missing from the data: {', '.join(map(repr, absent))}."] if absent and columns.n_rows else []
+        notes += about_added(self.monitor, self.known_columns, columns.types)
         return notes + about_chunks(cut, self.fit.min_chunk_sizes)
 
     @cached_property

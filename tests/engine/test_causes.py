@@ -198,3 +198,11 @@ def test_a_slice_is_found_in_a_column_whose_days_differ_by_nature():
     assert cause_of(baseline, summer, "temperature")["scope"] == "everywhere"
     summer.loc[summer.channel == "phone", "temperature"] += 8
     assert cause_of(baseline, summer, "temperature")["where"] == "\"channel\" = 'phone'"
+
+
+@pytest.mark.parametrize("fault", ["nulls", "unit"])
+def test_columns_that_one_fault_broke_do_not_explain_each_other(baseline, fault):
+    frame = orders(4_000, 11)
+    for rows, where in ((frame.index % 5 == 0, None), (frame.channel == "app", "\"channel\" = 'app'")):
+        broken = frame.assign(**{name: frame[name].mask(rows, FAULTS[fault](frame[name])) for name in ("rate", "age")})
+        assert baseline.score(broken).causes[0].slices["rate"].where == where

@@ -1,7 +1,7 @@
 """The conditions that a slice is made of, in words and in SQL."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 import numpy as np
@@ -29,6 +29,10 @@ class Axis:
     codes: np.ndarray
     """Each row's step or level. The last code is for a missing value, and the one before for unnamed levels."""
     size: int
+
+    def without_missing(self) -> "Axis":
+        """The same, but that no condition can pick the rows without a value."""
+        return replace(self, codes=np.minimum(self.codes, self.size - 2))
 
 
 @dataclass(frozen=True, eq=False)

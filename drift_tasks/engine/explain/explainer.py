@@ -23,7 +23,7 @@ from drift_tasks.engine.explain.losses import explained_measures
 from drift_tasks.engine.explain.slices import locate
 from drift_tasks.engine.explain.symptoms import Normal, natural_variation
 from drift_tasks.engine.parallel import single_threaded_blas
-from drift_tasks.engine.records import SEGMENT_ROWS, Row, Summary
+from drift_tasks.engine.records import SEGMENT_ROWS, SIGNS, Row, Summary
 
 _REFERENCE_VALUES, _CHUNK_VALUES, _WINDOW_VALUES = 1_500_000, 600_000, 8_000_000
 _MOST_ROWS, _FEWEST_ROWS, _SEARCHED_ROWS, _CORRELATED_ROWS = 100_000, 5_000, 10_000, 4_000
@@ -201,21 +201,28 @@ class Explainer:
             set() if hours is None else {TIME_OF_DAY}
         )
         suspects = {name for name in metrics_of if roles.watched[name] == "continuous"}
+        emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
+        broken = {name for name in suspects if not metrics_of[name].isdisjoint(SIGNS)}
         for name, metrics in metrics_of.items():
-            profile: Profile = profiles[name]
-            if self._holds(name, profiles):
-                links = [link.towards(name) for link in self.links if name in (link.x, link.y)]
-                links = [link for link in links if link.x in partners]
-                normal = Normal(self.bins[name], self.counts[name], profile, links, self.variation[name])
-            else:
-                bins = Bins.of_profile(profile)
-                normal = Normal(bins, bins.count(profile), profile, None, 0.0)
+            # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.
+            alike = emptied if name in emptied else set()
+            others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
+            others = [axis.without_missing() if axis.name in alike else axis for axis in others]
             found = locate(
-                name, sample, n_rows, normal, metrics, [axis for axis in axes if axis.name != name], suspects
+                name, sample, n_rows, self._normal(name, partners - alike, profiles), metrics, others, suspects
             )
             if found.scope == "everywhere" and name not in overall:
                 found = Slice(name, "unknown", "only segments alert")
             yield found
+
+    def _normal(self, name: str, partners: set[str], profiles: Mapping[str, Any]) -> Normal:
+        profile: Profile = profiles[name]
+        if not self._holds(name, profiles):
+            bins = Bins.of_profile(profile)
+            return Normal(bins, bins.count(profile), profile, None, 0.0)
+        links = [link.towards(name) for link in self.links if name in (link.x, link.y)]
+        links = [link for link in links if link.x in partners]
+        return Normal(self.bins[name], self.counts[name], profile, links, self.variation[name])
 
     def _holds(self, name: str, profiles: Mapping[str, Any]) -> bool:
         return name in self.bins and (name not in profiles or self.marks.get(name) == mark_of(profiles[name]))

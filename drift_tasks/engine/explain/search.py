@@ -152,7 +152,7 @@ class Search:
         return float(self._cost(condition.axis, choices))
 
     def _trust(self, conditions: Sequence[Condition]) -> float:
-        """One fault may break two columns in the same rows. Then each marks the other's rows, and explains nothing."""
+        """Of two conditions that pick much the same rows, that on a column which has not changed explains more."""
         return _HANDICAP if any(one.axis.name in self._suspects for one in conditions) else 1
 
 
