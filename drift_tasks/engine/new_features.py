@@ -13,6 +13,7 @@ from drift_tasks.engine.chunks.roles import Roles, infer_roles
 from drift_tasks.engine.metrics import build
 from drift_tasks.engine.metrics.base import ColumnMetric
 from drift_tasks.engine.plan import default_metrics
+from drift_tasks.engine.thresholds.limits import Habit
 
 _NO_VALUES = "the reference has no values of this column"
 
@@ -34,7 +35,10 @@ def fit_with_new_features(monitor: Monitor, reference: Any, current: Any) -> Bas
     learned = {group: replace(one, unfitted=one.unfitted | reasons) for group, one in fitted.learned.items()}
     notes = [f"The reference has no column {name!r}, which learns its normal from its first windows." for name in new]
     whole = replace(fitted, settings=monitor.fit_settings(), learned=learned, notes=[*fitted.notes, *notes])
-    return Baseline(monitor, with_features(Baseline(monitor, whole), current, new).fit)
+    baseline = with_features(Baseline(monitor, whole), current, new)
+    for one in learned.values():  # a metric of whole rows may have a check for each feature
+        one.habits.update({check.key: Habit() for check in baseline.plan.checks if check.feature in new})
+    return Baseline(monitor, baseline.fit)
 
 
 def lacking(baseline: Baseline) -> list[str]:

@@ -18,11 +18,13 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.groups import Learned
 from drift_tasks.engine.fitting import fit_plan
 from drift_tasks.engine.metrics.base import ColumnMetric
+from drift_tasks.engine.metrics.quality.association import Relation
 from drift_tasks.engine.new_features import lacking, with_features, without_features
 from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.thresholds.limits import Habit
 from drift_tasks.errors import NoReferenceError
 
+_ASSOCIATION, _UNRELATED = "association", "unrelated"
 _OWN_VARIATION_CHUNKS = 14
 """With fewer chunks, the reference tells better than they do how much a check varies from one to the next."""
 
@@ -47,6 +49,9 @@ def learn(baseline: Baseline, rows: Any, names: Collection[str], before: Baselin
     read = baseline.columns if is_whole else [*baseline.monitor.role_columns, *names]
     roles = without_features(baseline.fit.roles, set(absent) - set(names))
     fitted = fit_plan(baseline.monitor, Columns(rows, read), roles, baseline.fit.default_metrics, Plan(checks), [])
+    for name in _out_of_step(baseline, rows, set(names) - set(absent)):
+        for learned in fitted.fit.learned.values():
+            learned.state[f"{_UNRELATED} {name}"] = True
     return Baseline(baseline.monitor, replace(fitted.fit, summaries=[]))
 
 
@@ -76,6 +81,10 @@ def graft(baseline: Baseline, normal: Baseline, names: Collection[str]) -> Basel
             learned[group] = _merged(old, replace(found, habits=habits), own_checks)
         else:
             learned[group] = _unlearned(old, own_checks, "its new normal has too few such rows")
+    unrelated = {
+        name for name in names if any(f"{_UNRELATED} {name}" in one.state for one in normal.fit.learned.values())
+    }
+    learned = {group: _without_relations(one, unrelated) for group, one in learned.items()}
     return baseline.amended(learned=learned, small_segments=_settled_segments(baseline, normal, names))
 
 
@@ -90,6 +99,43 @@ def still_learning(baseline: Baseline, names: Collection[str], why: str) -> Base
     """The baseline, with checks of these columns that say why they cannot tell."""
     checks = checks_of(baseline, names)
     return baseline.amended(learned={key: _unlearned(old, checks, why) for key, old in baseline.fit.learned.items()})
+
+
+def _relations(learned: Learned) -> dict[str, list[set[str]]]:
+    """For each column, the two columns of each relation that `association` holds it to. It is judged by the first."""
+    stored = learned.state.get(_ASSOCIATION, {})
+    return {
+        name: [{one.own.column, one.partner.column} for one in map(Relation.restored, each)]
+        for name, each in stored.items()
+    }
+
+
+def _out_of_step(baseline: Baseline, rows: Any, names: Collection[str]) -> set[str]:
+    """Those of the columns whose change has broken a relation, so that their partners would alert for ever."""
+    pairs = {
+        feature: each[0]
+        for learned in baseline.fit.learned.values()
+        for feature, each in _relations(learned).items()
+        if each[0].intersection(names)
+    }
+    if not pairs:
+        return set()
+    table = baseline.score(rows, only={check.key for check in checks_of(baseline, [_ASSOCIATION])}).table
+    broken = table.filter(pc.field("status") == "alert")["feature"].to_pylist()
+    return {name for feature in broken for name in pairs.get(feature, set()).intersection(names)}
+
+
+def _without_relations(learned: Learned, names: Collection[str]) -> Learned:
+    if not (names and _ASSOCIATION in learned.state):
+        return learned
+    kept = {
+        feature: [
+            one for one, pair in zip(learned.state[_ASSOCIATION][feature], pairs, strict=True) if pair.isdisjoint(names)
+        ]
+        for feature, pairs in _relations(learned).items()
+        if pairs[0].isdisjoint(names)
+    }
+    return replace(learned, state=learned.state | {_ASSOCIATION: kept})
 
 
 def _reason_key(check: Check) -> str:

@@ -27,7 +27,7 @@ def follow_tutorial(user_env, postgres_url):
     mail_port = free_port()
     user_env["DATABASE"] = postgres_url.replace("+psycopg", "")
     user_env["MAIL"] = f"smtp://127.0.0.1:{mail_port}?disable_ssl=true&disable_tls=true&from_email=drift@example.com"
-    exports, printed = [], {}
+    exports, printed, everything = [], {}, ""
 
     with mail_server(mail_port) as mails, up(start, user_env) as airflow:
 
@@ -48,12 +48,19 @@ def follow_tutorial(user_env, postgres_url):
             command = " ".join(step.split()[: 3 if step.startswith("airflow") else 2])
             waits.pop(command, lambda: None)()
             printed[command] = run("\n".join([*exports, step]), user_env)
+            everything += printed[command]
             exports += re.findall(r"^export .*", step, re.MULTILINE)
         assert not waits
 
         assert "amount" in airflow.get("/drift/monitors/loans").text
 
-    [mail] = mails
+    mail, *later = mails
+    assert all("New:" not in one.get_body(["plain"]).get_content() for one in later)
+    assert "'west'" in mail.get_body(["plain"]).get_content()
+    assert re.search(r"SQL: .*region.* = 'west'$", printed["drift explain"], re.MULTILINE)
+    incident = re.search(r"drift ack loans (\w+)", mail.get_body(["plain"]).get_content())[1]
+    assert re.search(f"^{incident} +accepted .* 2026-02-10 .* larger loans", printed["drift accept"], re.MULTILINE)
+    assert "Passed" in everything
     assert mail["To"] == "you@example.com"
     assert "amount" in mail["Subject"]
     assert airflow.url in mail.get_body().get_content()

@@ -69,7 +69,7 @@ def test_an_accepted_change_is_quiet_and_the_next_faults_are_caught(tmp_path):
     assert alerts(pipeline) - past - {(10, "reconstruction_error")} == {
         (5, "amount"),
         (5, "reconstruction_error"),
-        (6, "reconstruction_error"),
+        *((6, name) for name in ("reconstruction_error", "age", "tenure")),
         (10, "amount"),
     }
     assert alerts(pipeline) >= past
@@ -98,10 +98,22 @@ def test_a_relation_that_broke_elsewhere_is_not_accepted_with_a_column(tmp_path)
     pipeline.run(1, 2)
     accept(pipeline, "region")
     pipeline.run(3)
-    assert alerts(pipeline, 3) == {(3, "reconstruction_error")}
+    assert alerts(pipeline, 3) == {(3, name) for name in ("reconstruction_error", "age", "tenure")}
+    accept(pipeline, "tenure")
     accept(pipeline, "reconstruction_error")
     pipeline.run(4)
     assert not alerts(pipeline, 4)
+
+
+def test_a_change_in_one_slice_is_accepted_with_the_relations_that_it_broke(tmp_path):
+    frame = related()
+    frame.loc[on_days(frame, 1, 9) & (frame.region == "north"), "amount"] /= 100
+    pipeline = in_folder(tmp_path, frame)
+    pipeline.run(1, 2)
+    assert (2, "fee") in alerts(pipeline)
+    accept(pipeline, "amount")
+    pipeline.run(3, 5)
+    assert not alerts(pipeline, 3)
 
 
 def test_undoing_has_the_next_live_run_score_again_and_tell(tmp_path):
