@@ -120,7 +120,12 @@ def _chunks_of(notices: Sequence[Notice], chunks: Sequence[Chunk]) -> list[Chunk
 def is_quiet_blip(change: Change, settings: Alerts) -> bool:
     """Whether its end is worth no message of its own. It is to a program, which keeps a ticket open until then."""
     incident = change.incident
-    return incident is not None and incident.is_blip and not incident.accepted and not settings.webhook
+    return (
+        incident is not None
+        and incident.is_blip
+        and not incident.accepted
+        and not (settings.webhook or settings.pagerduty)
+    )
 
 
 def _can_wait(change: Change, chunks: Sequence[Chunk]) -> bool:

@@ -17,12 +17,13 @@ from drift_tasks.engine.baseline import Baseline
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.groups import Learned
 from drift_tasks.engine.fitting import fit_plan
-from drift_tasks.engine.metrics.base import ColumnMetric
+from drift_tasks.engine.metrics.base import ColumnMetric, RowMetric
 from drift_tasks.engine.metrics.quality.association import Relation
 from drift_tasks.engine.new_features import lacking, with_features, without_features
 from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.thresholds.limits import Habit
-from drift_tasks.errors import NoReferenceError
+from drift_tasks.errors import DataError, NoReferenceError
+from drift_tasks.samples import total_rows
 
 _ASSOCIATION, _UNRELATED = "association", "unrelated"
 _OWN_VARIATION_CHUNKS = 14
@@ -52,6 +53,22 @@ def learn(baseline: Baseline, rows: Any, names: Collection[str], before: Baselin
     for name in _out_of_step(baseline, rows, set(names) - set(absent)):
         for learned in fitted.fit.learned.values():
             learned.state[f"{_UNRELATED} {name}"] = True
+    return Baseline(baseline.monitor, replace(fitted.fit, summaries=[]))
+
+
+def learn_without(baseline: Baseline, reference: Any, metric: str, left_out: Collection[str]) -> Baseline:
+    """A metric of whole rows, fitted again on the baseline's own reference without some of its features."""
+    if 2 * total_rows(reference) < baseline.n_rows:
+        raise NoReferenceError("the source has dropped the reference's rows")
+    roles = without_features(baseline.fit.roles, {*left_out, *lacking(baseline)})
+    [check] = checks_of(baseline, [metric])
+    assert isinstance(check.metric, RowMetric)
+    others = [name for name in check.metric.columns(baseline.fit.roles) if name in roles.kinds]
+    narrowed = check.metric.model_copy(update={"chosen": others})
+    if reason := narrowed.unsuited(roles) if others else "needs a feature":
+        raise DataError(f"{metric} {reason}")
+    plan, columns = Plan([check._replace(metric=narrowed)]), Columns(reference, baseline.columns)
+    fitted = fit_plan(baseline.monitor, columns, roles, baseline.fit.default_metrics, plan, [])
     return Baseline(baseline.monitor, replace(fitted.fit, summaries=[]))
 
 

@@ -15,6 +15,7 @@ from drift_tasks.history.fingerprints import Fingerprint
 from drift_tasks.samples import total_rows
 
 _MOST_DIGESTED_VALUES = 2_000_000  # beyond that, hashing would add much to every run
+_MOST_DIGESTED_BYTES = 32_000_000
 STILL_THERE = 0.9
 """With a smaller share of a window's rows left, the source may have dropped them."""
 
@@ -29,7 +30,12 @@ def fingerprint_of(rows: Dataset, timestamp: str, columns: Sequence[str]) -> Fin
     from pandas.util import hash_pandas_object
 
     plain = [name for name in present if not pa.types.is_nested(rows.schema.field(name).type)]
-    frame = pa.concat_tables(rows.parts(plain)).to_pandas()
+    parts, size = [], 0
+    for part in rows.parts(plain):
+        parts.append(part)
+        if (size := size + part.nbytes) > _MOST_DIGESTED_BYTES:  # texts and vectors
+            return Fingerprint(total_rows(rows), first)
+    frame = pa.concat_tables(parts).to_pandas()
     total = hash_pandas_object(frame, index=False).to_numpy().sum()  # a sum, since their order may differ
     return Fingerprint(total_rows(rows), first, digest=short_hash([present, int(total)]))
 

@@ -10,7 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import pyarrow.compute as pc
 
@@ -43,6 +43,8 @@ class Lesson:
     names: tuple[str, ...]
     trusted: Window
     """The windows in it are normal, whatever they look like. Those after it are judged."""
+    changed: tuple[str, ...] = ()
+    """For a metric of whole rows, the accepted features that make it learn again."""
 
 
 class Normals:
@@ -128,6 +130,8 @@ class Normals:
         what.append(kinds[lesson.names[0]] if is_column else kinds)  # under a rolling reference, those may change
         if stored := self.stored(what):
             return stored
+        if lesson.changed and (others := self._of_other_features(baseline, lesson, ends[-1])):
+            return others
         before = self._normal(baseline, lesson, ends[:-1]) if len(ends) > 1 else None
         jobs = self._work.jobs_in(lesson.trusted)
         try:
@@ -141,6 +145,30 @@ class Normals:
             return before
         log.info("%s has learned its normal from %s rows.", " and ".join(lesson.names), f"{fitted.n_rows:,}")
         return fitted
+
+    def _of_other_features(self, baseline: "Baseline", lesson: Lesson, end: datetime) -> "Baseline | None":
+        """A few days tell little of how columns move together. Meanwhile, the reference tells of the others."""
+        from drift_tasks.engine.normals import learn_without
+
+        start, fitted = lesson.trusted.start, self._stored_baseline(baseline.id)
+        span = fitted.reference_start and Window(fitted.reference_start, fitted.reference_end)
+        if end >= self._after(start, _STAGES[-1]) or (span and 2 * (end - start) >= span.end - span.start):
+            return None
+        what, staged, rolling = (
+            [lesson.names, lesson.changed, baseline.id],
+            self._work.staged,
+            span if fitted.rolling else None,
+        )
+        if stored := self.stored(what):
+            return stored
+        try:
+            staged.prepare(references=[rolling])
+            normal = staged.fit(rolling, lambda rows: learn_without(baseline, rows, lesson.names[0], lesson.changed))
+        except DataError as error:
+            log.info("%s learns from the accepted windows alone: %s", lesson.names[0], error)
+            return None
+        normals.save(self._work.history, self._monitor, self._key(what), normal.to_bytes())
+        return self.stored(what)
 
     def _quiet(self, baseline: "Baseline", normal: "Baseline | None", lesson: Lesson, jobs: list[Job]) -> list[Job]:
         """Those in which the normal finds nothing, so that a fault never becomes part of the next one."""
@@ -174,14 +202,18 @@ class Normals:
     def _accepted(self, baseline: "Baseline", moment: datetime) -> dict[str, Lesson]:
         """Of two acceptances of one column the later counts. Whole rows are normal since the last change began."""
         lessons: dict[str, Lesson] = {}
-        latest_change = None
+        changes: dict[str, datetime] = {}
         for action in self._acceptances:
             assert action.name and action.since
             if action.as_of <= moment and self._is_in_force(baseline, action):
-                latest_change = max(action.since, latest_change or action.since)
                 lessons[action.name] = Lesson((action.name,), Window(action.since, action.as_of))
-                for metric in action.driven or []:
-                    lessons[metric] = Lesson((metric,), Window(latest_change, action.as_of))
+                if action.name in baseline.fit.roles.features:
+                    changes[action.name] = action.since
+                    span = Window(max(changes.values()), action.as_of)
+                    for metric in action.driven or []:
+                        # Once it has been accepted itself, the reference no longer tells how the others relate.
+                        is_accepted = metric in lessons and not lessons[metric].changed
+                        lessons[metric] = Lesson((metric,), span, () if is_accepted else tuple(sorted(changes)))
         return lessons
 
     def _is_in_force(self, baseline: "Baseline", action: Action) -> bool:
@@ -201,8 +233,13 @@ class Normals:
 
     def _reference_marks(self, baseline_id: str | None) -> object:
         """What tells one reference from another, whichever metrics were fitted on it."""
-        stored = {one.id: one for one in queries.baselines(self._work.history, self._work.name)}.get(baseline_id)
+        stored = self._stored_baseline(baseline_id)
         return stored and (stored.reference_start, stored.reference_end, stored.description["n_rows"])
+
+    def _stored_baseline(self, baseline_id: str | None) -> Any:
+        return next(
+            (one for one in queries.baselines(self._work.history, self._work.name) if one.id == baseline_id), None
+        )
 
     def first_lesson(self, name: str, since: datetime) -> Lesson:
         length = _FIRST_STAGE_BY_WEEKDAY if self._monitor.by_weekday else _STAGES[0]

@@ -66,11 +66,14 @@ def test_an_accepted_change_is_quiet_and_the_next_faults_are_caught(tmp_path):
     assert incidents(pipeline) == {"amount": "accepted", "reconstruction_error": "accepted"}
 
     pipeline.run(0, 11)
-    assert alerts(pipeline) - past - {(10, "reconstruction_error")} == {
+    assert alerts(pipeline) - past == {
         (5, "amount"),
-        (5, "reconstruction_error"),
         *((6, name) for name in ("reconstruction_error", "age", "tenure")),
         (10, "amount"),
+        (
+            10,
+            "reconstruction_error",
+        ),  # which takes the column in again when its normal is half as long as the reference
     }
     assert alerts(pipeline) >= past
     untouched.run(0, 11)
