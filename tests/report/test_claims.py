@@ -11,7 +11,7 @@ from drift_tasks.alerts.actions import accept, acknowledge, snooze, undo
 from drift_tasks.alerts.outbox import announce, announce_failure
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.explain.causes import Causes, Pair
+from drift_tasks.engine.explain.causes import CAUSES, Causes, Pair
 from drift_tasks.engine.metrics.base import REGISTRY
 from drift_tasks.engine.records import Summary
 from drift_tasks.errors import ConfigError
@@ -94,10 +94,10 @@ def test_a_reconstruction_error_that_fell_blames_no_pair(history):
     pair = Pair("a", "b", 0.2, -0.2, [0, 1, 2], [0, 1, 2], [[2, 1], [1, 2]], [[1, 2], [2, 1]])
     for value, is_blamed in ((0.7, False), (1.7, True)):
         error = row("", "alert", metric="reconstruction_error", value=value, lower_threshold=1.0, upper_threshold=1.2)
-        store(history, days(1), [error], Causes(pairs=[pair]).to_summaries(0, None))
+        store(history, days(1), [error], Causes(pairs=[pair]).to_summaries(CAUSES, 0))
         announce(history, monitor_with(), "run", [], notify=False)
-        for html in (page(history), page(history, incident=queries.incidents(history)[0].id)):
-            assert ("The relation of a and b changed" in html) == ("b against a" in html) == is_blamed
+        for shown in (page(history), page(history, incident=queries.incidents(history)[0].id)):
+            assert ("The relation of a and b changed" in shown) == ("b against a" in shown) == is_blamed
 
 
 def test_a_segments_page_has_its_own_incidents_and_numbers(history):

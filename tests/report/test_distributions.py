@@ -107,7 +107,8 @@ def test_shares_stack_to_one_and_a_new_category_gets_its_own_colour():
 def test_a_level_that_an_old_summary_left_out_is_unknown_and_not_zero():
     first_twelve = {f"c{number}": 1 / 23 for number in range(12)}
     before, after, *_ = compared({"shares": first_twelve | {"c20": 0.15}}, {"shares": first_twelve})
-    assert (before["y"][0], before["x"][0], before["text"][0], after["x"][0]) == ("c20", None, "not stored", 0.15)
+    assert (before["x"][0], after["x"][0]) == (None, 0.15)
+    assert before["y"][0] == "c20<br><sup>not stored in the reference</sup>"
     assert 0 not in before["x"] + after["x"]
 
 

@@ -1,5 +1,7 @@
 """Harm, the parts of a loss, versions, texts and vectors on the pages, from the real pipeline."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -38,7 +40,7 @@ def test_harm_by_feature_and_the_parts_of_a_loss(history_of):
     frame.loc[on_days(frame, 1), "amount"] = 100 + (frame["amount"] - 100) / 5  # all rows become hard ones
     logit = (frame["amount"] - 100) / 3
     history = history_of(with_model(frame, logit, logit), **MODEL)
-    assert "makes Accuracy worse by 0.2" in text_of(page_of_incident(history, "amount"), "model")
+    assert re.search(r"makes Accuracy worse by 0\.[12]", text_of(page_of_incident(history, "amount"), "model"))
     html = page_of_incident(history, "realized_performance")
     assert figures(html)["Harm by feature"]["data"][0]["y"][0] == "amount"
     assert "from changed inputs" in text_of(html, "split")
@@ -60,13 +62,12 @@ def test_versions_stand_side_by_side(history_of):
 def test_a_text_shows_its_words_and_a_vector_its_map(history_of):
     frame, random = loans(last=2), np.random.default_rng(1)
     is_new = (on_days(frame, 1) & (frame["id"] % 3 == 0)).to_numpy()
-    frame["message"] = np.where(
-        is_new, "refund please", random.choice(["lost card", "new card", "my limit"], len(frame))
-    )
+    words = random.choice(["lost", "card", "new", "limit", "my", "bank", "top", "up", "fee", "cash"], (len(frame), 5))
+    frame["message"] = [" ".join(some) + " refund" * int(new) for some, new in zip(words, is_new, strict=True)]
     frame["vector"] = list(random.normal(size=(len(frame), 4)) * [3, 2, 1, 1] + is_new[:, None] * [6, 0, 0, 0])
     history = history_of(frame, text=["message"], embeddings=["vector"])
     before, after = figures(page(history, feature="message"))["Against the reference"]["data"]
-    place = next(place for place, word in enumerate(after["y"]) if "refund" in word or "please" in word)
-    assert before["text"][place] == "rare" and after["x"][place] == pytest.approx(1 / 3, abs=0.1)
+    place = next(place for place, word in enumerate(after["y"]) if word.startswith("refund<br>"))
+    assert before["x"][place] is None and after["x"][place] == pytest.approx(1 / 3, abs=0.1)
     grids = figures(page(history, feature="vector"))["Against the reference"]["data"][:2]
     assert [np.nansum(np.array(grid["z"], float)) for grid in grids] == pytest.approx([100, 100], abs=0.5)

@@ -64,12 +64,15 @@ def paired_bars(pairs: Pairs, found: Mapping[int, Levels], unknown: str = _UNKNO
     for chunk, pair in pairs.items():
         levels, shares = found[chunk]
         names = plain_names(levels, style.NAME_LENGTH)
+        if pair[0].summary:  # a bar without a value has no text either, and would pass for 0
+            aside = f"<br><sup>{unknown} in the reference</sup>"
+            names = [name + aside * (share is None) for name, share in zip(names, shares[0], strict=True)]
         changes[chunk] = [
             {
                 "name": one.title,
                 "y": names if one.summary else [],
                 "x": row if one.summary else [],
-                "text": [_percent(share, unknown) for share in row] if one.summary else [],
+                "text": [_percent(share) for share in row] if one.summary else [],
                 "marker": {"color": faded(GREY, 0.55) if one.colour == GREY else one.colour},
             }
             for one, row in zip(pair, shares, strict=True)
@@ -120,7 +123,7 @@ class _Shares(dict[str, float]):
         return 0.0 if self.is_whole else None
 
 
-def _percent(share: float | None, unknown: str = _UNKNOWN) -> str:
+def _percent(share: float | None) -> str:
     if not share:
-        return unknown if share is None else "none"
+        return _UNKNOWN if share is None else "none"
     return f"{share:.1%}" if share >= 0.001 else "under 0.1%"
