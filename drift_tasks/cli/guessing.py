@@ -4,16 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from datetime import datetime, timezone
+from datetime import datetime
 from itertools import accumulate
 from statistics import median
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import numpy as np
 import pyarrow as pa
 
-from drift_tasks.buffers import as_numpy
 from drift_tasks.config.monitor import SCHEDULE_PERIODS
 from drift_tasks.config.periods import Window, period_end, period_start
 from drift_tasks.engine.chunks.unstructured import guess_kind
@@ -31,7 +29,6 @@ _ROLE_NAMES = {
 }
 _ENOUGH_ROWS = 500
 _REFERENCE_PERIODS = {"hourly": 48, "daily": 28, "weekly": 12, "monthly": 12}
-_QUARTER_HOUR = 900  # every time zone's days begin on one
 _FEW_PERIODS = 10
 
 
@@ -123,17 +120,6 @@ class Calendar:
                 "Give older data with --reference, or a shorter --schedule."
             )
         return Window(starts[0], starts[min(len(starts) // 2, _REFERENCE_PERIODS[self.schedule])])
-
-
-def count_rows(reading: Reading) -> Counter[datetime]:
-    """The number of rows in each quarter of an hour."""
-    counts: Counter[int] = Counter()
-    for batch in reading:
-        quarters = as_numpy(batch.column(reading.timestamp), np.int64) // (_QUARTER_HOUR * 10**6)
-        counts.update(dict(zip(*(part.tolist() for part in np.unique(quarters, return_counts=True)), strict=True)))
-    if not counts:
-        raise DataError(f"no row has a time in {reading.timestamp!r}")
-    return Counter({datetime.fromtimestamp(key * _QUARTER_HOUR, timezone.utc): rows for key, rows in counts.items()})
 
 
 def calendar_of(counts: Counter[datetime], schedule: str, zone: ZoneInfo) -> Calendar:
