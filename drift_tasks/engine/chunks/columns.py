@@ -53,7 +53,8 @@ class Columns:
     def only(self, positions: np.ndarray) -> "Columns":
         """These rows, which are in rising order. Each column is read once, and kept."""
         some = copy.copy(self)
-        some._positions, some.n_rows, some._keeps, some._decoded = positions, len(positions), True, {}
+        some._positions = positions if self._positions is None else self._positions[positions]
+        some.n_rows, some._keeps, some._decoded = len(positions), True, {}
         some._filled = None
         return some
 
@@ -71,7 +72,9 @@ class Columns:
     def batches(self, name: str) -> Iterator[pa.Array]:
         """A column of large values, a few megabytes at a time. Nothing is kept."""
         self._require(name)
-        for array in (array for part in self._chosen(self._stored(name)) for array in part.chunks if len(array)):
+        # A take from all of a table's arrays at once would join them first.
+        stored = (array for part in self._stored(name) for array in getattr(part, "chunks", [part]))
+        for array in (array for part in self._chosen(stored) for array in part.chunks if len(array)):
             step = max(1, int(len(array) * min(_BATCH_BYTES / max(array.nbytes, 1), 1)))
             yield from (array.slice(start, step) for start in range(0, len(array), step))
 

@@ -1,6 +1,6 @@
 """The contract of a column kind: how its values are read, summarized, restored, described and drawn."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
@@ -46,6 +46,16 @@ class Sketch(Protocol):
     def what_changed(self, chunk: int, usual: float) -> str: ...
 
 
+class Marked(NamedTuple):
+    """The rows behind an alert, among which its cause is looked for."""
+
+    is_marked: np.ndarray
+    usual: float
+    """The share of rows that would have been marked anyway."""
+    counted: np.ndarray
+    """The rows that were looked at."""
+
+
 class ColumnKind:
     metrics: ClassVar[tuple[str, ...]]
     """Those that run without being asked for."""
@@ -64,6 +74,10 @@ class ColumnKind:
     def notes(self, column: Any) -> dict[int, str]:
         """What every measurement of a chunk should mention."""
         return {}
+
+    def marked(self, rows: Rows, name: str, profile: Any, metrics: Collection[str]) -> Marked | None:
+        """For one chunk on which these metrics alert. Numbers and categories need none: their values are searched."""
+        return None
 
     def is_another_column(self, columns: Columns, name: str, profile: Any) -> bool:
         """Asked of a column that has another type than in the reference. `profile` is None unless it is a feature."""

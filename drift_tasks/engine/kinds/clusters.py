@@ -15,11 +15,11 @@ from scipy.special import betainc
 
 from drift_tasks.engine.kinds.sampling import Maximum
 
-FEWEST_VECTORS = 40
+_FEWEST_VECTORS = 40
 _AXES, _CHUNK_ROWS = 64, 2_000
 _SMALLEST_CLUSTER, _ROWS_OF_A_SEED, _ROUNDS = 5, 6, 4
 _TOP = 3
-_FAR = 0.995
+USUALLY_FAR = 0.005
 _MAP_CELLS = 24
 _ROUNDING = 1e-5
 _BLOCK = 512
@@ -32,11 +32,19 @@ class Reading(NamedTuple):
     shift: float
     """The squared distance between the means, in variances along the first axis."""
     crowding: Maximum
-    crowd_share: float
+    in_crowd: np.ndarray
     crowd_place: list[float]
-    far_share: float
+    is_far: np.ndarray
     counts: np.ndarray
     """On the map."""
+
+    @property
+    def crowd_share(self) -> float:
+        return float(self.in_crowd.mean())
+
+    @property
+    def far_share(self) -> float:
+        return float(self.is_far.mean())
 
 
 @dataclass(frozen=True)
@@ -66,7 +74,7 @@ class Clusters:
 
     @classmethod
     def of(cls, sample: pa.Array, whole: "Clusters | None" = None) -> "Clusters | None":
-        if len(sample) < FEWEST_VECTORS:
+        if len(sample) < _FEWEST_VECTORS:
             return None
         vectors = _matrix(sample)
         if whole:
@@ -78,7 +86,9 @@ class Clusters:
         mean = counts.mean() + 1 / len(counts)
         evenness = mean**2 / max(counts.var() - mean, mean**2 / 10)
         in_a_ball = mean * len(others) / len(held_out)
-        return replace(cls._fitted(vectors), in_a_ball=in_a_ball, evenness=evenness, far=np.quantile(distances, _FAR))
+        return replace(
+            cls._fitted(vectors), in_a_ball=in_a_ball, evenness=evenness, far=np.quantile(distances, 1 - USUALLY_FAR)
+        )
 
     @classmethod
     def _fitted(cls, vectors: np.ndarray) -> "Clusters":
@@ -112,7 +122,7 @@ class Clusters:
         fullest = np.argsort(-counts, kind="stable")[:_TOP]
         expected = self.in_a_ball * n / self.n
         chance = betainc(max(counts[fullest].mean(), 1e-9), self.evenness, expected / (expected + self.evenness))
-        crowd = (_distances(points[fullest], points) <= radii[fullest, None]).any(axis=0)
+        crowd = (_distances(points[fullest], points) - radii[fullest, None]).min(axis=0) <= 0
         shift = (vectors.mean(axis=0, dtype=float) - self.mean) / self.scale
         unit = 1 / n + 1 / self.n
         # For the three least of n chances, minus the logarithm has a mean of log(n) − 0.25 and an exponential tail.
@@ -122,9 +132,9 @@ class Clusters:
             unit=unit,
             shift=shift @ shift / self.variances[0],
             crowding=crowding,
-            crowd_share=crowd.mean(),
+            in_crowd=crowd,
             crowd_place=_plane(points)[fullest[0]].clip(*self.edges[:, [0, -1]].T).round(2).tolist(),
-            far_share=float(np.mean(distances > self.far + _ROUNDING)),
+            is_far=distances > self.far + _ROUNDING,
             counts=_on_map(_plane(points), self.edges),
         )
 

@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.unstructured import lists_of
 from drift_tasks.engine.kinds.base import Part
-from drift_tasks.engine.kinds.clusters import Clusters, Reading
-from drift_tasks.engine.kinds.sampling import Found, SampledKind, vary
+from drift_tasks.engine.kinds.clusters import USUALLY_FAR, Clusters, Reading
+from drift_tasks.engine.kinds.sampling import Found, Mark, SampledKind, among, vary
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.errors import DataError
 
@@ -68,6 +68,16 @@ class Embedding(SampledKind):
 
     def chunks(self, name: str, part: Part, found: Found) -> EmbeddingChunks:
         return EmbeddingChunks(name, part, found)
+
+    def marks(
+        self, numbers: np.ndarray, reading: Reading | None, is_read: np.ndarray, profile: EmbeddingProfile
+    ) -> dict[str, Mark]:
+        marks: dict[str, Mark] = {"malformed_rate": (numbers < 0, 0), "zero_vector_rate": (numbers == 0, 0)}
+        if not (reading and profile.model):
+            return marks
+        far = among(reading.is_far, is_read, len(numbers)), USUALLY_FAR
+        crowd = among(reading.in_crowd, is_read, len(numbers)), profile.model.in_a_ball / profile.model.n
+        return marks | {"far_vector_rate": far, "vector_norm": far, "new_cluster": crowd}
 
     def restore(self, stored: dict[str, Any]) -> EmbeddingProfile:
         return replace(EmbeddingProfile(**stored), model=stored["model"] and Clusters(**stored["model"]))

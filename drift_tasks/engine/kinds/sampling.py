@@ -11,13 +11,16 @@ import pyarrow as pa
 
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Part
+from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Marked, Part
 from drift_tasks.engine.noise import Distance
 
 _FOLDS = 4
 _STANDARD_ERRORS = 2.5
 _HELD_BYTES = 200_000_000
 _FEWEST_REFERENCE_ROWS = 200
+
+Mark = tuple[np.ndarray, float]
+"""Some rows, and their usual share."""
 
 
 class Decoder(Protocol):
@@ -58,6 +61,27 @@ class SampledKind(ColumnKind):
     def chunks(self, name: str, part: Part, found: Found) -> Chunks:
         raise NotImplementedError
 
+    def marks(self, numbers: np.ndarray, reading: Any, is_read: np.ndarray, profile: Any) -> dict[str, Mark]:
+        """By metric, the most telling first. `reading` is of the rows that are read, or None without any."""
+        raise NotImplementedError
+
+    def marked(self, rows: Rows, name: str, profile: Any, metrics: Collection[str]) -> Marked | None:
+        if not profile.model:
+            return None
+        positions, decoder = np.r_[rows.positions], self.decoder(rows.columns, name, profile)
+        counted = np.isin(positions, np.r_[rows.sample(profile.model.chunk_rows).positions])
+        places = np.flatnonzero(counted)[np.argsort(positions[counted])]
+        decoded = [decoder(batch) for batch in rows.columns.only(positions[places]).batches(name)]
+        numbers = np.concatenate([numbers for numbers, _ in decoded])
+        sample = pa.concat_arrays([take(np.arange(len(numbers))) for numbers, take in decoded])
+        is_read = sample.is_valid().to_numpy(zero_copy_only=False)
+        marks = {"missing_rate": (np.isnan(numbers), 1 - profile.n / profile.n_rows)}
+        marks |= self.marks(numbers, profile.model.read(sample.drop_null()), is_read, profile)
+        for is_marked, usual in (mark for metric, mark in marks.items() if metric in metrics):
+            if is_marked.mean() > usual:
+                return Marked(among(is_marked, places, len(rows)), usual, counted)
+        return None
+
     def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[Chunks]:
         scan = _Scan(columns, name, self.decoder(columns, name, parts[0].profile))
         if parts[0].profile is None:
@@ -92,6 +116,13 @@ class SampledKind(ColumnKind):
                 others = (sample.filter(drawn[place][1] % folds != fold).drop_null() for fold in range(folds))
                 fitted[place] = [model, *(self.fit(rest, is_personal, model) for rest in others)]
         return fitted
+
+
+def among(is_marked: np.ndarray, places: np.ndarray, n_rows: int) -> np.ndarray:
+    """From some rows to all."""
+    found = np.zeros(n_rows, bool)
+    found[places] = is_marked
+    return found
 
 
 def _by_chunk(rows: Rows) -> list[np.ndarray]:

@@ -13,7 +13,7 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.unstructured import texts_of
 from drift_tasks.engine.kinds.base import Part
 from drift_tasks.engine.kinds.continuous import Continuous, NumericSketch
-from drift_tasks.engine.kinds.sampling import Found, SampledKind, vary
+from drift_tasks.engine.kinds.sampling import Found, Mark, SampledKind, among, vary
 from drift_tasks.engine.kinds.words import Comparison, Move, Vocabulary
 from drift_tasks.engine.numeric import NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, label
@@ -21,6 +21,7 @@ from drift_tasks.engine.wording import change, label
 READ_CHARACTERS = 2_000
 """Of a longer text, words are read from its start and its end, half each. A prompt often begins with a template."""
 _TOLD_TERMS = 3
+_SHORTEST_CUT = 10
 _BYTES_BESIDE_A_TEXT = 16
 
 
@@ -28,6 +29,23 @@ class Reading(NamedTuple):
     words: Comparison
     lengths: np.ndarray
     """Of the sample's different texts."""
+
+    def cut(self, reference: NumericProfile) -> "Cut":
+        """The length that has gained most, beyond four standard errors."""
+        n, (lengths, counts) = len(self.lengths), np.unique(self.lengths, return_counts=True)
+        below, up_to = reference.below_and_up_to(lengths)
+        usual = (up_to - below) * self.words.n / n  # repeated texts count once, which leaves the others larger shares
+        error = np.sqrt((usual + 1 / reference.n) * (1 / n + 1 / reference.n))
+        gains = ((counts - 2) / n - usual - 4 * error) * (lengths >= _SHORTEST_CUT)
+        most = gains.argmax()
+        return Cut(lengths[most], usual[most], counts[most] / n, max(gains[most], 0))
+
+
+class Cut(NamedTuple):
+    length: float
+    usual: float
+    share: float
+    gain: float
 
 
 @dataclass(frozen=True)
@@ -96,6 +114,21 @@ class Text(SampledKind):
 
     def chunks(self, name: str, part: Part, found: Found) -> TextChunks:
         return TextChunks(name, part, found)
+
+    def marks(
+        self, numbers: np.ndarray, reading: Reading | None, is_read: np.ndarray, profile: TextProfile
+    ) -> dict[str, Mark]:
+        marks: dict[str, Mark] = {"empty_rate": (numbers == 0, profile.lengths.below_and_up_to(np.zeros(1))[1][0])}
+        if not reading:
+            return marks
+        words, cut = reading.words, reading.cut(profile.lengths)
+        unknown = among(words.is_unknown, is_read, len(numbers)), 0.0
+        return marks | {
+            "cut_off_rate": (numbers == cut.length, cut.usual),
+            "unknown_word_rate": unknown,
+            "script_shift": unknown,
+            "word_shift": (among(words.has_gained, is_read, len(numbers)), words.usually_has),
+        }
 
     def restore(self, stored: dict[str, Any]) -> TextProfile:
         model = stored["model"] and TextModel(Vocabulary(**stored["model"]["vocabulary"]))

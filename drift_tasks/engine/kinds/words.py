@@ -110,8 +110,15 @@ class Comparison(NamedTuple):
     """The largest that can be named, largest first."""
     scripts: dict[str, float]
     script_shift: float
-    unknown_share: float
-    """Of texts in which most words are none of the reference's common ones."""
+    is_unknown: np.ndarray
+    """For each text, whether most of its words are none of the reference's common ones."""
+    has_gained: np.ndarray
+    """For each text, whether it has one of the terms that have gained most."""
+    usually_has: float
+
+    @property
+    def unknown_share(self) -> float:
+        return float(self.is_unknown.mean())
 
 
 @dataclass(frozen=True)
@@ -156,20 +163,24 @@ class Vocabulary:
 
     def compare(self, texts: pa.Array) -> Comparison:
         words = Words(texts)
-        keys, counts, _ = words.terms(self.reach)
+        keys, counts, rows = words.terms(self.reach)
         places = positions_in(keys, self.keys)
         is_new = (places == len(self.keys)) & (counts > 2)
         before = np.append(self.counts, np.zeros(np.count_nonzero(is_new)))
         after = np.append(np.bincount(places, counts, len(self.keys) + 1)[:-1], counts[is_new])
         telling, ratios = _ratios(after, words.n, before, self.n)
         top = telling[np.argsort(-ratios, kind="stable")[: 8 * SHOWN_TERMS]]
-        moves = self._named(np.append(self.keys, keys[is_new])[top], before[top] / self.n, after[top] / words.n, words)
+        top_keys, before, after = np.append(self.keys, keys[is_new])[top], before[top] / self.n, after[top] / words.n
+        moves, gained = self._named(top_keys, before, after, words), np.flatnonzero((after > before)[:_TOP])
+        has_gained = np.bincount(rows[np.repeat(np.isin(keys, top_keys[gained]), counts)], minlength=words.n) > 0
 
         unit, scripts = 2 * (1 / words.n + 1 / self.n), words.scripts()
         mean, sd = (np.interp(np.log(words.n / self.n), self.by_chance[0], part) for part in self.by_chance[1:])
         shift = Maximum(unit * _evidence(ratios), unit * mean, unit * sd)
         moved = sum(max(share - self.scripts.get(script, 0), 0) for script, share in scripts.items())
-        return Comparison(words.n, shift, moves, scripts, moved, self._unknown(words))
+        return Comparison(
+            words.n, shift, moves, scripts, moved, self._unknown(words), has_gained, before[gained].max(initial=0)
+        )
 
     def commonest(self) -> list[Move]:
         counts = self.counts[positions_in(self._own_keys(self.named_stems), self.keys)]
@@ -193,10 +204,10 @@ class Vocabulary:
                 told |= named
         return moves
 
-    def _unknown(self, words: Words) -> float:
+    def _unknown(self, words: Words) -> np.ndarray:
         is_known = positions_in(self._own_keys(words.stems), self.keys) < len(self.keys)
         total, known = (np.bincount(words.row, weights, words.n) for weights in (None, is_known[words.stem]))
-        return float(np.mean((total >= _FEWEST_WORDS) & (known < _KNOWN * total)))
+        return (total >= _FEWEST_WORDS) & (known < _KNOWN * total)
 
     @staticmethod
     def _own_keys(stems: np.ndarray) -> np.ndarray:

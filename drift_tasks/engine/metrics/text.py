@@ -13,7 +13,6 @@ from drift_tasks.engine.noise import share_level
 from drift_tasks.engine.wording import change, counted, percent
 
 _SHAPE_OF_A_MAXIMUM = 3  # a gamma distribution of this shape is as skewed as Gumbel's
-_SHORTEST_CUT = 10
 
 
 class WordShift(DriftMetric):
@@ -68,24 +67,14 @@ class CutOffRate(TextSign):
     names = ("cut_off_rate",)
 
     def read(self, state: State, column: TextChunks) -> Scores:
-        reference = column.reference.lengths
-        rate, n, found = np.full(len(column.n), np.nan), np.zeros(len(column.n)), {}
-        for chunk, reading in column.readings.items():
-            n[chunk] = len(reading.lengths)
-            lengths, counts = np.unique(reading.lengths, return_counts=True)
-            below, up_to = reference.below_and_up_to(lengths)
-            # Repeated texts count once here, which leaves the others larger shares.
-            usual = (up_to - below) * reading.words.n / n[chunk]
-            error = np.sqrt((usual + 1 / reference.n) * (1 / n[chunk] + 1 / reference.n))
-            gains = ((counts - 2) / n[chunk] - usual - 4 * error) * (lengths >= _SHORTEST_CUT)
-            rate[chunk] = gains.max(initial=0)
-            found[chunk] = counts[gains.argmax()] / n[chunk], lengths[gains.argmax()]
+        cuts = {chunk: reading.cut(column.reference.lengths) for chunk, reading in column.readings.items()}
+        n = np.array([len(column.readings[chunk].lengths) if chunk in cuts else 0 for chunk in range(len(column.n))])
 
         def explain(chunk: int, before: float) -> str:
-            share, length = found[chunk]
-            return f"{percent(share)} of texts have exactly {counted(length, 'character')}, as if cut off"
+            cut = cuts[chunk]
+            return f"{percent(cut.share)} of texts have exactly {counted(cut.length, 'character')}, as if cut off"
 
-        return Scores(rate, n, share_level(n, effect=0.4), explain=explain)
+        return Scores(field_of(cuts, "gain", len(n)), n, share_level(n, effect=0.4), explain=explain)
 
 
 class ScriptShift(TextSign):
