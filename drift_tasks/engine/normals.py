@@ -39,9 +39,9 @@ def checks_of(baseline: Baseline, names: Collection[str]) -> list[Check]:
     return [check for check in baseline.plan.checks if name_of(check) in names]
 
 
-def learn(baseline: Baseline, rows: Any, names: Collection[str], before: Baseline | None = None) -> Baseline:
-    """The checks of these columns and metrics, fitted on the rows. Those must be more than the normal `before` had."""
-    if before and rows.num_rows < before.n_rows:
+def learn(baseline: Baseline, rows: Any, names: Collection[str], fewest_rows: int = 0) -> Baseline:
+    """The checks of these columns and metrics, fitted on the rows."""
+    if total_rows(rows) < fewest_rows:
         raise NoReferenceError("the source has dropped some of those rows")
     absent = lacking(baseline)
     baseline = with_features(baseline, rows, [name for name in names if name in absent])
@@ -105,10 +105,9 @@ def graft(baseline: Baseline, normal: Baseline, names: Collection[str]) -> Basel
     return baseline.amended(learned=learned, small_segments=_settled_segments(baseline, normal, names))
 
 
-def alerts_in(baseline: Baseline, normal: Baseline, names: Collection[str], rows: Any, window: Window) -> bool:
-    """Whether the normal's checks alert or fail on all the rows of some chunk in the window."""
-    amended = graft(baseline, normal, names)
-    table = amended.score(rows, window, only={check.key for check in checks_of(amended, names)}).table
+def alerts_in(baseline: Baseline, names: Collection[str], rows: Any, window: Window) -> bool:
+    """Whether the checks of these columns and metrics alert or fail on all the rows of some chunk in the window."""
+    table = baseline.score(rows, window, only={check.key for check in checks_of(baseline, names)}).table
     return bool(len(table.filter(pc.field("status").isin(["alert", "error"]) & (pc.field("segment") == ""))))
 
 

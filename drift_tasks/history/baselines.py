@@ -95,7 +95,7 @@ def save(
     delete(connection, name, [baseline.id])
     reference = rolling or monitor.reference_window
     settings = {"settings": monitor.fit_settings(), "settings_hash": monitor.settings_hash}
-    described = ("columns", "features", "notes", "n_rows", "problem", "min_chunk_sizes")
+    described = ("columns", "known_columns", "features", "notes", "n_rows", "problem", "min_chunk_sizes")
     connection.execute(
         baselines.insert().values(
             monitor=name,

@@ -58,8 +58,8 @@ def ids_of(incidents: Sequence[Span], known: Iterable[Issued]) -> list[list[str]
         while own and incidents[own[-1]].first_seen > one.last_seen:
             own.pop()
         # After a change of `chunk`, an incident's long chunk may reach back over an earlier incident.
-        if (place := unchanged.get((one.subject, one.first_seen, one.last_seen))) is not None:
-            found[place].append(one.id)
+        if (same := unchanged.get((one.subject, one.first_seen, one.last_seen))) is not None:
+            found[same].append(one.id)
         elif own and incidents[own[-1]].last_seen >= one.first_seen:
             found[own[-1]].append(one.id)
     return found

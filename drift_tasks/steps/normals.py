@@ -7,12 +7,9 @@ the windows that alerted meanwhile. What a window gets thus depends on its time 
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
-
-import pyarrow.compute as pc
+from typing import TYPE_CHECKING
 
 from drift_tasks.config import Window
 from drift_tasks.config.monitor import measuring_settings, short_hash
@@ -23,6 +20,7 @@ from drift_tasks.errors import DataError, NoReferenceError
 from drift_tasks.history import actions, normals, queries
 from drift_tasks.history.actions import Action
 from drift_tasks.sources.sources import read
+from drift_tasks.steps.lessons import Lesson, accepted_lessons
 from drift_tasks.steps.plan import Job
 
 if TYPE_CHECKING:
@@ -36,17 +34,6 @@ _FIRST_STAGE_BY_WEEKDAY = 21  # three of each weekday are the fewest that show a
 _LOOK_BACK = 90
 
 
-@dataclass(frozen=True)
-class Lesson:
-    """What has to be learned: the normal of some columns or checks."""
-
-    names: tuple[str, ...]
-    trusted: Window
-    """The windows in it are normal, whatever they look like. Those after it are judged."""
-    changed: tuple[str, ...] = ()
-    """For a metric of whole rows, the accepted features that make it learn again."""
-
-
 class Normals:
     def __init__(self, work: "Work") -> None:
         self._work, self._monitor = work, work.monitor
@@ -58,8 +45,8 @@ class Normals:
         from drift_tasks.engine.normals import still_learning
 
         lessons = {name: self.first_lesson(name, since) for name, since in self._firsts(baseline, job).items()}
-        lessons |= self._accepted(baseline, moment)
-        stages = [(lesson, self.stages(lesson, moment)) for lesson in dict.fromkeys(lessons.values())]
+        lessons |= accepted_lessons(self._work, baseline, [one for one in self._acceptances if one.as_of <= moment])
+        stages = [(lesson, self.stages(lesson, moment)) for lesson in lessons.values()]
         if not stages:
             return baseline
         if self._last is None or self._last[0] != (baseline, stages):
@@ -69,7 +56,7 @@ class Normals:
                     amended = self._grafted(amended, baseline, lesson, ends)
                 elif moment >= lesson.trusted.start:
                     until = local_time(lesson.trusted.end, self._monitor.zone)
-                    amended = still_learning(amended, lesson.names, f"new feature: learning its normal until {until}")
+                    amended = still_learning(amended, [lesson.name], f"new feature: learning its normal until {until}")
             self._last = (baseline, stages), amended
         return self._last[1]
 
@@ -117,67 +104,67 @@ class Normals:
     def _grafted(self, amended: "Baseline", baseline: "Baseline", lesson: Lesson, ends: list[datetime]) -> "Baseline":
         from drift_tasks.engine.normals import checks_of, graft
 
-        normal = self._normal(baseline, lesson, ends) if checks_of(baseline, lesson.names) else None
-        return graft(amended, normal, lesson.names) if normal else amended
+        normal = self._normal(baseline, lesson, ends) if checks_of(baseline, [lesson.name]) else None
+        return graft(amended, normal, [lesson.name]) if normal else amended
 
     def _normal(self, baseline: "Baseline", lesson: Lesson, ends: list[datetime]) -> "Baseline | None":
         """That of the last of these stages. If its rows cannot be had, that of the stage before."""
         from drift_tasks.engine.normals import learn
 
-        kinds = baseline.fit.roles.watched
-        is_column = lesson.names[0] in kinds
-        what = [lesson.names, lesson.trusted.start.timestamp(), [end.timestamp() for end in ends]]
-        what.append(kinds[lesson.names[0]] if is_column else kinds)  # under a rolling reference, those may change
+        kinds = baseline.fit.roles.watched  # under a rolling reference, those may change
+        what = [lesson.name, lesson.trusted.start.timestamp(), [end.timestamp() for end in ends]]
+        what.append(kinds.get(lesson.name, kinds))
         if stored := self.stored(what):
             return stored
         if lesson.changed and (others := self._of_other_features(baseline, lesson, ends[-1])):
             return others
         before = self._normal(baseline, lesson, ends[:-1]) if len(ends) > 1 else None
-        jobs = self._work.jobs_in(lesson.trusted)
         try:
-            jobs += self._quiet(baseline, before, lesson, self._work.jobs_in(Window(lesson.trusted.end, ends[-1])))
+            later = self._quiet(baseline, before, lesson, self._work.jobs_in(Window(lesson.trusted.end, ends[-1])))
+            for feature in lesson.changed if later else ():  # the normal before may have left them out
+                own = self._normal(baseline, feature, self.stages(feature, ends[-2]))
+                later = self._quiet(baseline, own, feature, later)
+            fewest = before.n_rows if before and not lesson.changed else 0
+            jobs = self._work.jobs_in(lesson.trusted) + later
             fitted = self._learn(
-                what, jobs, partial(learn, baseline, names=lesson.names, before=before), baseline.columns
+                what, jobs, partial(learn, baseline, names=[lesson.name], fewest_rows=fewest), baseline.columns
             )
         except DataError as error:
             span = describe(Window(lesson.trusted.start, ends[-1]), self._monitor.zone)
-            log.warning("%s cannot learn a normal from %s, and is judged as before: %s", lesson.names[0], span, error)
+            log.warning("%s cannot learn a normal from %s, and is judged as before: %s", lesson.name, span, error)
             return before
-        log.info("%s has learned its normal from %s rows.", " and ".join(lesson.names), f"{fitted.n_rows:,}")
+        log.info("%s has learned its normal from %s rows.", lesson.name, f"{fitted.n_rows:,}")
         return fitted
 
     def _of_other_features(self, baseline: "Baseline", lesson: Lesson, end: datetime) -> "Baseline | None":
         """A few days tell little of how columns move together. Meanwhile, the reference tells of the others."""
         from drift_tasks.engine.normals import learn_without
 
-        start, fitted = lesson.trusted.start, self._stored_baseline(baseline.id)
+        work, start, left_out = self._work, lesson.trusted.start, sorted(one.name for one in lesson.changed)
+        [fitted] = (one for one in queries.baselines(work.history, work.name) if one.id == baseline.id)
         span = fitted.reference_start and Window(fitted.reference_start, fitted.reference_end)
         if end >= self._after(start, _STAGES[-1]) or (span and 2 * (end - start) >= span.end - span.start):
             return None
-        what, staged, rolling = (
-            [lesson.names, lesson.changed, baseline.id],
-            self._work.staged,
-            span if fitted.rolling else None,
-        )
+        what, rolling = [lesson.name, left_out, baseline.id], span if fitted.rolling else None
         if stored := self.stored(what):
             return stored
         try:
-            staged.prepare(references=[rolling])
-            normal = staged.fit(rolling, lambda rows: learn_without(baseline, rows, lesson.names[0], lesson.changed))
+            work.staged.prepare(references=[rolling])
+            normal = work.staged.fit(rolling, lambda rows: learn_without(baseline, rows, lesson.name, left_out))
         except DataError as error:
-            log.info("%s learns from the accepted windows alone: %s", lesson.names[0], error)
+            log.info("%s learns from the accepted windows alone: %s", lesson.name, error)
             return None
-        normals.save(self._work.history, self._monitor, self._key(what), normal.to_bytes())
+        normals.save(work.history, self._monitor, self._key(what), normal.to_bytes())
         return self.stored(what)
 
     def _quiet(self, baseline: "Baseline", normal: "Baseline | None", lesson: Lesson, jobs: list[Job]) -> list[Job]:
         """Those in which the normal finds nothing, so that a fault never becomes part of the next one."""
-        from drift_tasks.engine.normals import alerts_in
+        from drift_tasks.engine.normals import alerts_in, graft
 
         if not normal:
             return jobs
         self._work.staged.prepare(jobs)
-        look = partial(alerts_in, baseline, normal, lesson.names)
+        look = partial(alerts_in, graft(baseline, normal, [lesson.name]), [lesson.name])
         return [job for job in jobs if not self._work.examine(job, baseline, look)]
 
     def stages(self, lesson: Lesson, moment: datetime) -> list[datetime]:
@@ -199,51 +186,9 @@ class Normals:
         with self._work.history.reading() as connection:
             return [one for one in actions.in_force(connection, self._work.name) if one.kind == "accept"]
 
-    def _accepted(self, baseline: "Baseline", moment: datetime) -> dict[str, Lesson]:
-        """Of two acceptances of one column the later counts. Whole rows are normal since the last change began."""
-        lessons: dict[str, Lesson] = {}
-        changes: dict[str, datetime] = {}
-        for action in self._acceptances:
-            assert action.name and action.since
-            if action.as_of <= moment and self._is_in_force(baseline, action):
-                lessons[action.name] = Lesson((action.name,), Window(action.since, action.as_of))
-                if action.name in baseline.fit.roles.features:
-                    changes[action.name] = action.since
-                    span = Window(max(changes.values()), action.as_of)
-                    for metric in action.driven or []:
-                        # Once it has been accepted itself, the reference no longer tells how the others relate.
-                        is_accepted = metric in lessons and not lessons[metric].changed
-                        lessons[metric] = Lesson((metric,), span, () if is_accepted else tuple(sorted(changes)))
-        return lessons
-
-    def _is_in_force(self, baseline: "Baseline", action: Action) -> bool:
-        """An acceptance lapses when the reference has moved on to the time of the change, or is another data set."""
-        assert action.since
-        if self._work.rolls:
-            return bool(pc.min(baseline.fit.table["chunk_start"]).as_py() < action.since)
-        if fixed := self._monitor.reference_window:
-            return fixed.end <= action.since or self._is_same_reference(baseline, action)
-        return self._is_same_reference(baseline, action)
-
-    def _is_same_reference(self, baseline: "Baseline", action: Action) -> bool:
-        if baseline.id == action.baseline_id:
-            return True
-        ours, theirs = (self._reference_marks(one) for one in (baseline.id, action.baseline_id))
-        return ours == theirs
-
-    def _reference_marks(self, baseline_id: str | None) -> object:
-        """What tells one reference from another, whichever metrics were fitted on it."""
-        stored = self._stored_baseline(baseline_id)
-        return stored and (stored.reference_start, stored.reference_end, stored.description["n_rows"])
-
-    def _stored_baseline(self, baseline_id: str | None) -> Any:
-        return next(
-            (one for one in queries.baselines(self._work.history, self._work.name) if one.id == baseline_id), None
-        )
-
     def first_lesson(self, name: str, since: datetime) -> Lesson:
         length = _FIRST_STAGE_BY_WEEKDAY if self._monitor.by_weekday else _STAGES[0]
-        return Lesson((name,), Window(since, self._after(since, length)))
+        return Lesson(name, Window(since, self._after(since, length)))
 
     @cached_property
     def _known_firsts(self) -> dict[str, datetime]:

@@ -25,8 +25,6 @@ if TYPE_CHECKING:
 
 _ROWS_AT_ONCE = 100_000
 _STORED = pa.schema([*MEASUREMENT, ("chunk_id", pa.int64())])
-# Messages and the verdicts that look back read no other rows.
-_IS_TOLD = (pc.field("segment") == "") | pc.field("status").isin(["alert", "error"])
 
 
 def keeping_readings(history: History, baseline: "Baseline") -> Callable[[Sequence["Measured"]], list[Summary]]:
@@ -69,11 +67,16 @@ def copy_results(
             table = (
                 _judged(source, alike, habits)
                 if is_outdated
-                else pa.concat_tables(stored.filter(_IS_TOLD) for _, stored in _batches(source, alike))
+                else pa.concat_tables(_needed(stored) for _, stored in _batches(source, alike))
             )
             ids = pa.array([chunk.id for chunk in alike], pa.int64())
             bulk.insert(target, tables.results, table.append_column("chunk_id", ids.take(table["chunk_index"])))
             _roll_up(source, target, monitor, alike, table)
+
+
+def _needed(table: pa.Table) -> pa.Table:
+    """Messages and the verdicts that look back read no other rows."""
+    return table.filter((pc.field("segment") == "") | pc.field("status").isin(["alert", "error"]))
 
 
 def _batches(source: sa.Connection, chunks: Sequence[Any]) -> Iterator[tuple[dict[int, int], pa.Table]]:
@@ -109,7 +112,7 @@ def _judged(source: sa.Connection, chunks: Sequence[Any], habits: Callable[[str]
         for key, some in found.items():
             baseline = habits(key)
             stored = with_stored(judged_again(baseline, cut, some), some, stored)
-        parts.append(stored.filter(_IS_TOLD))
+        parts.append(_needed(stored))
     table = pa.concat_tables(parts).sort_by(ORDER)
     return with_neighbours(baseline.monitor, baseline.fit.table, table) if baseline else table
 

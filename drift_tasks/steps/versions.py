@@ -9,7 +9,7 @@ from drift_tasks.config import Window
 from drift_tasks.engine.storage import pack, unpack
 from drift_tasks.errors import DataError
 from drift_tasks.history import normals
-from drift_tasks.steps.normals import Lesson
+from drift_tasks.steps.lessons import Lesson
 from drift_tasks.steps.plan import Job
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ class Versions:
             amended = baseline
             for lesson, ends in stages:
                 if normal := self._normal(baseline, lesson, ends, may_learn=job is not None):
-                    amended = graft(amended, normal, lesson.names[0])
+                    amended = graft(amended, normal, lesson.name)
             self._last = (baseline, stages), amended
         return self._last[1]
 
@@ -61,7 +61,7 @@ class Versions:
 
         if not stages:
             return None
-        work, segment, (end, as_of) = self._work, lesson.names[0], stages[-1]
+        work, segment, (end, as_of) = self._work, lesson.name, stages[-1]
         what = [segment, lesson.trusted.start.timestamp(), end.timestamp(), as_of.timestamp()]
         if stored := work.normals.stored(what):
             return stored

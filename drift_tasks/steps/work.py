@@ -64,8 +64,9 @@ class Work:
 
     @cached_property
     def staged(self) -> Staged:
-        columns = self.described(self.baseline_id)["columns"] if self.baseline_id else None
-        return Staged(self.monitor, self.run.connections, staging_of(self.run), columns)
+        described = self.described(self.baseline_id) if self.baseline_id else {}
+        columns, known = described.get("columns"), described.get("known_columns")
+        return Staged(self.monitor, self.run.connections, staging_of(self.run), columns, known=known)
 
     @cached_property
     def normals(self) -> Normals:

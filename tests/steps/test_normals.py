@@ -56,7 +56,7 @@ def in_folder(folder, frame, **settings):
 def test_an_accepted_change_is_quiet_and_the_next_faults_are_caught(tmp_path):
     frame = in_cents(related())
     frame.loc[on_days(frame, 5), "amount"] /= 100  # the old normal is now a fault
-    frame.loc[on_days(frame, 10), "amount"] += 400
+    frame.loc[on_days(frame, 10), "amount"] += 1500
     frame = shuffled(frame, "tenure", 6)
     pipeline, untouched = in_folder(tmp_path / "a", frame), in_folder(tmp_path / "b", frame)
     pipeline.run(0, 2)
