@@ -1,7 +1,7 @@
 """The lines of a message that say why: which rows, which relation, how harmful, and why performance fell."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -36,24 +36,18 @@ def cause_lines(item: Sequence[Explained]) -> list[str]:
             columns_of[replace(causes.slices[name], feature="")][name] = None
         if metrics & RELATIONS and not _follows_from_columns(item, causes):
             lines += map(sentence, causes.pairs)
-        lines += [sentence(split) for split in causes.splits if f"realized_{split.measure}" in metrics][:1]
-    told = [
-        line
-        for rows, names in sorted(columns_of.items(), key=_slices_first)[:_MOST_SLICES]
-        for line in _rows(rows, names, len(columns_of))
-    ]
+        for split in [split for split in causes.splits if f"realized_{split.measure}" in metrics][:1]:
+            lines += [sentence(split), *(_rows("rows with more errors", split.rows) if split.rows else [])]
+    # Slices come first. That the rows cannot be told is only worth a line if there is nothing else to say.
+    known = sorted((rows for rows in columns_of if rows.scope != "unknown"), key=lambda rows: rows.scope != "slice")
+    shown = (known or list(columns_of)[:1])[:_MOST_SLICES]
+    told = [line for rows in shown for line in _rows(f"rows affected in {listing(list(columns_of[rows]))}", rows)]
     lines = [*told, *lines, *_harm(item, [name for names in columns_of.values() for name in names])]
     return [shorten(line[0].upper() + line[1:], _LINE_LENGTH) for line in dict.fromkeys(lines)]
 
 
-def _slices_first(pair: tuple[Slice, object]) -> int:
-    return ("slice", "everywhere", "unknown").index(pair[0].scope)
-
-
-def _rows(rows: Slice, names: Collection[str], n_kinds: int) -> list[str]:
-    if rows.scope == "unknown" and n_kinds > 1:
-        return []
-    lines = [f"rows affected in {listing(list(names))}: {sentence(rows)}"]
+def _rows(lead: str, rows: Slice) -> list[str]:
+    lines = [f"{lead}: {sentence(rows)}"]
     sql = f"SQL: {rows.where}"
     if rows.where:  # a condition that is cut short or respaced would pick other rows
         lines.append(sql if shorten(sql, _LINE_LENGTH) == sql else "drift explain prints the condition as SQL")

@@ -23,7 +23,8 @@ from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.groups import Learned, groups_to_score, is_version, profiles_of
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.explain.explainer import Explainer, sample_of
+from drift_tasks.engine.explain.explainer import Explainer
+from drift_tasks.engine.explain.sampling import sample_of
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.measuring import Measured

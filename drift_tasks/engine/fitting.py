@@ -25,7 +25,8 @@ from drift_tasks.engine.chunks.groups import (
 )
 from drift_tasks.engine.chunks.roles import Roles, infer_roles, wanted_columns
 from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.explain.explainer import Explainer, sample_of
+from drift_tasks.engine.explain.explainer import Explainer
+from drift_tasks.engine.explain.sampling import sample_of
 from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured, measure
 from drift_tasks.engine.metrics import check_choices

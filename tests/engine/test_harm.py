@@ -7,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 from drift_tasks import Baseline, Monitor
 from tests.engine.samples import MULTICLASS, REGRESSION, multiclass, regression
+from tests.engine.test_causes import picked
 from tests.support.shifts import MODEL, true_parts, world
 
 ROWS = 30_000
@@ -49,7 +50,7 @@ def test_the_harmful_feature_ranks_above_harmless_ones_that_drift_more(baseline)
 def test_harm_needs_no_new_labels_and_owns_up_to_values_beyond_the_reference(baseline):
     frame = world(ROWS, 4)[0].drop(columns="true").assign(idle=np.nan)
     [cause] = baseline.score(frame).explain().query("feature == 'idle'").cause
-    assert cause.endswith("none, or more, since the reference lacks such values of idle")
+    assert cause.endswith("cannot tell, as the reference lacks such values of idle")
 
 
 def test_labels_that_come_for_hard_rows_only_are_no_concept_drift(baseline):
@@ -97,3 +98,27 @@ def test_a_weekday_with_its_own_normal_loses_nothing_to_its_usual_inputs():
     )
     assert split.before == pytest.approx((mondays.true == mondays.predicted).mean(), abs=1e-4)
     assert abs(split.inputs.loss) < 0.01 < split.concept.low
+
+
+def test_the_rows_of_concept_drift_are_named(baseline):
+    frame = world(ROWS, 6)[0]
+
+    def named(rows):
+        return split_of(baseline.score(frame.assign(true=frame.true.mask(rows, 1 - frame.true))), "accuracy").rows
+
+    flipped = (frame.idle >= 1) & (frame.noise < 0.5)
+    found = picked(frame, named(flipped).where)
+    assert (found & flipped).sum() / (found | flipped).sum() > 0.9
+    assert named(frame.index % 6 == 0).scope == "everywhere"
+    assert split_of(baseline.score(world(ROWS, 7, noisy=1)[0]), "accuracy").rows is None
+
+
+def test_the_rows_of_a_regression_that_got_worse_are_named():
+    baseline, frame = Monitor(chunk={"size": 3_000}, **REGRESSION).fit(regression(15_000)), regression(3_000, 1)
+    causes = baseline.score(frame.assign(true=frame.true + 3 * (frame.kind == "z"))).explain()
+    assert causes.query("metric == 'realized_mae'")["where"].tolist() == ["\"kind\" = 'z'"]
+
+
+def test_a_lost_score_column_does_not_stop_the_other_causes(baseline):
+    causes = baseline.score(world(5_000, 8, noisy=2)[0].drop(columns="score")).explain()
+    assert causes.query("feature == 'noise'").harm.iloc[0] > 0.1

@@ -21,7 +21,7 @@ Scope = Literal["slice", "everywhere", "unknown"]
 
 @dataclass(frozen=True)
 class Slice:
-    """The rows in which one column changed."""
+    """The rows in which one column changed or, with an empty `feature`, in which the model got worse."""
 
     feature: str
     scope: Scope
@@ -80,6 +80,8 @@ class Split:
     after: float
     inputs: Part
     concept: Part
+    rows: Slice | None = None
+    """Where the model errs more than the inputs lead one to expect, if it does."""
 
 
 @dataclass(frozen=True)
@@ -116,5 +118,5 @@ class Causes:
                 causes.harms.extend(Harm(**harm) for harm in data.get("harms", ()))
             for split in data.get("splits", ()):
                 parts = {name: Part(**split[name]) for name in ("inputs", "concept")}
-                causes.splits.append(Split(**split | parts))
+                causes.splits.append(Split(**split | parts | {"rows": split["rows"] and Slice(**split["rows"])}))
         return causes

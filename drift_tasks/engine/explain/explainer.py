@@ -1,7 +1,7 @@
 """What a baseline keeps to explain alerts with, and the explaining. It holds counts, and no row."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,43 +11,23 @@ import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain import relations
-from drift_tasks.engine.explain.bins import TIME_OF_DAY, Bins, Profile, Sample, crossed, mark_of
-from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, CORRELATIONS, RELATIONS, Causes, Slice, Split
-from drift_tasks.engine.explain.conditions import axes_of
+from drift_tasks.engine.explain.bins import TIME_OF_DAY, Bins, Sample, crossed, mark_of
+from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, CORRELATIONS, RELATIONS
 from drift_tasks.engine.explain.dependence import Link, find_links
 from drift_tasks.engine.explain.harm import LossModel
+from drift_tasks.engine.explain.inquiry import Inquiry
 from drift_tasks.engine.explain.losses import explained_measures
-from drift_tasks.engine.explain.slices import locate
-from drift_tasks.engine.explain.symptoms import Normal, natural_variation
+from drift_tasks.engine.explain.sampling import explained_columns, weekdays_of
+from drift_tasks.engine.explain.symptoms import natural_variation
 from drift_tasks.engine.parallel import single_threaded_blas
-from drift_tasks.engine.records import SEGMENT_ROWS, SIGNS, Row, Summary
+from drift_tasks.engine.records import SEGMENT_ROWS, Row, Summary
 
-_REFERENCE_VALUES, _CHUNK_VALUES, _WINDOW_VALUES = 1_500_000, 600_000, 8_000_000
-_MOST_ROWS, _FEWEST_ROWS, _SEARCHED_ROWS, _CORRELATED_ROWS = 100_000, 5_000, 10_000, 4_000
-_SEARCHED_VALUES = 50_000
-"""When many columns alert at once, each is searched on fewer rows."""
+_CORRELATED_ROWS = 4_000
 _MOST_CORRELATED_COLUMNS = 500
 _SOMEWHAT_WORSE = 0.25
 """Of the way to the threshold."""
-
-
-def sample_of(rows: Rows) -> Rows:
-    """Call it before the rows are measured: the sample then takes its values from that pass over the columns."""
-    width, fair = max(len(rows.roles.watched), 1), rows.sampled()
-    if not len(fair):
-        return fair
-    size = min(max((_REFERENCE_VALUES if rows.is_reference else _CHUNK_VALUES) // width, _FEWEST_ROWS), _MOST_ROWS)
-    size_of_many = max(_WINDOW_VALUES // width // rows.n_chunks, _FEWEST_ROWS // 2)
-    sample = fair.sample(size) if rows.is_reference else fair.thinned(min(size, size_of_many))
-    if not rows.columns.rows_to_gather:
-        return sample
-    positions, places = np.unique(np.r_[sample.positions], return_inverse=True)
-    sample = replace(sample, columns=rows.columns.only(positions), positions=places)
-    rows.columns.fill(sample.columns)
-    return sample
 
 
 @dataclass(frozen=True)
@@ -64,7 +44,7 @@ class Explainer:
     correlations: np.ndarray = field(default_factory=lambda: np.zeros((0, 0)))
     models: list[LossModel] = field(default_factory=list)
     usual: dict[str, list[float]] = field(default_factory=dict)
-    """The reference's value of each realized metric, by `_weekdays`."""
+    """The reference's value of each realized metric, by `weekdays_of`."""
 
     @classmethod
     @np.errstate(all="ignore")
@@ -73,7 +53,7 @@ class Explainer:
     ) -> "Explainer":
         """From the reference's `sample_of` and its measurements."""
         roles, sample = rows.roles, Sample(rows, {})
-        names = [name for name in _columns(roles) if sample.has(name)]
+        names = [name for name in explained_columns(roles) if sample.has(name)]
         names += [TIME_OF_DAY] * (sample.add_hours(monitor) is not None)
         by_chunk, chunk = {}, rows.chunk.astype(np.intp)
         for name in names:
@@ -93,7 +73,7 @@ class Explainer:
                 if correlated
                 else np.zeros((0, 0))
             )
-        weekdays = _weekdays(monitor, rows)
+        weekdays = weekdays_of(monitor, rows)
         models = (LossModel.fit(sample, features, measure, weekdays) for measure in explained_measures(roles, metrics))
         return cls(
             sample.bins,
@@ -149,102 +129,12 @@ class Explainer:
         errors = table.filter((pc.field("status") == "error") & (pc.field("feature") != "")).to_pylist()
         sample.columns.refused |= {row["feature"]: row["note"] for row in errors}
         sizes, summaries = rows.sampled().total_sizes.tolist(), []
-        for (chunk, by_labels), found in notable.items():
-            causes = self._causes(monitor, sample.only_chunks([chunk]), sizes[chunk], found, profiles)
-            summaries += causes.to_summaries(CAUSES_BY_LABELS if by_labels else CAUSES, chunk)
-        return summaries
-
-    def _causes(
-        self, monitor: Monitor, rows: Rows, n_rows: int, notable: list[Row], profiles: Mapping[str, Any]
-    ) -> Causes:
-        alerts = [row for row in notable if row["status"] == "alert"]
-        sample, metrics_of = Sample(rows, self.bins), defaultdict(set)
-        names = list(filter(sample.has, (name for name in _columns(rows.roles) if name in profiles)))
-        for row in alerts:
-            if row["metric"] not in PERFORMANCE and row["feature"] in names:
-                metrics_of[row["feature"]].add(row["metric"])
-        overall = {row["feature"] for row in alerts if not row["segment"]}
         with single_threaded_blas():
-            slices = {one.feature: one for one in self._slices(monitor, rows, n_rows, metrics_of, overall, profiles)}
-            pairs = []
-            names = [name for name in self.correlated if sample.has(name) and self._holds(name, profiles)]
-            if len(names) > 1 and any(row["metric"] in RELATIONS for row in alerts):
-                places = [self.correlated.index(name) for name in names]
-                before = self.correlations[np.ix_(places, places)]
-                pairs = relations.changed_pairs(sample, names, before, self.links, self.counts)
-        drifting = [name for name in metrics_of if name in rows.roles.features and name in self.bins]
-        harms = [model.harm(sample, drifting, self.counts) for model in self.models]
-        return Causes(
-            slices,
-            pairs,
-            [one for one in harms if one and one.by_feature],
-            list(self._splits(sample, notable, _weekdays(monitor, rows)[0])),
-        )
-
-    def _slices(
-        self,
-        monitor: Monitor,
-        rows: Rows,
-        n_rows: int,
-        metrics_of: dict[str, set[str]],
-        overall: set[str],
-        profiles: Mapping[str, Any],
-    ) -> Iterator[Slice]:
-        if not metrics_of:
-            return
-        size = min(max(_SEARCHED_VALUES // len(metrics_of), _FEWEST_ROWS // 2), _SEARCHED_ROWS)
-        roles, sample = rows.roles, Sample(rows.sample(size), self.bins)
-        inputs = [name for name in _columns(roles) if name not in roles.outputs and sample.has(name)]
-        hours = sample.add_hours(monitor)
-        axes = list(axes_of(monitor, sample, inputs, hours))
-        partners = {name for name in inputs if self._holds(name, profiles)} | (
-            set() if hours is None else {TIME_OF_DAY}
-        )
-        suspects = {name for name in metrics_of if roles.watched[name] == "continuous"}
-        emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
-        broken = {name for name in suspects if not metrics_of[name].isdisjoint(SIGNS)}
-        for name, metrics in metrics_of.items():
-            # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.
-            alike = emptied if name in emptied else set()
-            others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
-            others = [axis.without_missing() if axis.name in alike else axis for axis in others]
-            found = locate(
-                name, sample, n_rows, self._normal(name, partners - alike, profiles), metrics, others, suspects
-            )
-            if found.scope == "everywhere" and name not in overall:
-                found = Slice(name, "unknown", "only segments alert")
-            yield found
-
-    def _normal(self, name: str, partners: set[str], profiles: Mapping[str, Any]) -> Normal:
-        profile: Profile = profiles[name]
-        if not self._holds(name, profiles):
-            bins = Bins.of_profile(profile)
-            return Normal(bins, bins.count(profile), profile, None, 0.0)
-        links = [link.towards(name) for link in self.links if name in (link.x, link.y)]
-        links = [link for link in links if link.x in partners]
-        return Normal(self.bins[name], self.counts[name], profile, links, self.variation[name])
-
-    def _holds(self, name: str, profiles: Mapping[str, Any]) -> bool:
-        return name in self.bins and (name not in profiles or self.marks.get(name) == mark_of(profiles[name]))
-
-    def _splits(self, sample: Sample, notable: list[Row], weekday: int) -> Iterator[Split]:
-        version = sample.rows.roles.version
-        if (
-            version in self.bins
-            and sample.has(version)
-            and (sample.places(version) == self.bins[version].size - 2).any()
-        ):
-            return  # what a new version does worse is neither of the two
-        for model in self.models:
-            metric = f"realized_{model.measure}"
-            row = next((row for row in notable if (row["metric"], row["segment"]) == (metric, "")), None)
-            before = self.usual[metric][weekday] if metric in self.usual else np.nan
-            if (
-                row
-                and np.isfinite(before)
-                and (split := model.split(sample, before, row["value"], row["n_rows"], weekday))
-            ):
-                yield split
+            for (chunk, by_labels), found in notable.items():
+                own = Sample(sample.only_chunks([chunk]), self.bins)
+                causes = Inquiry(monitor, self, profiles, own, sizes[chunk], found).causes()
+                summaries += causes.to_summaries(CAUSES_BY_LABELS if by_labels else CAUSES, chunk)
+        return summaries
 
     def notable(self, table: pa.Table) -> dict[tuple[int, bool], list[Row]]:
         """The measurements that call for causes: alerts, and performance on its way to one.
@@ -261,11 +151,6 @@ class Explainer:
         return found
 
 
-def _weekdays(monitor: Monitor, rows: Rows) -> np.ndarray:
-    """That of each chunk, or 0 for all unless each weekday has a normal of its own."""
-    return rows.periods.calendar[rows.index, 1] if monitor.by_weekday and rows.periods else np.zeros(rows.n_chunks, int)
-
-
 def _usual_performance(table: pa.Table, weekdays: np.ndarray) -> dict[str, list[float]]:
     table = table.filter(pc.field("needs_target") & (pc.field("segment") == "") & pc.field("value").is_valid())
     usual = {}
@@ -274,9 +159,3 @@ def _usual_performance(table: pa.Table, weekdays: np.ndarray) -> dict[str, list[
         chunk, value, n = (rows[name].to_numpy() for name in ("chunk_index", "value", "n_rows"))
         usual[metric] = (np.bincount(weekdays[chunk], value * n, 7) / np.bincount(weekdays[chunk], n, 7)).tolist()
     return dict(sorted(usual.items()))
-
-
-def _columns(roles: Roles) -> list[str]:
-    """Those of numbers or levels. Each version has its own normal for the model's outputs."""
-    own = roles.model_outputs if roles.version else []
-    return [name for name in dict.fromkeys([*roles.kinds, *roles.segments, roles.version]) if name and name not in own]

@@ -4,7 +4,7 @@ A feature's harm is the mean of its term now, less that in the reference. A seco
 own outputs, tells the loss that all the inputs lead one to expect. What is lost beyond that is concept drift.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain.bins import Bins, Sample
 from drift_tasks.engine.explain.causes import Harm, Part, Split
 from drift_tasks.engine.explain.losses import counted_rows, row_losses
+from drift_tasks.engine.explain.symptoms import CUTS, USUAL, Symptom, shift
 
 FEWEST_ROWS = 200
 _FEWEST_NEW_ROWS = 20
@@ -33,7 +34,7 @@ class Term(NamedTuple):
     noise: np.ndarray
     """The variance of each effect."""
 
-    def shift(self, places: np.ndarray) -> np.ndarray:
+    def moved(self, places: np.ndarray) -> np.ndarray:
         return np.bincount(places, minlength=len(self.counts)) / len(places) - self.counts / self.counts.sum()
 
 
@@ -51,6 +52,9 @@ class LossModel:
     """The variance of that from chunk to chunk, beyond sampling."""
     of_weekdays: np.ndarray
     """How much more loss each weekday's inputs bring than those of all."""
+    mean: float
+    ratios: np.ndarray
+    """Of a regression: a row's loss over what was expected, at the ranks that part the grades."""
 
     @classmethod
     def fit(cls, sample: Sample, features: list[str], measure: str, weekdays: np.ndarray) -> "LossModel | None":
@@ -62,6 +66,8 @@ class LossModel:
         columns = {name: (sample.places(name)[places], sample.bins[name].size) for name in features}
         of_features, _ = _backfit(losses, columns, first=())
         outputs = _outputs(rows)
+        if rows.roles.version and np.ptp(sample.places(rows.roles.version)):  # each scores on a scale of its own
+            outputs.pop(_TOP_SCORE, None)
         bins = {
             name: Bins.of_numbers(one, _OUTPUT_RANKS) if isinstance(one, np.ndarray) else Bins.of_levels(one)
             for name, one in outputs.items()
@@ -74,7 +80,9 @@ class LossModel:
         expected, weekday = losses - residuals - (losses - residuals).mean(), weekdays[rows.chunk]
         of_weekdays = np.bincount(weekday, expected, 7) / np.maximum(np.bincount(weekday, minlength=7), 1)
         scatter = float(residuals.var()), max(float(between), 0)
-        return cls(measure, of_features, of_inputs, bins, len(places), *scatter, of_weekdays)
+        mean = float(losses.mean())
+        ratios = np.quantile(_ratios(losses, mean + expected, mean), CUTS) if measure == "mae" else np.zeros(0)
+        return cls(measure, of_features, of_inputs, bins, len(places), *scatter, of_weekdays, mean, ratios)
 
     @classmethod
     def restore(cls, stored: dict[str, Any]) -> "LossModel":
@@ -92,7 +100,7 @@ class LossModel:
         for name, term in self.of_features.items():
             if sample.has(name):
                 found = sample.places(name)[places]
-                harm, chance = term.shift(found) @ term.effects, term.effects[found].std() / np.sqrt(len(found))
+                harm, chance = term.moved(found) @ term.effects, term.effects[found].std() / np.sqrt(len(found))
                 if name in harms or abs(harm) > _SURE * chance:
                     harms[name] = _rounded(harm)
         beyond = [
@@ -108,12 +116,10 @@ class LossModel:
         features = self.of_inputs.keys() - self.output_bins.keys()
         if len(places) < _FEWEST_NEW_ROWS or not all(map(sample.has, features)):
             return None
-        outputs = _outputs(sample.rows.take(places))
         inputs, unsure, expected = -self.of_weekdays[weekday], 0.0, np.zeros(len(places))
-        for name, term in self.of_inputs.items():
-            found = self.output_bins[name].place(outputs[name]) if name in outputs else sample.places(name)[places]
-            shift = term.shift(found)
-            inputs, unsure = inputs + shift @ term.effects, unsure + shift**2 @ term.noise
+        for term, found in self._inputs(sample, places):
+            moved = term.moved(found)
+            inputs, unsure = inputs + moved @ term.effects, unsure + moved**2 @ term.noise
             expected += term.effects[found]
         loss = (after - before) * (1 if self.measure in LOSSES else -1)
         if self.measure in ("rmse", "rmsle"):  # the terms are of the square, over twice the usual root
@@ -124,6 +130,36 @@ class LossModel:
         by_labels = scatter * len(np.flatnonzero(counted_rows(sample.rows, self.measure))) / len(places) / n_labels
         concept = _part(loss - inputs, unsure + by_labels + self.variation)
         return Split(self.measure, _rounded(before), _rounded(after), _part(inputs, unsure), concept)
+
+    def surprise(self, sample: Sample) -> Symptom | None:
+        """How each row's error stands to what its inputs lead one to expect. Call it only where there is a split."""
+        counted = counted_rows(sample.rows, self.measure)
+        places = np.flatnonzero(counted)
+        if self.measure not in ("accuracy", "mae") or len(places) < _FEWEST_NEW_ROWS:
+            return None
+        losses, grades = row_losses(sample.rows.take(places), self.measure), np.zeros(len(sample), np.intp)
+        terms = (
+            term.effects[found] - term.effects @ term.counts / self.n for term, found in self._inputs(sample, places)
+        )
+        expected = sum(terms, np.full(len(places), self.mean))
+        if self.measure == "mae":
+            grades[places] = self.ratios.searchsorted(_ratios(losses, expected, self.mean))
+        else:
+            wrong = np.clip(expected, 0.01, 0.99)
+            grades[places] = shift(losses.astype(np.intp), np.stack([1 - wrong, wrong, 0 * wrong], 1), True).grades
+        return Symptom(grades, USUAL, counted)
+
+    def _inputs(self, sample: Sample, places: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
+        """Each term, with the bins of these rows."""
+        outputs = _outputs(sample.rows.take(places))
+        for name, term in self.of_inputs.items():
+            yield term, self.output_bins[name].place(outputs[name]) if name in outputs else sample.places(name)[places]
+
+
+def _ratios(losses: np.ndarray, expected: np.ndarray, mean: float) -> np.ndarray:
+    """Ties are broken at random, so that each grade gets its share."""
+    ties = np.random.default_rng(0).random(len(losses)) * 1e-9
+    return losses / np.maximum(expected, mean / 10 or 1) + ties
 
 
 def _rare(counts: np.ndarray) -> float:
@@ -149,9 +185,8 @@ def _drawn(rows: Rows, usable: np.ndarray) -> np.ndarray:
 
 
 def _outputs(rows: Rows) -> dict[str, Any]:
-    """Versions may score on different scales, so with several, only the features tell what to expect."""
     roles, outputs = rows.roles, dict[str, Any]()
-    if roles.scores and not roles.version:
+    if roles.scores:
         outputs[_TOP_SCORE] = np.max([rows.numbers(name) for name in roles.scores], axis=0)
     if roles.prediction:
         outputs[roles.prediction] = (rows.categories if roles.classes else rows.numbers)(roles.prediction)

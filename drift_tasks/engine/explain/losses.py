@@ -46,6 +46,8 @@ def row_losses(rows: Rows, measure: str) -> np.ndarray:
         pulls = [influences(score, is_it)[_AREAS.index(measure)] for score, is_it in pairs if np.ptp(is_it.view("i1"))]
         return -np.mean(pulls, axis=0) if pulls else np.full(len(true), np.nan)
     predicted, size = classes_in(rows, roles.prediction), len(roles.classes.names)
+    if measure == "accuracy":
+        return (true != predicted).astype(float)
     matrix = np.bincount(true.astype(int) * size + predicted, minlength=size**2).reshape(size, size)
     return -confusion.rate_influences(measure, matrix, roles.problem == "binary")[true, predicted]
 

@@ -41,12 +41,7 @@ def locate(
     column, search = sample.column(name), partial(Search, axes=axes, suspects=suspects)
     places, expected = normal.bins.place(column), chances(sample, normal.counts, normal.links or [])
 
-    def described(found: Found) -> Slice:
-        conditions = sorted(found.conditions, key=lambda one: axes.index(one.axis))
-        words, where = " and ".join(one.words() for one in conditions), " AND ".join(one.sql() for one in conditions)
-        share = float(found.rows().mean())
-        return Slice(name, "slice", words, where, round(share, 4), round(share * n_rows))
-
+    described = partial(_described, name, n_rows, axes)
     shifted = shift(places, expected, normal.bins.is_ordered)
     # Values that are plainly broken tell the most, whatever the column's other values do.
     if shown := [sign for sign in signs(column, places, expected, normal, metrics) if sign.shows()]:
@@ -78,6 +73,27 @@ def locate(
     if shifted.distance()[0] < normal.variation:
         return Slice(name, "unknown", "the column varies this much by nature")
     return everywhere
+
+
+def locate_errors(surprise: Symptom, n_rows: int, axes: Sequence[Axis]) -> Slice | None:
+    """Where a model errs more than its inputs lead one to expect. None if it does not, as far as these rows show."""
+    if not surprise.shows():
+        return None
+    found = Search(surprise, axes, set()).best()
+    if not found:
+        return Slice("", "everywhere", "everywhere")
+    (inside, n_inside), (outside, n_outside) = (surprise.distance(rows) for rows in (found.rows(), ~found.rows()))
+    holds_it = n_outside * (outside - surprise.by_chance(n_outside)) <= _LEFT_OVER * n_inside * inside
+    if holds_it and found.rows().mean() <= _MOST_ROWS and inside > _BEYOND_NATURE * outside:
+        return _described("", n_rows, axes, found)
+    return Slice("", "everywhere", "everywhere") if surprise.shows(~found.rows()) else None
+
+
+def _described(name: str, n_rows: int, axes: Sequence[Axis], found: Found) -> Slice:
+    conditions = sorted(found.conditions, key=lambda one: axes.index(one.axis))
+    words, where = " and ".join(one.words() for one in conditions), " AND ".join(one.sql() for one in conditions)
+    share = float(found.rows().mean())
+    return Slice(name, "slice", words, where, round(share, 4), round(share * n_rows))
 
 
 def _jumped(

@@ -12,7 +12,9 @@ from drift_tasks.engine.explain.dependence import Link
 from drift_tasks.engine.numeric import NumericProfile
 
 FEWEST_ROWS = 5
-_CUTS = np.array([0.004, 0.03, 0.15, 0.5, 0.85, 0.97, 0.996])
+CUTS = np.array([0.004, 0.03, 0.15, 0.5, 0.85, 0.97, 0.996])
+"""The ranks that part the grades of a shift."""
+USUAL = np.diff(CUTS, prepend=0, append=1)
 _UNLIKELY = 1e-3
 _RARE_SIZE, _OTHER_UNIT, _FAR = 0.005, 2, 3
 _JUMP_IN_SDS, _JUMP_IN_SPREADS = 1, 2.5
@@ -70,8 +72,8 @@ def shift(places: np.ndarray, expected: np.ndarray, is_ordered: bool) -> Symptom
         expected, places = expected[:, order], np.argsort(order)[places]
     running, row = expected.cumsum(axis=1), np.arange(len(places))
     below = running[row, places] - np.random.default_rng(0).random(len(places)) * expected[row, places]
-    grades = _CUTS.searchsorted(below / np.maximum(running[:, -1], 1e-30))
-    return Symptom(grades, np.diff(_CUTS, prepend=0, append=1), has_value)
+    grades = CUTS.searchsorted(below / np.maximum(running[:, -1], 1e-30))
+    return Symptom(grades, USUAL, has_value)
 
 
 def signs(

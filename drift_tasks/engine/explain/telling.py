@@ -13,10 +13,6 @@ from drift_tasks.engine.wording import change, counted, number, percent
 _PARTS = [f"{part}{end}" for part in ("inputs", "concept") for end in ("", "_low", "_high")]
 _LEAST_SHOWN = 0.1
 """Of the largest harm."""
-_NO_CAUSE = {
-    "relations": "no pair of continuous columns is known to have changed its correlation",
-    "estimated": "an estimate moves only with the inputs",
-}
 
 CAUSE = pa.schema(
     [
@@ -41,7 +37,7 @@ def sentence(cause: Slice | Pair | Harm | Split) -> str:
         case Harm():
             worst = [(name, harm) for name, harm in cause.by_feature.items() if harm > 0][:3]
             told = [f"{name} {number(harm, 2)}" for name, harm in worst if harm >= _LEAST_SHOWN * worst[0][1]]
-            return f"estimated harm to {cause.measure}: {', '.join(told) or 'none'}" + _unless(cause.beyond)
+            return _harm(cause.measure, ", ".join(told), cause.beyond)
         case Split():
             return (
                 f"{cause.measure} {change(cause.before, cause.after)}; of that loss, {_interval(cause.inputs)} is due "
@@ -50,15 +46,15 @@ def sentence(cause: Slice | Pair | Harm | Split) -> str:
 
 
 def _harm_of(harm: Harm, feature: str) -> str:
-    """One feature's part of the sentence."""
     value = harm.by_feature[feature]
-    told = "none" if not value else number(value, 2) if value > 0 else f"none, a gain of {number(-value, 2)}"
-    return f"estimated harm to {harm.measure}: {told}" + _unless([feature] * (feature in harm.beyond))
+    return _harm(harm.measure, number(value, 2) if value > 0 else "", [feature] * (feature in harm.beyond))
 
 
-def _unless(beyond: list[str]) -> str:
-    which = beyond[0] if len(beyond) == 1 else counted(len(beyond), "feature")
-    return f", or more, since the reference lacks such values of {which}" if beyond else ""
+def _harm(measure: str, amounts: str, beyond: list[str]) -> str:
+    if not beyond:
+        return f"estimated harm to {measure}: {amounts or 'none'}"
+    why = f"as the reference lacks such values of {beyond[0] if len(beyond) == 1 else counted(len(beyond), 'feature')}"
+    return f"estimated harm to {measure}: {f'{amounts}, and maybe more' if amounts else 'cannot tell'}, {why}"
 
 
 def _interval(part: Part) -> str:
@@ -83,10 +79,7 @@ def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]
     found = []
     for name in sorted(worst_of, key=lambda name: -harm.by_feature.get(name, 0)):
         rows = causes.slices.get(name, Slice(name, "unknown", "its rows were not searched"))
-        told, fields = (
-            [f"rows affected: {sentence(rows)}"],
-            {key: getattr(rows, key) for key in ("feature", "scope", "where", "share", "n_rows")},
-        )
+        told, fields = [f"rows affected: {sentence(rows)}"], _of_rows(rows)
         if name in harm.by_feature:
             told, fields = (
                 [*told, _harm_of(harm, name)],
@@ -102,7 +95,10 @@ def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]
         if loss := next((row for row in of_model if row["metric"] == f"realized_{split.measure}"), None):
             parts = dict(zip(_PARTS, [*vars(split.inputs).values(), *vars(split.concept).values()], strict=True))
             fields = {"measure": split.measure, "before": split.before, "after": split.after, **parts}
-            found.append(record("performance", loss, [sentence(split)], **fields))
+            told = [sentence(split)]
+            if split.rows:
+                told, fields = [*told, f"rows with more errors: {sentence(split.rows)}"], fields | _of_rows(split.rows)
+            found.append(record("performance", loss, told, **fields))
     for name, value in harm.by_feature.items() if of_model else ():
         if name not in worst_of and value > 0:
             fields = {"feature": name, "measure": harm.measure, "harm": value}
@@ -110,8 +106,19 @@ def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]
     for row in alerts:  # so that no alert goes unmentioned
         is_told = row["feature"] in worst_of or any(_family(row) == _family(one) for one in found)
         if not is_told:
-            found.append(record("other", row, [_NO_CAUSE.get(_family(row), "its cause is not known")]))
+            found.append(record("other", row, [_no_cause(row, bool(worst_of))]))
     return found
+
+
+def _of_rows(rows: Slice) -> dict[str, Any]:
+    return {key: getattr(rows, key) for key in ("feature", "scope", "where", "share", "n_rows")}
+
+
+def _no_cause(row: Row, columns_alert: bool) -> str:
+    if row["metric"] in RELATIONS:
+        pairs = "no pair of continuous columns is known to have changed its correlation"
+        return f"see the columns that changed; {pairs}" if columns_alert else pairs
+    return "an estimate moves only with the inputs" if _family(row) == "estimated" else "its cause is not known"
 
 
 def _family(row: Row) -> str:

@@ -1,0 +1,144 @@
+"""Works out the causes of one chunk's alerts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from drift_tasks.config import Monitor
+from drift_tasks.config.parts import PERFORMANCE
+from drift_tasks.engine.explain.bins import TIME_OF_DAY, Bins, Profile, Sample, mark_of
+from drift_tasks.engine.explain.causes import RELATIONS, Causes, Harm, Pair, Slice, Split
+from drift_tasks.engine.explain.conditions import Axis, axes_of
+from drift_tasks.engine.explain.relations import changed_pairs
+from drift_tasks.engine.explain.sampling import explained_columns, weekdays_of
+from drift_tasks.engine.explain.slices import locate, locate_errors
+from drift_tasks.engine.explain.symptoms import Normal
+from drift_tasks.engine.records import SIGNS, Row
+from drift_tasks.errors import DataError
+
+if TYPE_CHECKING:
+    from drift_tasks.engine.explain.explainer import Explainer
+
+_MOST_ROWS, _FEWEST_ROWS = 10_000, 2_000
+_SEARCHED_VALUES = 50_000
+"""When many columns alert at once, each is searched on fewer rows."""
+
+
+@dataclass
+class Inquiry:
+    monitor: Monitor
+    known: "Explainer"
+    profiles: Mapping[str, Any]
+    """Those in force."""
+    sample: Sample
+    n_rows: int
+    """Of the whole chunk."""
+    notable: list[Row]
+
+    def causes(self) -> Causes:
+        causes = Causes({one.feature: one for one in self._slices()}, self._pairs())
+        with suppress(DataError):  # one of the model's columns cannot be read, as its measurements say
+            causes.harms.extend(self._harms())
+            causes.splits.extend(self._splits())
+        return causes
+
+    @cached_property
+    def _alerts(self) -> list[Row]:
+        return [row for row in self.notable if row["status"] == "alert"]
+
+    @cached_property
+    def _columns(self) -> list[str]:
+        return list(filter(self.sample.has, explained_columns(self.sample.rows.roles)))
+
+    @cached_property
+    def _metrics_of(self) -> dict[str, set[str]]:
+        """The metrics that alert on each column."""
+        found = defaultdict(set)
+        for row in self._alerts:
+            if row["metric"] not in PERFORMANCE and row["feature"] in self._columns and row["feature"] in self.profiles:
+                found[row["feature"]].add(row["metric"])
+        return found
+
+    @cached_property
+    def _searched(self) -> tuple[Sample, list[Axis]]:
+        """The rows that slices are looked for in, and what conditions can be put on."""
+        size = min(max(_SEARCHED_VALUES // max(len(self._metrics_of), 1), _FEWEST_ROWS), _MOST_ROWS)
+        rows = self.sample.rows
+        sample = Sample(rows.sample(size), self.known.bins)
+        inputs = [name for name in self._columns if name not in rows.roles.outputs]
+        return sample, list(axes_of(self.monitor, sample, inputs, sample.add_hours(self.monitor)))
+
+    def _slices(self) -> Iterator[Slice]:
+        metrics_of, kinds = self._metrics_of, self.sample.rows.roles.watched
+        if not metrics_of:
+            return
+        sample, axes = self._searched
+        partners = {axis.name for axis in axes if axis.name == TIME_OF_DAY or self._holds(axis.name)}
+        suspects = {name for name in metrics_of if kinds[name] == "continuous"}
+        emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
+        broken = {name for name in suspects if not metrics_of[name].isdisjoint(SIGNS)}
+        overall = {row["feature"] for row in self._alerts if not row["segment"]}
+        for name, metrics in metrics_of.items():
+            # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.
+            alike = emptied if name in emptied else set()
+            others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
+            others = [axis.without_missing() if axis.name in alike else axis for axis in others]
+            found = locate(name, sample, self.n_rows, self._normal(name, partners - alike), metrics, others, suspects)
+            is_overclaimed = found.scope == "everywhere" and name not in overall
+            yield Slice(name, "unknown", "only segments alert") if is_overclaimed else found
+
+    def _normal(self, name: str, partners: set[str]) -> Normal:
+        known, profile = self.known, self.profiles[name]
+        if not self._holds(name):
+            bins = Bins.of_profile(profile)
+            return Normal(bins, bins.count(profile), profile, None, 0.0)
+        links = (link.towards(name) for link in known.links if name in (link.x, link.y))
+        kept = [link for link in links if link.x in partners]
+        return Normal(known.bins[name], known.counts[name], profile, kept, known.variation[name])
+
+    def _holds(self, name: str) -> bool:
+        """Whether what the baseline kept about the column is still its normal."""
+        profile: Profile | None = self.profiles.get(name)
+        return name in self.known.bins and (profile is None or self.known.marks.get(name) == mark_of(profile))
+
+    def _pairs(self) -> list[Pair]:
+        known = self.known
+        if RELATIONS.isdisjoint(row["metric"] for row in self._alerts):
+            return []
+        places = [place for place, name in enumerate(known.correlated) if self.sample.has(name) and self._holds(name)]
+        names, usual = [known.correlated[place] for place in places], known.correlations[np.ix_(places, places)]
+        return changed_pairs(self.sample, names, usual, known.links, known.counts) if len(names) > 1 else []
+
+    def _harms(self) -> Iterator[Harm]:
+        features = self.sample.rows.roles.features
+        drifting = [name for name in self._metrics_of if name in features and name in self.known.bins]
+        harms = (model.harm(self.sample, drifting, self.known.counts) for model in self.known.models)
+        return (harm for harm in harms if harm and harm.by_feature)
+
+    def _splits(self) -> Iterator[Split]:
+        if self._has_new_version():  # what that does worse is due to neither inputs nor concept
+            return
+        weekday = weekdays_of(self.monitor, self.sample.rows)[0]
+        of_whole = {row["metric"]: row for row in self.notable if not row["segment"]}
+        for model in self.known.models:
+            metric = f"realized_{model.measure}"
+            if metric not in of_whole or metric not in self.known.usual:
+                continue
+            row, before = of_whole[metric], self.known.usual[metric][weekday]
+            if np.isfinite(before) and (
+                split := model.split(self.sample, before, row["value"], row["n_rows"], weekday)
+            ):
+                is_concept = bool(self._alerts) and split.concept.low > 0
+                surprise = model.surprise(self._searched[0]) if is_concept else None
+                yield replace(split, rows=surprise and locate_errors(surprise, self.n_rows, self._searched[1]))
+
+    def _has_new_version(self) -> bool:
+        name = self.sample.rows.roles.version
+        if not (name and name in self.known.bins):
+            return False
+        return not self.known.counts[name][self.sample.places(name)].all()

@@ -1,0 +1,52 @@
+"""Causes are the same however a window comes to be scored, and reach the message."""
+
+import pandas as pd
+
+from drift_tasks import steps
+from drift_tasks.history import causes, queries
+from drift_tasks.history.store import History
+from tests.support.pipeline import MODEL, STEPS, day, loans, on_days
+
+
+def stored(pipeline):
+    with History(pipeline.db_url) as history:
+        chunks = queries.chunks(history, "loans")
+        with history.reading() as connection:
+            found = causes.of_chunks(connection, [chunk.id for chunk in chunks])
+    return {(chunk.chunk_start - day(0)).days: found[chunk.id] for chunk in chunks if chunk.id in found}
+
+
+def test_the_message_names_the_rows_and_shares_store_the_same(make):
+    frame = loans(last=2)
+    frame.loc[on_days(frame, 1) & (frame.region == "south"), ["amount", "age"]] = None
+    whole, shared = make(frame), make(frame)
+    whole.run(0)
+    whole.live(1)
+    assert list(stored(whole)) == [1]
+    [digest] = whole.digests()
+    assert 'Rows affected in age and amount: those where region is "south"' in digest["text"].replace(
+        "amount and age", "age and amount"
+    )
+    assert "SQL: \"region\" = 'south'" in digest["text"]
+
+    run = shared.plan(0, 1)
+    handover = shared.perform(run, STEPS[:3])
+    for part in range(3):
+        steps.compute_drift(run, handover, share=(part, 3))
+    steps.store_shares(run, handover, 3)
+    assert stored(shared) == stored(whole)
+
+
+def test_labels_that_come_late_bring_their_causes(make):
+    frame = loans(last=3, rows_a_day=600)
+    frame["repaid"] = frame.repaid.mask(on_days(frame, 0) & (frame.age >= 42), 1 - frame.repaid)
+    labels = frame[["id", "repaid"]].assign(came=frame["at"] + pd.Timedelta(days=2))
+    settings = {"labels_frame": labels, "labels": {"key": "id", "timestamp": "came"}, **MODEL}
+    daily, at_once = (make(frame.drop(columns="repaid"), **settings) for _ in range(2))
+    for number in range(3):
+        daily.live(number)
+    at_once.run(0, 2)
+    split = stored(daily)[0].splits[0]
+    assert split.concept.low > 0.1 and split.rows.where.startswith('"age" >= 4')
+    assert "to concept drift" in daily.digests()[-1]["text"] and split.rows.where in daily.digests()[-1]["text"]
+    assert stored(daily) == stored(at_once)
