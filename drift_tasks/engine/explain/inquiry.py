@@ -16,8 +16,9 @@ from drift_tasks.engine.explain.causes import RELATIONS, Causes, Harm, Pair, Sli
 from drift_tasks.engine.explain.conditions import Axis, axes_of
 from drift_tasks.engine.explain.relations import changed_pairs
 from drift_tasks.engine.explain.sampling import explained_columns, weekdays_of
-from drift_tasks.engine.explain.slices import locate, locate_errors
+from drift_tasks.engine.explain.slices import locate, locate_errors, locate_marked
 from drift_tasks.engine.explain.symptoms import Normal
+from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.records import SIGNS, Row
 from drift_tasks.errors import DataError
 
@@ -59,8 +60,9 @@ class Inquiry:
     def _metrics_of(self) -> dict[str, set[str]]:
         """The metrics that alert on each column."""
         found = defaultdict(set)
+        names = self.profiles.keys() & {*self._columns, *self.sample.rows.roles.unstructured}
         for row in self._alerts:
-            if row["metric"] not in PERFORMANCE and row["feature"] in self._columns and row["feature"] in self.profiles:
+            if row["metric"] not in PERFORMANCE and row["feature"] in names:
                 found[row["feature"]].add(row["metric"])
         return found
 
@@ -88,7 +90,12 @@ class Inquiry:
             alike = emptied if name in emptied else set()
             others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
             others = [axis.without_missing() if axis.name in alike else axis for axis in others]
-            found = locate(name, sample, self.n_rows, self._normal(name, partners - alike), metrics, others, suspects)
+            if name in self._columns:
+                normal = self._normal(name, partners - alike)
+                found = locate(name, sample, self.n_rows, normal, metrics, others, suspects)
+            else:
+                marked = KINDS[kinds[name]].marked(sample.rows, name, self.profiles[name], metrics)
+                found = locate_marked(name, marked, self.n_rows, others, suspects)
             is_overclaimed = found.scope == "everywhere" and name not in overall
             yield Slice(name, "unknown", "only segments alert") if is_overclaimed else found
 

@@ -10,7 +10,8 @@ from drift_tasks.engine.explain.causes import Slice
 from drift_tasks.engine.explain.conditions import Axis, Numbers
 from drift_tasks.engine.explain.dependence import chances, main_partner
 from drift_tasks.engine.explain.search import Found, Search
-from drift_tasks.engine.explain.symptoms import Normal, Symptom, jump, shift, signs
+from drift_tasks.engine.explain.symptoms import Normal, Symptom, jump, shift, signs, two_grades
+from drift_tasks.engine.kinds.base import Marked
 
 _FEWEST_TO_SEARCH = 30
 _LEFT_OVER = 0.15
@@ -73,6 +74,19 @@ def locate(
     if shifted.distance()[0] < normal.variation:
         return Slice(name, "unknown", "the column varies this much by nature")
     return everywhere
+
+
+def locate_marked(name: str, marked: Marked | None, n_rows: int, axes: Sequence[Axis], suspects: set[str]) -> Slice:
+    """For a column whose kind marks the rows itself, such as text."""
+    if marked is None:
+        return Slice(name, "unknown", "this change does not show in single rows")
+    sign = two_grades(marked.is_marked, marked.usual, marked.counted)
+    if marked.counted.sum() < _FEWEST_TO_SEARCH or not sign.shows():
+        return Slice(name, "unknown", "too few rows show the change")
+    found = Search(sign, axes, suspects).best()
+    if found and _holds_the_broken(sign, found.rows()):
+        return _described(name, n_rows, axes, found)
+    return Slice(name, "everywhere", "everywhere")
 
 
 def locate_errors(surprise: Symptom, n_rows: int, axes: Sequence[Axis]) -> Slice | None:

@@ -116,8 +116,12 @@ def signs(
 def _either(is_broken: np.ndarray, usually: np.ndarray, counted: np.ndarray) -> Symptom:
     """A row does not count if it was likely to be so anyway."""
     counted = counted & (usually < 0.5)
-    usual = float(np.clip(usually[counted].sum() / max(counted.sum(), 1), 1e-4, 0.5))
-    return Symptom(is_broken.astype(np.intp), np.array([1 - usual, usual]), counted)
+    return two_grades(is_broken, usually[counted].sum() / max(counted.sum(), 1), counted)
+
+
+def two_grades(is_broken: np.ndarray, usual: float, counted: np.ndarray) -> Symptom:
+    share = float(np.clip(usual, 1e-4, 0.5))
+    return Symptom(is_broken.astype(np.intp), np.array([1 - share, share]), counted)
 
 
 def jump(column: np.ndarray, expected: np.ndarray, normal: Normal, times: Sequence[np.ndarray]) -> Symptom | None:
