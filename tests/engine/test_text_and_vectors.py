@@ -196,6 +196,17 @@ def test_batches_passes_and_the_order_of_days_change_nothing(monkeypatch):
     assert fitted.score(interleaved).table.equals(whole.table)
 
 
+@pytest.mark.parametrize("nothing", [None, ""])
+def test_a_column_that_few_rows_fill_is_sampled_among_those(nothing):
+    def sparse(frame):
+        return frame.set_axis(frame.index * 50).reindex(range(50 * len(frame)), fill_value=nothing)
+
+    new = texts(300, 1)
+    new.loc[:29, "message"] += " refund"
+    rows = Monitor(text="message", chunk={"size": 15_000}).fit(sparse(texts(1200))).score(sparse(new)).to_frame()
+    assert '"refund" rare → 10 %' in alert(rows, "word_shift", "message")
+
+
 def test_too_small_a_reference_cannot_tell():
     rows = Monitor(chunk={"count": 1}, features=[], **BOTH).fit(calls(20)).score(calls(100, 1)).to_frame()
     rows = rows[rows.metric.isin(["word_shift", "new_cluster", "embedding_shift"])]

@@ -77,8 +77,10 @@ class Clusters:
         if len(sample) < _FEWEST_VECTORS:
             return None
         vectors = _matrix(sample)
-        if whole:
-            return replace(cls._fitted(vectors), in_a_ball=whole.in_a_ball, evenness=whole.evenness, far=whole.far)
+        if whole:  # on its axes, so that their maps are the same
+            part = replace(whole, n=len(vectors), mean=_mean(vectors))
+            centres, sizes, spreads = _small_clusters(part._placed(vectors)[0])
+            return replace(part, centres=centres, sizes=sizes, spreads=spreads)
         order = np.random.default_rng(0).permutation(len(vectors))
         held_out, others = np.split(order, [len(order) // 4])
         trial = cls._fitted(vectors[others])
@@ -94,7 +96,7 @@ class Clusters:
     def _fitted(cls, vectors: np.ndarray) -> "Clusters":
         from sklearn.utils.extmath import randomized_svd
 
-        n, mean = len(vectors), vectors.mean(axis=0, dtype=float).astype(np.float32)
+        n, mean = len(vectors), _mean(vectors)
         centred = vectors - mean
         norms = np.einsum("ij,ij->i", centred, centred, dtype=float)
         scale = float(np.sqrt(norms.mean())) or 1.0
@@ -158,6 +160,10 @@ class Clusters:
 
 def _matrix(sample: pa.Array) -> np.ndarray:
     return sample.flatten().to_numpy().reshape(len(sample), -1)
+
+
+def _mean(vectors: np.ndarray) -> np.ndarray:
+    return vectors.mean(axis=0, dtype=float).astype(np.float32)
 
 
 def _small_clusters(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -29,6 +29,7 @@ class EmbeddingProfile:
     n_rows: int
     model: Clusters | None
     varies: bool
+    usable_share: float
 
 
 class EmbeddingChunks:
@@ -42,7 +43,12 @@ class EmbeddingChunks:
         self.sound = self.n - self.zeros - self.malformed
         self.log_norms = np.log(np.where(numbers > 0, numbers, 1))
         self.reference: EmbeddingProfile = part.profile or EmbeddingProfile(
-            found.decoder.dimensions, int(self.n.sum()), len(rows), found.model, vary(self.crowding.values())
+            found.decoder.dimensions,
+            int(self.n.sum()),
+            len(rows),
+            found.model,
+            vary(self.crowding.values()),
+            self.sound.sum() / len(rows),
         )
 
     def what_is_malformed(self, chunk: int) -> str:

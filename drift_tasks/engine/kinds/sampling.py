@@ -15,6 +15,7 @@ from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Marked, Part
 from drift_tasks.engine.noise import Distance
 
 _FOLDS = 4
+_MOSTLY = 0.7
 _STANDARD_ERRORS = 2.5
 _HELD_BYTES = 200_000_000
 _FEWEST_REFERENCE_ROWS = 200
@@ -29,7 +30,7 @@ class Decoder(Protocol):
         """About what a sampled row takes."""
 
     def __call__(self, batch: pa.Array) -> tuple[np.ndarray, Callable[[np.ndarray], pa.Array]]:
-        """A number for each row, and a way to take some rows. Those that are of no use come as nulls."""
+        """A number for each row, positive if it is usable, and a way to take some rows. Others come as nulls."""
 
 
 class Found(NamedTuple):
@@ -44,7 +45,7 @@ class Found(NamedTuple):
 
 
 class SampledKind(ColumnKind):
-    """Its profile has a `model` of the reference's sample, or None if that has too few values."""
+    """Its profile has a `model` of the reference's sample (None if that is too small), and a `usable_share` of rows."""
 
     reference_rows: ClassVar[int]
     reference_bytes: ClassVar[int]
@@ -84,14 +85,18 @@ class SampledKind(ColumnKind):
 
     def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[Chunks]:
         scan = _Scan(columns, name, self.decoder(columns, name, parts[0].profile))
-        if parts[0].profile is None:
-            fitted = self._fit_all(scan, parts, name in parts[0].rows.roles.personal)
+        drawn_from, usual = [part.rows for part in parts], parts[0].profile
+        if usual is None or usual.usable_share < _MOSTLY:  # or a sample would hold few values
+            is_usable = scan.all_numbers() > 0
+            drawn_from = [rows.take(np.flatnonzero(is_usable[rows.positions])) for rows in drawn_from]
+        if usual is None:
+            fitted = self._fit_all(scan, drawn_from, name in parts[0].rows.roles.personal)
         else:
             fitted = [[part.profile.model] for part in parts]
         wanted = {
             (place, chunk): positions
-            for place, (part, (model, *_)) in enumerate(zip(parts, fitted, strict=True))
-            for chunk, positions in enumerate(_by_chunk(part.rows.thinned(model.chunk_rows)) if model else ())
+            for place, (rows, (model, *_)) in enumerate(zip(drawn_from, fitted, strict=True))
+            for chunk, positions in enumerate(_by_chunk(rows.thinned(model.chunk_rows)) if model else ())
         }
         readings: list[dict[int, Any]] = [{} for _ in parts]
         for (place, chunk), sample in scan.samples(wanted):
@@ -104,16 +109,16 @@ class SampledKind(ColumnKind):
             self.chunks(name, part, Found(scan.decoder, scan.numbers, models[0], read)) for part, models, read in each
         )
 
-    def _fit_all(self, scan: "_Scan", parts: Sequence[Part], is_personal: bool) -> list[list[Any]]:
+    def _fit_all(self, scan: "_Scan", parts: Sequence[Rows], is_personal: bool) -> list[list[Any]]:
         """For each part its model, and then those that reference chunks are held against: each lacks some chunks."""
         most = int(np.clip(self.reference_bytes / scan.decoder.row_bytes, _FEWEST_REFERENCE_ROWS, self.reference_rows))
         of_segment = max(min(most, 4 * most // len(parts)), _FEWEST_REFERENCE_ROWS)
-        drawn = [part.rows.sample(of_segment if place else most).in_stored_order() for place, part in enumerate(parts)]
+        drawn = [rows.sample(of_segment if place else most).in_stored_order() for place, rows in enumerate(parts)]
         fitted: list[list[Any]] = [[None] for _ in parts]
         for place, sample in scan.samples({place: positions for place, (positions, _) in enumerate(drawn)}):
-            if model := self.fit(sample.drop_null(), is_personal):
-                folds = min(_FOLDS, parts[place].rows.n_chunks)
-                others = (sample.filter(drawn[place][1] % folds != fold).drop_null() for fold in range(folds))
+            if model := self.fit(sample, is_personal):
+                folds = min(_FOLDS, parts[place].n_chunks)
+                others = (sample.filter(drawn[place][1] % folds != fold) for fold in range(folds))
                 fitted[place] = [model, *(self.fit(rest, is_personal, model) for rest in others)]
         return fitted
 
@@ -134,6 +139,10 @@ class _Scan:
     def __init__(self, columns: Columns, name: str, decoder: Decoder) -> None:
         self._columns, self._name, self.decoder = columns, name, decoder
         self.numbers = np.full(columns.n_rows, np.nan)
+
+    def all_numbers(self) -> np.ndarray:
+        list(self._pass({}))
+        return self.numbers
 
     def samples(self, wanted: dict[Any, np.ndarray]) -> Iterator[tuple[Any, pa.Array]]:
         """The values at each set of rising positions, as soon as its last has been read.

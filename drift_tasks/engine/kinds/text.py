@@ -79,6 +79,10 @@ class TextProfile:
     def n_rows(self) -> int:
         return self.lengths.n_rows
 
+    @property
+    def usable_share(self) -> float:
+        return self.lengths.counts[self.lengths.values > 0].sum() / self.n_rows
+
 
 class TextChunks:
     def __init__(self, name: str, part: Part, found: Found) -> None:
