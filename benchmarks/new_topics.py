@@ -3,8 +3,8 @@
     python benchmarks/new_topics.py CACHE [--peers PYTHON]
 
 `topics.py` fills the cache. Each topic in turn is left out of a reference of 3,000 rows, and then mixed into 2 % and
-5 % of windows of 500. "Alerts" are a monitor's own verdicts, from all its default checks. The other lines set each
-score's limit afterwards, so that 2 % of the untouched windows exceed it. The methods were chosen on Banking77 alone.
+5 % of windows of 500. "Alerts" are a monitor's own verdicts. The other lines set each score's limit afterwards, so
+that 2 % of the untouched windows exceed it. The methods were chosen on Banking77 alone.
 """
 
 import argparse
@@ -21,15 +21,20 @@ MAIN_METRICS = {"text": "word_shift", "embeddings": "new_cluster"}
 
 
 def ours(key, values, topics):
-    """Each window's score, and its verdicts under two budgets."""
+    """Each window's score, and the verdicts of three monitors."""
     column = pa.array(values) if key == "text" else pa.FixedSizeListArray.from_arrays(values.ravel(), values.shape[1])
-    table, scores, verdicts = pa.table({"x": column}), [], {0.01: [], 0.02: []}
+    settings = {
+        "by default": {},
+        "false_alarm_rate 0.02": {"false_alarm_rate": 0.02},
+        f"0.02, {MAIN_METRICS[key]} alone": {"false_alarm_rate": 0.02, "metrics": [MAIN_METRICS[key]]},
+    }
+    table, scores, verdicts = pa.table({"x": column}), [], {name: [] for name in settings}
     for reference, windows, _ in trials(topics):
-        for budget, found in verdicts.items():
-            monitor = Monitor(chunk={"size": WINDOW_ROWS}, false_alarm_rate=budget, **{key: "x"})
+        for name, found in verdicts.items():
+            monitor = Monitor(chunk={"size": WINDOW_ROWS}, **{key: "x"}, **settings[name])
             rows = monitor.fit(table.take(reference)).score(table.take(np.concatenate(windows))).to_frame()
             found += (rows.status == "alert").groupby(rows.chunk_index).any().tolist()
-        scores += rows.value[rows.metric == MAIN_METRICS[key]].tolist()
+        scores += rows.value.tolist()
     return scores, verdicts
 
 
@@ -46,7 +51,7 @@ def main():
         lines, scores = {}, {}
         for key, values in (("text", texts), ("embeddings", vectors)):
             scores[f"{key}: {MAIN_METRICS[key]}"], verdicts = ours(key, values, topics)
-            lines |= {f"{key}: alerts, false_alarm_rate {budget}": found for budget, found in verdicts.items()}
+            lines |= {f"{key}: alerts, {how}": found for how, found in verdicts.items()}
         if options.peers:
             scores |= run_peer(options.peers, "new_topics_peers.py", options.cache, name)
         for method, found in scores.items():

@@ -207,6 +207,31 @@ def test_a_column_that_few_rows_fill_is_sampled_among_those(nothing):
     assert '"refund" rare → 10 %' in alert(rows, "word_shift", "message")
 
 
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("message", lambda text: f"{text} refund"),
+        ("message", lambda text: ""),
+        ("message", lambda text: None),
+        ("message", lambda text: text[::-1]),
+        ("message", lambda text: text[:17]),
+        ("vector", lambda vector: 0 * vector),
+        ("vector", lambda vector: vector[:9]),
+        ("vector", lambda vector: vector[::-1]),
+        ("vector", lambda vector: vectors(1, encoder=5).vector[0] + vector / 3),
+    ],
+)
+def test_the_cause_is_the_slice_that_changed(name, change):
+    def where(is_changed):
+        new = calls(500, 1).assign(is_changed=is_changed)
+        new[name] = [change(value) if is_it else value for value, is_it in zip(new[name], new.is_changed, strict=True)]
+        [cause] = baseline().score(new).explain().query("feature == @name").itertuples()
+        return cause.where if cause.scope == "slice" else cause.scope
+
+    assert where(lambda rows: rows.kind == "z") == """"kind" = 'z'"""
+    assert where(lambda rows: rows.index % 10 == 0) == "everywhere"
+
+
 def test_too_small_a_reference_cannot_tell():
     rows = Monitor(chunk={"count": 1}, features=[], **BOTH).fit(calls(20)).score(calls(100, 1)).to_frame()
     rows = rows[rows.metric.isin(["word_shift", "new_cluster", "embedding_shift"])]
