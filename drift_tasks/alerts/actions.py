@@ -22,6 +22,8 @@ from drift_tasks.history.store import History
 from drift_tasks.history.tables import chunks, now, results
 
 _LONGEST_NOTE, _LONGEST_AUTHOR = 1_000, 200
+_LEAST_SHARE = 1 / 4
+"""Of a rise in reconstruction error. A column that has changed shares the blame with those that it moved with."""
 
 
 def find_incident(history: History, name: str, incident_id: str) -> Any:
@@ -205,7 +207,7 @@ def _driven(connection: sa.Connection, span: Sequence[Any], accepted: list[str])
     stored = tables.summaries
     for row in connection.execute(stored.select().where(stored.c.chunk_id.in_(ids)).filter_by(feature="")):
         summaries[row.chunk_id].append(Summary(row.segment, None, "", row.data))
-    repeats = {one: due_to_muted(rows, summaries[one], accepted) for one, rows in alerts.items()}
+    repeats = {one: due_to_muted(rows, summaries[one], accepted, _LEAST_SHARE) for one, rows in alerts.items()}
     driven = []
     for metric in MULTIVARIATE:
         alerting = [one for one, rows in alerts.items() if any(row["metric"] == metric for row in rows)]

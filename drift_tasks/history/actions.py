@@ -30,7 +30,7 @@ class Action(NamedTuple):
     """The column or check that was accepted."""
     since: datetime | None = None
     driven: list[str] | None = None
-    """The checks of whole rows that learn a new normal with it."""
+    """The checks of whole rows whose alerts it explains, and whose incidents close with it."""
     baseline_id: str | None = None
     undone_by: str | None = None
     undone_at: datetime | None = None

@@ -44,7 +44,9 @@ def is_muted(subject: str, mute: Collection[str]) -> bool:
     return name in mute or (kind == "segment" and name.partition("=")[0] in mute)
 
 
-def due_to_muted(rows: Sequence[Mapping[Any, Any]], summaries: Iterable[Summary], mute: Collection[str]) -> set[str]:
+def due_to_muted(
+    rows: Sequence[Mapping[Any, Any]], summaries: Iterable[Summary], mute: Collection[str], least_share: float = _MOSTLY
+) -> set[str]:
     """The subjects of a chunk's whole-row alerts that only repeat what a muted column says."""
     alerts = [row for row in rows if row["status"] == "alert"]
     contributions = {one.segment: one.data["contributions"] for one in summaries if "contributions" in one.data}
@@ -52,7 +54,7 @@ def due_to_muted(rows: Sequence[Mapping[Any, Any]], summaries: Iterable[Summary]
     def is_repeat(row: Mapping[Any, Any]) -> bool:
         if row["metric"] == "reconstruction_error" and row["value"] > (row["upper_threshold"] or 0):
             shares = contributions.get(row["segment"], {})
-            return sum(share for name, share in shares.items() if name in mute) > _MOSTLY
+            return sum(share for name, share in shares.items() if name in mute) > least_share
         return any(other["feature"] in mute and other["segment"] == row["segment"] for other in alerts)
 
     repeats = (metric for metric in MULTIVARIATE if all(is_repeat(row) for row in alerts if row["metric"] == metric))

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from drift_tasks.config import Window
 from drift_tasks.history import queries
 from drift_tasks.history.actions import Action
+from drift_tasks.history.rollup import MULTIVARIATE
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
@@ -24,6 +25,8 @@ class Lesson:
     """The windows in it are normal, whatever they look like. Those after it are judged."""
     changed: tuple["Lesson", ...] = ()
     """For a metric of whole rows, those of the accepted features that make it learn again."""
+    is_driven: bool = True
+    """False if other columns than those seem to make it alert."""
 
 
 def accepted_lessons(work: "Work", baseline: "Baseline", acceptances: Sequence[Action]) -> dict[str, Lesson]:
@@ -38,10 +41,11 @@ def accepted_lessons(work: "Work", baseline: "Baseline", acceptances: Sequence[A
         if action.name in baseline.fit.roles.features:
             features[action.name] = lessons[action.name]
             span = Window(max(one.trusted.start for one in features.values()), action.as_of)
-            for metric in action.driven or []:
+            for metric in MULTIVARIATE:
                 # Once it has been accepted itself, the reference no longer tells how the other columns relate.
                 is_accepted = metric in lessons and not lessons[metric].changed
-                lessons[metric] = Lesson(metric, span, () if is_accepted else tuple(features.values()))
+                changed = () if is_accepted else tuple(features.values())
+                lessons[metric] = Lesson(metric, span, changed, metric in (action.driven or []))
     return lessons
 
 

@@ -85,8 +85,6 @@ class Normals:
         columns: list[str],
         as_of: datetime | None = None,
     ) -> "Baseline":
-        from drift_tasks.engine.baseline import Baseline
-
         def with_rows(rows: Dataset) -> "Baseline":
             if not rows.num_rows:
                 raise NoReferenceError("the source has no rows there")
@@ -94,7 +92,11 @@ class Normals:
 
         if not jobs:
             raise NoReferenceError("no window ends there")
-        fitted = self._work.staged.use_all(jobs, with_rows, columns, as_of or self._work.horizon)
+        return self._save(what, self._work.staged.use_all(jobs, with_rows, columns, as_of or self._work.horizon))
+
+    def _save(self, what: object, fitted: "Baseline") -> "Baseline":
+        from drift_tasks.engine.baseline import Baseline
+
         state = normals.save(self._work.history, self._monitor, self._key(what), fitted.to_bytes())
         return Baseline.from_bytes(state, self._monitor)
 
@@ -116,8 +118,15 @@ class Normals:
         what.append(kinds.get(lesson.name, kinds))
         if stored := self.stored(what):
             return stored
-        if lesson.changed and (others := self._of_other_features(baseline, lesson, ends[-1])):
-            return others
+        if lesson.changed:
+            others = self._of_other_features(baseline, lesson)
+            if not (others or lesson.is_driven):
+                return None
+            if others and self._is_short(baseline, Window(lesson.trusted.start, ends[-1])):
+                return others
+            last = self._work.jobs_in(lesson.trusted)[-_STAGES[0] :]
+            if others and 2 * len(self._quiet(baseline, others, lesson, last)) < len(last):
+                return self._save(what, others)  # something else has changed too, which nobody has accepted
         before = self._normal(baseline, lesson, ends[:-1]) if len(ends) > 1 else None
         try:
             later = self._quiet(baseline, before, lesson, self._work.jobs_in(Window(lesson.trusted.end, ends[-1])))
@@ -136,26 +145,31 @@ class Normals:
         log.info("%s has learned its normal from %s rows.", lesson.name, f"{fitted.n_rows:,}")
         return fitted
 
-    def _of_other_features(self, baseline: "Baseline", lesson: Lesson, end: datetime) -> "Baseline | None":
-        """A few days tell little of how columns move together. Meanwhile, the reference tells of the others."""
+    def _is_short(self, baseline: "Baseline", span: Window) -> bool:
+        """A few days tell little of how columns move together."""
+        reference = self._reference_of(baseline)
+        is_half = reference and 2 * (span.end - span.start) >= reference.end - reference.start
+        return not is_half and span.end < self._after(span.start, _STAGES[-1])
+
+    def _reference_of(self, baseline: "Baseline") -> Window | None:
+        [row] = (one for one in queries.baselines(self._work.history, self._work.name) if one.id == baseline.id)
+        return Window(row.reference_start, row.reference_end) if row.reference_start else None
+
+    def _of_other_features(self, baseline: "Baseline", lesson: Lesson) -> "Baseline | None":
+        """What the reference says about whole rows without the features that have changed."""
         from drift_tasks.engine.normals import learn_without
 
-        work, start, left_out = self._work, lesson.trusted.start, sorted(one.name for one in lesson.changed)
-        [fitted] = (one for one in queries.baselines(work.history, work.name) if one.id == baseline.id)
-        span = fitted.reference_start and Window(fitted.reference_start, fitted.reference_end)
-        if end >= self._after(start, _STAGES[-1]) or (span and 2 * (end - start) >= span.end - span.start):
-            return None
-        what, rolling = [lesson.name, left_out, baseline.id], span if fitted.rolling else None
+        work, left_out = self._work, sorted(one.name for one in lesson.changed)
+        what, rolling = [lesson.name, left_out, baseline.id], self._reference_of(baseline) if work.rolls else None
         if stored := self.stored(what):
             return stored
         try:
             work.staged.prepare(references=[rolling])
             normal = work.staged.fit(rolling, lambda rows: learn_without(baseline, rows, lesson.name, left_out))
         except DataError as error:
-            log.info("%s learns from the accepted windows alone: %s", lesson.name, error)
+            log.info("%s cannot be fitted without the accepted columns: %s", lesson.name, error)
             return None
-        normals.save(work.history, self._monitor, self._key(what), normal.to_bytes())
-        return self.stored(what)
+        return self._save(what, normal)
 
     def _quiet(self, baseline: "Baseline", normal: "Baseline | None", lesson: Lesson, jobs: list[Job]) -> list[Job]:
         """Those in which the normal finds nothing, so that a fault never becomes part of the next one."""

@@ -16,6 +16,7 @@ from drift_tasks.config.periods import microseconds
 from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS
 from drift_tasks.engine.records import MEASUREMENT, ORDER, Summary
 from drift_tasks.history import bulk, copying, database, normals, readings, tables
+from drift_tasks.history.accepted import is_accepted
 from drift_tasks.history.rollup import MISSING_DATA, ROLLUP_COLUMNS, due_to_muted, roll_up
 from drift_tasks.history.store import History
 
@@ -114,7 +115,11 @@ def _judged(source: sa.Connection, chunks: Sequence[Any], habits: Callable[[str]
             stored = with_stored(judged_again(baseline, cut, some), some, stored)
         parts.append(_needed(stored))
     table = pa.concat_tables(parts).sort_by(ORDER)
-    return with_neighbours(baseline.monitor, baseline.fit.table, table) if baseline else table
+    if baseline is None:
+        return table
+    apart = is_accepted(source, baseline.monitor, [chunk.id for chunk in chunks])
+    pooled = with_neighbours(baseline.monitor, baseline.fit.table, table.filter(~apart))
+    return pa.concat_tables([pooled, table.filter(apart)])
 
 
 def _roll_up(
