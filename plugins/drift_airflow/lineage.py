@@ -91,7 +91,9 @@ def _database(source: Source) -> tuple[str, list[str | None]]:
     if connection.conn_type in ("google_cloud_platform", "gcpbigquery"):
         return "bigquery", [hook.project_id, None]
     if info := hook.get_openlineage_database_info(connection):
-        return SQLParser.create_namespace(info), [info.database, hook.get_openlineage_default_schema()]
+        # These hooks would ask the server, at the start and the end of each task.
+        schema = "public" if info.scheme in ("postgres", "redshift") else hook.get_openlineage_default_schema()
+        return SQLParser.create_namespace(info), [info.database, schema]
     return f"{connection.conn_type}://{_authority(connection.host, connection.port)}", [None, connection.schema]
 
 
