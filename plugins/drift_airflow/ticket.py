@@ -79,7 +79,7 @@ def issue_ticket(
         start=start,
         end=end,
         interval=_interval(dag_run),
-        partition_date=dag_run.partition_date,
+        partition_date=getattr(dag_run, "partition_date", None),  # from Airflow 3.3 on
     )
     is_over = ends_at is not None and span.end > ends_at and not (start or end)
     if ends_at and is_over:
