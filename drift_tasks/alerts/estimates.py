@@ -14,8 +14,8 @@ from drift_tasks.history.tables import reference_results, results
 
 _ESTIMATES = [name for name in PERFORMANCE if name.startswith("estimated_")]
 _RANKS = {f"estimated_{name}": place for place, name in enumerate(MAIN_PERFORMANCE)}
-_FAR = 2
-"""An estimate whose error has grown or shrunk by this factor has moved, whatever its limits say."""
+_FAR_WORSE, _FAR_BETTER = 2, 4
+"""An estimate whose error has grown or shrunk by such a factor has moved, whatever its limits say."""
 
 
 def estimated_performance(
@@ -64,5 +64,6 @@ def _is_far(row: Any, usual: float | None) -> bool:
     measure = row.metric.removeprefix("estimated_")
     if usual is None or measure not in (*LOSSES, *MAIN_PERFORMANCE):
         return False
-    least, most = sorted((usual, row.value) if measure in LOSSES else (1 - usual, 1 - row.value))
-    return bool(most > _FAR * least and (measure in LOSSES or most - least > 0.05))
+    before, after = (usual, row.value) if measure in LOSSES else (1 - usual, 1 - row.value)
+    matters = measure in LOSSES or abs(after - before) > 0.05
+    return bool(matters and (after > _FAR_WORSE * before or before > _FAR_BETTER * after))

@@ -178,5 +178,6 @@ class _Course:
         self._open, self._calm = None, 0
 
     def _stands_out(self, chunk: Chunk, incident: Incident) -> bool:
-        """An incident that stays open only because it keeps returning must not hide something worse."""
-        return incident.severity(chunk) >= FAINT * median(map(incident.severity, incident.chunks[-_SEASON_CHUNKS:]))
+        """An incident that stays open only because it keeps returning must hide nothing worse, nor another break."""
+        severity, usual = incident.severity(chunk), median(map(incident.severity, incident.chunks[-_SEASON_CHUNKS:]))
+        return severity >= FAINT * usual or (not self._is_gradual and FAINT <= severity <= usual / FAINT)

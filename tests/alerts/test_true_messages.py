@@ -121,6 +121,13 @@ def test_a_break_that_returns_after_weeks_is_news_each_time(history):
     assert [when for when, state in heard(history, ("n" + "." * 17) * 3).heard if state == "opened"] == [1, 19, 37]
 
 
+def test_a_break_of_another_size_is_news_while_a_recurring_one_is_held_open(history):
+    on_call = OnCall(history)
+    for number, severity in enumerate([9, 0, 0, 0, 9, 0, 0, 0, 9, 0, 0, 0, 3], 1):
+        on_call.run(number, [row(status="alert", metric="missing_rate", severity=severity)] if severity else ".")
+    assert [when for when, state in on_call.heard if state == "opened"] == [1, 5, 13]
+
+
 def test_the_end_of_a_blip_waits_for_the_next_message_unless_a_program_tracks_it(history):
     on_call = heard(history, "f.....e")
     assert on_call.heard == [(1, "opened"), (7, "opened"), (7, "resolved")]
