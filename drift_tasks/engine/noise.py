@@ -83,6 +83,7 @@ class Scale:
 
 PLAIN, LOG, SHARE, SQUARED = Scale("plain"), Scale("log"), Scale("share"), Scale("squared")
 FISHER = Scale("fisher")  # for correlations
+COUNT = Scale("log", 10)  # volumes vary by factors, and the offset keeps small counts about normal
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ class Level:
 
     variance: Numbers | None
     """Under sampling alone, on `scale`. None if unknown: the reference chunks' own spread stands in."""
-    effect: float = 0.0
+    effect: Numbers = 0.0
     """The change in the metric that counts like a shift of one standard deviation."""
     scale: Scale = PLAIN
     reading: np.ndarray | None = None
@@ -100,6 +101,8 @@ class Level:
     """What a single row adds, which is always allowed for."""
     per: Numbers = 1.0
     """The metric divided by this has the usual value: the rows, for a total."""
+    shift: Numbers = 0.0
+    """How far the calendar moves each chunk's usual value, on `scale`."""
     only_rises: bool = False
     only_falls: bool = False
     least_reach: Numbers = 0.0

@@ -1,5 +1,7 @@
 """Faults that pipelines have, and harmless changes, under default settings."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -212,3 +214,20 @@ def test_counters_and_parts_of_the_date_are_no_features_unless_listed():
     assert set(baseline.features) == {*BASELINE.features, "hour", "items"}
     assert "Column 'total' is left out: it rises with time, like a counter." in baseline.notes
     assert list(fit(old, features=["total", "month"]).features) == ["total", "month"]
+
+
+@pytest.mark.parametrize(("filler", "metric"), [(np.nan, "missing_rate"), (0.0, "zero_rate")])
+def test_a_sign_follows_the_weekday(filler, metric):
+    def sales(first, days, shares):
+        random = np.random.default_rng(first)
+        at = pd.Timestamp("2026-01-05") + pd.to_timedelta(first + np.repeat(np.arange(days), 500), "D")
+        is_filled = random.random(len(at)) < np.take(shares, at.day_of_week)
+        return pd.DataFrame({"at": at, "amount": np.where(is_filled, filler, random.normal(100, 10, len(at)))})
+
+    usual = [0.02] * 5 + [0.4] * 2
+    baseline = Monitor(timestamp="at").fit(sales(0, 28, usual))
+    rows = baseline.score(
+        pd.concat([sales(28, 21, usual), sales(49, 7, [0.02, 0.3, 0.02, 0.02, 0.02, 0.4, 0.4])])
+    ).to_frame()
+    [note] = rows.query("status == 'alert' and metric == @metric").set_index("chunk_index").note.items()
+    assert note[0] == 22 and re.match(r"(nulls|zeros) [12](\.\d)? % → [23]\d %", note[1])

@@ -86,12 +86,10 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
         seen = Observed(evidence[used], (noise.mean * everywhere)[used], (noise.sd * everywhere)[used] ** 2)
     else:
         readings = (values if noise.reading is None else noise.reading) / noise.per
-        scaled, sampling = (
-            noise.scale.forward(readings),
-            (0.0 if noise.variance is None else noise.variance) * everywhere,
-        )
+        scaled = noise.scale.forward(readings) - noise.shift
+        sampling = (0.0 if noise.variance is None else noise.variance) * everywhere
         used[used] = ~_odd((scaled[used] - _usual(scaled[used])) ** 2, sampling[used], noise.most_odd)
-        readings, n = readings[used], scores.n[used]
+        readings, n = (noise.scale.back(scaled) if np.any(noise.shift) else readings)[used], scores.n[used]
         centre = readings[0] + (readings - readings[0]) @ n / n.sum()
         spread = readings.var(ddof=1) if len(n) >= MIN_CHUNKS else np.nan
         habit = replace(habit, total_n=float(n.sum()), centre=float(centre), spread=float(spread))
@@ -170,18 +168,19 @@ def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, m
     variance = _variance(noise, habit, n) * (1 + n / habit.total_n)
     margin = np.where(noise.beyond_variation, 0, habit.margin)
     reach = np.maximum(np.sqrt(ndtri(alpha / 2) ** 2 * variance + margin), noise.least_reach)
-    middle, least = noise.scale.forward(habit.centre), noise.effect * min_effect
+    middle, least = noise.scale.forward(habit.centre) + noise.shift, noise.effect * min_effect
+    usual = noise.scale.back(middle) if np.any(noise.shift) else habit.centre
     lower, upper = noise.scale.back(middle - reach) - noise.step, noise.scale.back(middle + reach) + noise.step
-    if noise.scale.name == "share" and habit.centre == 0:
+    if noise.scale.name == "share" and not np.any(usual):
         # The reference has no such row. If nothing has changed, k of them all fall in this chunk with the chance
         # (n/(n + N))^k, which is far sharper than the normal approximation.
         by_chance = np.floor(np.log(alpha) / np.log(n / (n + habit.total_n)))
         upper = np.minimum(upper, np.where(noise.beyond_chance, 0, np.maximum(by_chance, 1) * noise.step))
-    lower, upper = np.minimum(lower, habit.centre - least), np.maximum(upper, habit.centre + least)
+    lower, upper = np.minimum(lower, usual - least), np.maximum(upper, usual + least)
     lower, upper = lower * noise.per, upper * noise.per
     if noise.covers_three_sd:
         lower, upper = np.minimum(lower, habit.mean - 3 * habit.sd), np.maximum(upper, habit.mean + 3 * habit.sd)
-    return Band(np.nan if noise.only_rises else lower, np.nan if noise.only_falls else upper, habit.centre * noise.per)
+    return Band(np.nan if noise.only_rises else lower, np.nan if noise.only_falls else upper, usual * noise.per)
 
 
 def _variance(noise: Level, habit: Habit, n: np.ndarray) -> Numbers:

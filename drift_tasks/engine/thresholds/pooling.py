@@ -87,7 +87,7 @@ def pooled(
     def verdict(place: int) -> Verdict:
         return verdicts.get(place) or series.verdict(place) if place >= 0 else Verdict("ok", "")
 
-    for place in (settled + np.flatnonzero((evidence.whole > keeps).any(axis=0)[settled:])).tolist():
+    for place in (settled + np.flatnonzero((evidence.whole[:, settled:] > keeps).any(axis=0))).tolist():
         goes_on = verdict(place - 1).status == "alert"
         lasts = is_pooled(verdict(place - 1).note) or all(verdict(place - back).status == "alert" for back in (1, 2, 3))
         shown = (evidence.whole[:, place] > (keeps if lasts else 1)) & (

@@ -1,16 +1,18 @@
-"""How volume follows the calendar. Of a few plain patterns, the one that best foretells each chunk from the others."""
+"""How a check follows the calendar. Of a few plain patterns, the one that best foretells each chunk from the rest."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-_CLEARLY_BETTER = 0.8
-OFFSET = 10  # keeps the logarithms of small counts steady
+from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.noise import Numbers
+
+_CLEARLY_BETTER, _BEYOND_SAMPLING = 0.8, 7
+
 
 # Each gives a chunk's slot from its day of the month, weekday and hour. Simpler ones come first.
 _PATTERNS: dict[str, Callable[..., np.ndarray]] = {
-    "none": lambda day, weekday, hour: 0 * day,
     "first of the month": lambda day, weekday, hour: 1 * (day == 1),
     "weekend": lambda day, weekday, hour: 1 * (weekday >= 5),
     "weekday": lambda day, weekday, hour: weekday,
@@ -24,35 +26,43 @@ _SLOTS = 7 * 24
 
 @dataclass(frozen=True)
 class Season:
+    """Of values on the scale where their noise is normal."""
+
     pattern: str
     usual: float
-    factors: np.ndarray
-    """For each slot, its usual volume over `usual`."""
+    shifts: np.ndarray
+    """For each slot, its usual value less `usual`."""
     held_out: np.ndarray
-    """For each reference chunk, the factor that the others give it."""
+    """For each reference chunk, the shift that the others give it."""
 
     @classmethod
-    def of(cls, calendar: np.ndarray, counts: np.ndarray) -> "Season":
-        best, least = None, np.inf
-        for pattern in _PATTERNS:
-            season = cls._following(pattern, calendar, counts)
-            error = abs(np.log((counts + OFFSET) / (season.usual * season.held_out + OFFSET))).mean()
-            if error < _CLEARLY_BETTER * least:
-                best, least = season, error
-        assert best
+    def of(cls, reference: Rows, values: np.ndarray, sampling_sd: float = 0.0) -> "Season | None":
+        """None if no pattern is clearly better than none."""
+        known = np.isfinite(values)
+        if not reference.periods or not known.any() or np.ptp(values[known]) <= _BEYOND_SAMPLING * sampling_sd:
+            return None
+        calendar, usual = reference.periods.calendar[reference.index], float(np.median(values[known]))
+        best, least, tried = None, abs(values - usual)[known].mean(), {bytes(len(values))}
+        for pattern, slots_of in _PATTERNS.items():
+            slots = slots_of(*calendar.T)
+            if (parting := np.unique(slots, return_inverse=True)[1].astype(np.uint8).tobytes()) in tried:
+                continue
+            tried.add(parting)
+            shifts, held_out = np.zeros(_SLOTS), np.zeros(len(values))
+            for slot in np.flatnonzero(np.bincount(slots[known]) > 1):
+                own = known & (slots == slot)
+                shifts[slot], held_out[own] = (
+                    np.median(values[own]) - usual,
+                    _medians_of_the_others(values[own]) - usual,
+                )
+            if (error := abs(values - usual - held_out)[known].mean()) < _CLEARLY_BETTER * least:
+                best, least = cls(pattern, usual, shifts, held_out), error
         return best
 
-    @classmethod
-    def _following(cls, pattern: str, calendar: np.ndarray, counts: np.ndarray) -> "Season":
-        slots, usual = _PATTERNS[pattern](*calendar.T), max(float(np.median(counts)), 1)
-        factors, held_out = np.ones(_SLOTS), np.ones(len(counts))
-        for slot in np.flatnonzero(np.bincount(slots) > 1) if slots.any() else ():
-            own = np.maximum(counts[slots == slot], 1) / usual
-            factors[slot], held_out[slots == slot] = np.median(own), _medians_of_the_others(own)
-        return cls(pattern, usual, factors, held_out)
-
-    def factors_of(self, calendar: np.ndarray) -> np.ndarray:
-        return self.factors[_PATTERNS[self.pattern](*calendar.T)]
+    def shifts_of(self, rows: Rows) -> Numbers:
+        if rows.is_reference:
+            return self.held_out
+        return self.shifts[_PATTERNS[self.pattern](*rows.periods.calendar[rows.index].T)] if rows.periods else 0.0
 
 
 def _medians_of_the_others(values: np.ndarray) -> np.ndarray:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from drift_tasks.engine.noise import COUNT
 from drift_tasks.engine.records import Verdict
-from drift_tasks.engine.thresholds.seasons import OFFSET
 from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.engine.wording import change
 
@@ -14,7 +14,7 @@ _MARK = "by the last chunks"
 
 def along_trend(series: Series, settled: int) -> dict[int, Verdict]:
     """Only chunks that did not alert set the trend, so a sudden loss stays an alert however long it lasts."""
-    value, lower, upper = np.log(np.array([series.value, series.lower_threshold, series.upper_threshold]) + OFFSET)
+    value, lower, upper = COUNT.forward(np.array([series.value, series.lower_threshold, series.upper_threshold]))
     middle, reach = (upper + lower) / 2, (upper - lower) / 2
     verdicts = {place: series.verdict(place) for place in range(settled)}
     for place in range(settled, len(value)):
@@ -25,7 +25,7 @@ def along_trend(series: Series, settled: int) -> dict[int, Verdict]:
             nearest = forecasts[abs(forecasts - value[place]).argmin()]
             status = "alert" if abs(nearest - value[place]) > reach[place] else "ok"
             if status != verdict.status:
-                expected = np.round(np.exp(nearest) - OFFSET)
+                expected = np.round(COUNT.back(nearest))
                 note = f"rows {change(expected, series.value[place])}, {_MARK}"
                 verdict = Verdict(status, f"{note}; {verdict.note}" if verdict.note else note)
         verdicts[place] = verdict

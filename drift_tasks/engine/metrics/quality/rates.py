@@ -9,6 +9,7 @@ from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import ColumnMetric, RowMetric, Scores, State
+from drift_tasks.engine.metrics.quality.seasonal import SeasonalSign
 from drift_tasks.engine.noise import Level, Numbers, share_level
 from drift_tasks.engine.numeric import NumericChunks
 from drift_tasks.engine.wording import change, counted, label, number, percent
@@ -22,13 +23,12 @@ class Rate(ColumnMetric):
         return 0, 1
 
 
-class MissingRate(Rate):
+class MissingRate(SeasonalSign):
     """Nulls, NaN and infinities: all that the other metrics have to leave out."""
 
     names = ("missing_rate",)
     kinds = get_args(Kind)
-    covers = "arrivals"
-    needs_values = False
+    needs_values = is_sign = upper_only = False
 
     def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray, str]:
         return (upper > 0.9) & (usual < 0.5), "nulls in nine rows of ten"

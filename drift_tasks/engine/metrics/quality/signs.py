@@ -3,6 +3,7 @@
 import numpy as np
 
 from drift_tasks.engine.metrics.base import ColumnSign, Scores, State
+from drift_tasks.engine.metrics.quality.seasonal import SeasonalSign
 from drift_tasks.engine.noise import LOG, TAIL_ROWS, Level, largest_plausible, share_level
 from drift_tasks.engine.numeric import FLOAT32, NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, number, percent
@@ -57,10 +58,10 @@ def _plausible(reference: NumericProfile) -> tuple[float, float]:
     return median - largest_plausible(below, reference.n), median + largest_plausible(above, reference.n)
 
 
-class ZeroRate(ColumnSign):
+class ZeroRate(SeasonalSign):
     names = ("zero_rate",)
 
-    def read(self, state: State, column: NumericChunks) -> Scores:
+    def score(self, column: NumericChunks) -> Scores:
         rate = np.diff(column.count_below(np.array([0, np.nextafter(0, 1)])))[:, 0] / column.n
         return Scores(
             rate,

@@ -9,8 +9,8 @@ import pyarrow.compute as pc
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import Scores, State, SummedMetric
-from drift_tasks.engine.noise import Level, Numbers, Scale, share_level
-from drift_tasks.engine.thresholds.seasons import OFFSET, Season
+from drift_tasks.engine.noise import COUNT, Level, Numbers, share_level
+from drift_tasks.engine.thresholds.seasons import Season
 from drift_tasks.engine.wording import change
 
 _COMPARED_COLUMNS, _COMPARED_ROWS = 24, 100_000
@@ -26,29 +26,25 @@ class RowCount(SummedMetric):
         return lower < 0.1 * usual, "the loss of nine rows in ten"
 
     def fit(self, reference: Rows) -> State:
-        state: State = {"usual_rows": float(reference.total_sizes.mean())}
-        if reference.periods:
-            season = Season.of(reference.periods.calendar[reference.index], reference.total_sizes)
-            state[self.name] = vars(season)
-            if reference.n_chunks >= _STEADY_CHUNKS:  # rows that come by the clock vary far less than Poisson's do
-                expected = season.usual * season.held_out
-                squares = (reference.total_sizes - expected) ** 2 / expected
-                state["dispersion"] = float(np.clip(np.quantile(squares, 0.9), 0.1, 1))
+        counts = reference.total_sizes
+        season = Season.of(reference, COUNT.forward(counts))
+        state: State = {"usual_rows": float(np.median(counts)), self.name: {"season": season and vars(season)}}
+        if reference.n_chunks >= _STEADY_CHUNKS:  # rows that come by the clock vary far less than Poisson's do
+            expected = _expected(state["usual_rows"], season.held_out if season else 0.0)
+            state[self.name]["dispersion"] = float(
+                np.clip(np.quantile((counts - expected) ** 2 / expected, 0.9), 0.1, 1)
+            )
         return state
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
         return [rows.total_sizes[None].astype(float) for rows in groups]
 
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
-        usual, count, factor = state["usual_rows"], sums[0], np.ones(rows.n_chunks)
-        if rows.periods and self.name in state:
-            season = Season(**state[self.name])
-            factor = season.held_out if rows.is_reference else season.factors_of(rows.periods.calendar[rows.index])
-            usual = season.usual
-        # Volumes vary by factors, hence the logarithm; its offset keeps small counts about normal.
-        scale = Scale("log", OFFSET)
-        variance = state.get("dispersion", 1) * usual / factor / (usual + OFFSET) ** 2
-        noise = Level(variance, effect=2 * usual, scale=scale, step=1, per=factor, most_odd=0.2)
+        count, fitted = sums[0], state.get(self.name, {})  # a baseline of format 1 has only the usual rows
+        shift = Season(**fitted["season"]).shifts_of(rows) if fitted.get("season") else 0.0
+        expected = _expected(state["usual_rows"], shift)
+        variance = fitted.get("dispersion", 1) * expected / (expected + COUNT.offset) ** 2
+        noise = Level(variance, effect=2 * expected, scale=COUNT, step=1, shift=shift, most_odd=0.2)
         return [
             Scores(
                 count,
@@ -57,6 +53,10 @@ class RowCount(SummedMetric):
                 explain=lambda chunk, before: f"rows {change(np.round(before), count[chunk])}",
             )
         ]
+
+
+def _expected(usual: float, shift: Numbers) -> Numbers:
+    return np.maximum(COUNT.back(COUNT.forward(usual) + shift), 1)
 
 
 class TimeCoverage(SummedMetric):
