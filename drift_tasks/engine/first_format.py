@@ -83,6 +83,7 @@ def upgraded(stored: Stored) -> Stored:
     roles["personal"] = sorted(cleaner.personal)
     for group in fit["learned"]:
         group[0] = cleaner.segment(group[0])
+        group[2]["state"] |= {f"missing_rate {name}": {} for name in group[2]["profiles"]}  # it follows no calendar
         _upgrade_group(group[2], roles, cleaner)
     fit["small_segments"] = list(map(cleaner.segment, fit["small_segments"]))
     fit["notes"] = [cleaned_remark(note) for note in fit["notes"]]

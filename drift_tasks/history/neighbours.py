@@ -14,6 +14,7 @@ from drift_tasks.engine.records import MEASUREMENT
 from drift_tasks.engine.thresholds.neighbours import REACH, metrics_with_neighbours, restated
 from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.history import bulk
+from drift_tasks.history.accepted import is_accepted
 from drift_tasks.history.tables import chunks, reference_results, results
 
 
@@ -43,6 +44,7 @@ def _judge(connection: sa.Connection, monitor: Monitor, before: Sequence[Any], b
             continue
         rows = _read(connection, monitor, results.c.chunk_id, results.c.chunk_id.in_(ids))
         rows = rows.set_column(0, "chunk_index", pc.index_in(rows["chunk_index"], pa.array(ids)))
+        rows = rows.filter(~is_accepted(connection, monitor, ids))
         stored = reference_results.c
         of_baseline = (stored.monitor == monitor.name) & (stored.baseline_id == baseline_id)
         reference = partial(_read, connection, monitor, stored.chunk_index, of_baseline)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 from functools import reduce
+from statistics import NormalDist
 
 import numpy as np
-from scipy.special import ndtri
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import LOSSES, MAIN_PERFORMANCE
@@ -67,7 +67,7 @@ def lasting_drift(
     """
     alpha = _PART_OF_A_COLUMN * monitor.false_alarm_rate
     z = _z(series)
-    beyond_sampling = sums(z) / np.sqrt(sums(np.ones(len(z)))) / -ndtri(alpha)  # Stouffer's method
+    beyond_sampling = sums(z) / np.sqrt(sums(np.ones(len(z)))) / -NormalDist().inv_cdf(alpha)  # Stouffer's method
     if not (beyond_sampling[:, settled:] > _KEEPS).any() or (reference := _valued(usual())) is None:
         return unpooled(series, settled)
     usual_n, n_chunks = np.median(reference.n_rows), len(reference.value) / (7 if monitor.by_weekday else 1)
@@ -88,6 +88,8 @@ def lasting_drift(
 
 
 def _z(series: Series) -> np.ndarray:
+    from scipy.special import ndtri
+
     return np.nan_to_num(np.clip(-ndtri(series.p_value), -_MOST_Z, _MOST_Z))
 
 

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtrit
 
 from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.series import Series
@@ -41,6 +40,8 @@ class Normal(NamedTuple):
         return np.nan_to_num(np.minimum(series.n_rows / self.usual_n, 1)) * np.isfinite(series.value)
 
     def evidence(self, rises: np.ndarray, weights: np.ndarray, alpha: float, least: float) -> "Evidence":
+        from scipy.special import stdtrit  # slow to import, and history is read without it
+
         # The variance of a mean of correlated chunks is (1 + ρ)/(1 − ρ) times as large (Bayley and Hammersley 1946).
         reach = -stdtrit(self.n_chunks - 1, alpha) * self.sd * np.sqrt((1 + self.correlation) / (1 - self.correlation))
         limit = np.maximum(reach * np.sqrt(1 / sums(weights) + 1 / self.n_chunks), least)
