@@ -90,8 +90,12 @@ def accept(history: History, name: str, column: str, since: datetime | None, *, 
                 f"{name} has scored no rows from {local_time(since, zone)} on, so there is nothing to accept. "
                 f"Its latest window ends at {local_time(latest, zone)}."
             )
-        if since < (first := min(scored[0].window_start, scored[0].chunk_start)):
-            raise ConfigError(f"the results of {name} begin at {local_time(first, zone)}; accept from then or later")
+        fixed = sa.select(tables.baselines.c.reference_end).filter_by(
+            monitor=name, id=span[-1].baseline_id, rolling=False
+        )
+        first = min(scored[0].window_start, scored[0].chunk_start, connection.scalar(fixed) or latest)
+        if since < first:
+            raise ConfigError(f"the windows of {name} begin at {local_time(first, zone)}; accept from then or later")
         accepted = [column, *(one.name for one in actions.in_force(connection, name) if one.name)]
         driven = [] if column in _checks(connection, span[-1].id) else _driven(connection, span, accepted)
         described = {"name": column, "since": since, "driven": driven, "baseline_id": span[-1].baseline_id}

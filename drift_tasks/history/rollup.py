@@ -47,7 +47,7 @@ def is_muted(subject: str, mute: Collection[str]) -> bool:
 def due_to_muted(
     rows: Sequence[Mapping[Any, Any]], summaries: Iterable[Summary], mute: Collection[str], least_share: float = _MOSTLY
 ) -> set[str]:
-    """The subjects of a chunk's whole-row alerts that only repeat what a muted column says."""
+    """The subjects of a chunk's alerts on several columns that only repeat what a muted column says."""
     alerts = [row for row in rows if row["status"] == "alert"]
     contributions = {one.segment: one.data["contributions"] for one in summaries if "contributions" in one.data}
 
@@ -58,7 +58,15 @@ def due_to_muted(
         return any(other["feature"] in mute and other["segment"] == row["segment"] for other in alerts)
 
     repeats = (metric for metric in MULTIVARIATE if all(is_repeat(row) for row in alerts if row["metric"] == metric))
-    return {subject_of(metric, "", "alert") for metric in repeats}
+    return {subject_of(metric, "", "alert") for metric in repeats} | _partners_of(alerts, mute)
+
+
+def _partners_of(alerts: Sequence[Mapping[Any, Any]], mute: Collection[str]) -> set[str]:
+    """The breaks that are only the other side of a muted column's relation, and so have the same correlation."""
+    relations = {row["value"] for row in alerts if row["metric"] == "association" and row["feature"] in mute}
+    signs = [row for row in alerts if row["metric"] in SIGNS and row["feature"] not in mute]
+    own = {row["feature"] for row in signs if not (row["metric"] == "association" and row["value"] in relations)}
+    return {f"{BREAK}:{row['feature']}" for row in signs if row["feature"] not in own}
 
 
 def severity_of(row: Mapping[Any, Any]) -> float:

@@ -162,8 +162,15 @@ def _roll_up_again(connection: sa.Connection, name: str, ids: set[int], notify: 
     """After labels or neighbours have changed some of their rows."""
     news = []
     for chunk in connection.execute(sa.select(chunks).where(chunks.c.id.in_(ids))).all() if ids else ():
-        rows = connection.execute(sa.select(*results.c[tuple(ROLLUP_COLUMNS)]).filter_by(chunk_id=chunk.id)).mappings()
+        rows = (
+            connection.execute(sa.select(*results.c[tuple(ROLLUP_COLUMNS)]).filter_by(chunk_id=chunk.id))
+            .mappings()
+            .all()
+        )
         excusable = {MISSING_DATA, *(subject_of(metric, "", "alert") for metric in MULTIVARIATE)}
+        excusable |= {
+            subject_of(row["metric"], row["feature"], "alert") for row in rows if row["metric"] == "association"
+        }
         rollup = roll_up(rows, excusable - set(chunk.troubles))  # neither has a bearing on those
         connection.execute(chunks.update().filter_by(id=chunk.id).values(rollup))
         # Only what has changed is news: the rest may come from a silent backfill.

@@ -56,6 +56,7 @@ class Normals:
                     amended = self._grafted(amended, baseline, lesson, ends)
                 elif moment >= lesson.trusted.start:
                     until = local_time(lesson.trusted.end, self._monitor.zone)
+                    log.warning("%r is a new feature, and is not judged before %s.", lesson.name, until)
                     amended = still_learning(amended, [lesson.name], f"new feature: learning its normal until {until}")
             self._last = (baseline, stages), amended
         return self._last[1]

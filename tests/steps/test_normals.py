@@ -119,6 +119,29 @@ def test_a_change_in_one_slice_is_accepted_with_the_relations_that_it_broke(tmp_
     assert not alerts(pipeline, 3)
 
 
+@pytest.mark.parametrize(
+    "change", [lambda amounts: amounts + 6, lambda amounts: amounts * np.nan], ids=["shift", "null"]
+)
+def test_neither_a_partner_nor_the_days_before_make_an_accepted_column_alert(tmp_path, change):
+    frame = related()
+    frame.loc[on_days(frame, 1, 11), "amount"] = change(frame.amount)
+    pipeline = in_folder(tmp_path, frame)
+    pipeline.run(0, 4)
+    accept(pipeline, "amount")
+    pipeline.run(5, 9)
+    assert {name for _, name in alerts(pipeline)} >= {"amount", "reconstruction_error"}
+    assert not alerts(pipeline, 5)
+
+
+def test_a_muted_column_does_not_page_through_its_partner(tmp_path):
+    frame = related()
+    frame.loc[on_days(frame, 1) & (frame.region == "north"), "amount"] /= 100
+    pipeline = in_folder(tmp_path, frame, alerts={"mute": ["amount"]})
+    pipeline.run(1)
+    assert (1, "fee") in alerts(pipeline)
+    assert pipeline.messages() == []
+
+
 def test_undoing_has_the_next_live_run_score_again_and_tell(tmp_path):
     pipeline = in_folder(tmp_path, in_cents(related()))
     pipeline.live(1)
