@@ -41,7 +41,7 @@ def parts(rows):
         causes = baseline.score(days([21], rows, seed, noisy=0.5, harmless=1.5)).explain()
         ranked_first += causes.feature.iloc[0] == "noise"
     table = pd.DataFrame(found, columns=["shift", "part", "truth", "mean error", "within 0.01", "in the interval"])
-    print(f"\n{rows:,} rows a day\n{table.groupby(['shift', 'part'], sort=False).mean().round(4)}")
+    print(f"\n{rows:,} rows a day\n{table.groupby(['shift', 'part'], sort=False).mean().round(4).to_string()}")
     print(f"worst error {table['mean error'].max():.4f}; the harmful feature is first in {ranked_first} of {TRIALS}")
 
 

@@ -39,13 +39,11 @@ class Bins:
     """Rising numbers, or the keys of levels."""
 
     @classmethod
-    def of_numbers(cls, values: np.ndarray, ranks: np.ndarray = _RANKS) -> "Bins":
-        values = np.sort(values[np.isfinite(values)])
+    def of(cls, column: np.ndarray | Categories, ranks: np.ndarray = _RANKS) -> "Bins":
+        if isinstance(column, Categories):
+            return cls(column.keys[commonest_first(column)[0][:_LEVELS]])
+        values = np.sort(column[np.isfinite(column)])
         return cls.of_profile(NumericProfile.of(values, len(values), len(values)), ranks)
-
-    @classmethod
-    def of_levels(cls, column: Categories) -> "Bins":
-        return cls(column.keys[commonest_first(column)[0][:_LEVELS]])
 
     @classmethod
     def of_profile(cls, profile: Profile, ranks: np.ndarray = _RANKS) -> "Bins":

@@ -55,26 +55,20 @@ class Explainer:
         roles, sample = rows.roles, Sample(rows, {})
         names = [name for name in explained_columns(roles) if sample.has(name)]
         names += [TIME_OF_DAY] * (sample.add_hours(monitor) is not None)
-        by_chunk, chunk = {}, rows.chunk.astype(np.intp)
-        for name in names:
-            column = sample.column(name)
-            bins = sample.bins[name] = (
-                Bins.of_numbers(column) if isinstance(column, np.ndarray) else Bins.of_levels(column)
-            )
-            by_chunk[name] = crossed(chunk, sample.places(name), (rows.n_chunks, bins.size))
+        sample.bins.update({name: Bins.of(sample.column(name)) for name in names})
+        chunk = rows.chunk.astype(np.intp)
+        by_chunk = {
+            name: crossed(chunk, sample.places(name), (rows.n_chunks, sample.bins[name].size)) for name in names
+        }
         features = [name for name in names if name in roles.features]
         correlated = [name for name in features if sample.bins[name].is_ordered][:_MOST_CORRELATED_COLUMNS]
         if len(correlated) < 2 or RELATIONS.isdisjoint(metrics):
             correlated = []
+        weekdays = weekdays_of(monitor, rows)
         with single_threaded_blas():
             links = find_links(sample, [name for name in names if name not in roles.personal])
-            usual = (
-                relations.correlations([sample.numbers(name) for name in correlated])
-                if correlated
-                else np.zeros((0, 0))
-            )
-        weekdays = weekdays_of(monitor, rows)
-        models = (LossModel.fit(sample, features, measure, weekdays) for measure in explained_measures(roles, metrics))
+            usual = relations.correlations(np.reshape([sample.numbers(name) for name in correlated], (-1, len(rows))))
+            models = [LossModel.fit(sample, features, one, weekdays) for one in explained_measures(roles, metrics)]
         return cls(
             sample.bins,
             {name: counts.sum(axis=0) for name, counts in by_chunk.items()},

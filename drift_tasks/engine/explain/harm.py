@@ -24,6 +24,8 @@ _OUTPUT_RANKS = np.concatenate([[0, 0.002, 0.008], np.linspace(0, 1, 41)[1:-1], 
 _TOP_SCORE = "\0top score"
 _BEYOND = 0.05
 _Z = 1.96
+_COARSENESS = 0.02
+"""Bins miss what moves within them, which is about this share of a shift's effect."""
 
 
 class Term(NamedTuple):
@@ -68,10 +70,7 @@ class LossModel:
         outputs = _outputs(rows)
         if rows.roles.version and np.ptp(sample.places(rows.roles.version)):  # each scores on a scale of its own
             outputs.pop(_TOP_SCORE, None)
-        bins = {
-            name: Bins.of_numbers(one, _OUTPUT_RANKS) if isinstance(one, np.ndarray) else Bins.of_levels(one)
-            for name, one in outputs.items()
-        }
+        bins = {name: Bins.of(one, _OUTPUT_RANKS) for name, one in outputs.items()}
         columns |= {name: (bins[name].place(one), bins[name].size) for name, one in outputs.items()}
         of_inputs, residuals = _backfit(losses, columns, first=outputs)
         sizes = rows.sizes[rows.sizes > 0]
@@ -124,7 +123,7 @@ class LossModel:
         loss = (after - before) * (1 if self.measure in LOSSES else -1)
         if self.measure in ("rmse", "rmsle"):  # the terms are of the square, over twice the usual root
             inputs = np.sqrt(max(before**2 + 2 * before * inputs, 0)) - before
-        unsure += expected.var() * (1 / len(places) + 1 / self.n)
+        unsure += expected.var() * (1 / len(places) + 1 / self.n) + (_COARSENESS * inputs) ** 2
         losses = row_losses(sample.rows.take(places), self.measure)
         scatter = np.fmax((losses - expected).var(), self.unexplained)
         by_labels = scatter * len(np.flatnonzero(counted_rows(sample.rows, self.measure))) / len(places) / n_labels

@@ -20,6 +20,8 @@ from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Symptom
 _DEPTH, _BEAM, _SCREENED_AXES, _MOST_LEVELS = 3, 4, 10, 20
 _WORTH_A_CONDITION = 0.04
 """Of the score. However many rows there are, a condition that adds less only trims the edges."""
+_WORTH_FOLLOWING = 0.3
+"""Of the best score so far."""
 _HANDICAP = 0.85
 
 
@@ -47,8 +49,11 @@ class Search:
         """
         beam, seen = [Found(0.0, ())], []
         for depth in range(_DEPTH):
-            longer = [one for start in beam for one in self._extensions(start.conditions) if one.score > start.score]
+            longer = [
+                one for start in beam for one in self._extensions(start.conditions) if _merit(one) > _merit(start)
+            ]
             longer = sorted(longer, key=lambda one: -one.score)[:_BEAM]
+            longer = [one for one in longer if one.score > _WORTH_FOLLOWING * longer[0].score]
             if depth == 0 and not any(is_promising(one.rows()) for one in longer):
                 return None
             distinct = {frozenset(one.conditions): one for one in map(self._refitted, longer)}

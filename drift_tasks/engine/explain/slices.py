@@ -114,17 +114,15 @@ def _jumped(
     column: np.ndarray, expected: np.ndarray, normal: Normal, axes: Sequence[Axis], suspects: set[str]
 ) -> Found | None:
     """A long tail also stands apart, and a column that is nearly a copy would mark its rows. So that one is no axis."""
-    symptom = jump(
-        column, expected, normal, [axis.codes for axis in axes if isinstance(axis, Numbers) and axis.is_time]
-    )
-    if not symptom:
+    times = [axis.codes for axis in axes if isinstance(axis, Numbers) and axis.is_time]
+    if not (symptom := jump(column, expected, normal, times)):
         return None
     copies = {link.x for link in normal.links or () if link.strength > _NEARLY_A_COPY}
-    found = Search(
-        symptom, [axis for axis in axes if not (isinstance(axis, Numbers) and axis.name in copies)], suspects
-    ).best()
+    others = [axis for axis in axes if not (isinstance(axis, Numbers) and axis.name in copies)]
+    least = _PURE * symptom.counts()[1]
+    found = Search(symptom, others, suspects).best(lambda rows: bool(symptom.counts(rows)[1] >= 0.8 * least))
     inside = symptom.counts(found.rows() if found else False)
-    return found if inside[1] >= _PURE * max(inside.sum(), symptom.counts()[1]) else None
+    return found if inside[1] >= max(_PURE * inside.sum(), least) else None
 
 
 def _holds_the_broken(sign: Symptom, rows: np.ndarray) -> bool:
@@ -139,7 +137,8 @@ def _holds_the_broken(sign: Symptom, rows: np.ndarray) -> bool:
 def _leaves_little(shifted: Symptom, normal: Normal, rows: np.ndarray) -> bool:
     """Whether the other rows have changed much less than all. A slice's first condition must do that already."""
     outside, n = shifted.distance(~rows)
-    return outside < 0.6 * shifted.distance()[0] + normal.variation + shifted.by_chance(n)
+    could_be_clear = shifted.distance(rows)[0] > _SLIGHT / 3
+    return could_be_clear and outside < 0.6 * shifted.distance()[0] + normal.variation + shifted.by_chance(n)
 
 
 def _is_rest_usual(shifted: Symptom, found: Found, normal: Normal) -> bool:
