@@ -170,7 +170,10 @@ def test_live_runs_on_a_sample_count_exactly_and_mistakes_are_final(request, tmp
     assert list(pipeline.frame(metric="row_count", segment="").value) == [5040, 5040]
     assert sum(fetched) == pytest.approx(1000, rel=0.2)
 
-    for wrong, word in (({"table": source["table"].replace("loans", "laons")}, "laons"), ({"where": "nothing_here > 1"}, "nothing_here")):
+    for wrong, word in (
+        ({"table": source["table"].replace("loans", "laons")}, "laons"),
+        ({"where": "nothing_here > 1"}, "nothing_here"),
+    ):
         with pytest.raises(ConfigError, match=word):
             values(source | wrong, days(1), timestamp="created_at")
     if "password" in connection:

@@ -19,7 +19,7 @@ from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import respell
 from drift_tasks.sources.files.finding import Found, find, folder_keys, format_of
 from drift_tasks.sources.files.parquet import read_parquet
-from drift_tasks.sources.files.row_groups import InPlace
+from drift_tasks.sources.files.row_groups import InPlace, version_of
 from drift_tasks.sources.files.text_files import read_text
 from drift_tasks.sources.files.text_types import partition_value
 from drift_tasks.sources.partitions import DATE_KEYS, span_of_folder
@@ -111,9 +111,9 @@ def _read_file(
     name = shown(path) if "://" in path else name
     try:
         if format == "parquet":
-            local = isinstance(store, LocalFileSystem)
-            with pa.OSFile(path) if local else store.open(path, cache_type="none") as file:
-                yield from read_parquet(file, path, name, partitions, selection)
+            version = version_of(path) if isinstance(store, LocalFileSystem) else None
+            with pa.OSFile(path) if version else store.open(path, cache_type="none") as file:
+                yield from read_parquet(file, path, version, name, partitions, selection)
         else:
             with _on_disk(store, path) as local_path:
                 yield from read_text(local_path, name, format, source, partitions, selection)

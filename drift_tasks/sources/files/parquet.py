@@ -13,7 +13,7 @@ from drift_tasks.buffers import as_arrow, as_numpy
 from drift_tasks.config.periods import microseconds
 from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import filterable, is_list, rows_at_a_time
-from drift_tasks.sources.files.row_groups import InPlace, RowGroup, open_parquet, version_of
+from drift_tasks.sources.files.row_groups import InPlace, RowGroup, open_parquet
 from drift_tasks.sources.nesting import assemble, columns_in, fields_in, offered
 from drift_tasks.sources.selection import Selection
 
@@ -24,9 +24,9 @@ _COLUMNS_AT_ONCE, _LARGE_GROUP_BYTES = 200, 256 * 2**20
 
 
 def read_parquet(
-    file: IO[bytes], path: str, name: str, partitions: dict[str, pa.Array], selection: Selection
+    file: IO[bytes], path: str, version: str | None, name: str, partitions: dict[str, pa.Array], selection: Selection
 ) -> Iterator[pa.RecordBatch | InPlace]:
-    version = version_of(file) if isinstance(file, pa.OSFile) else None
+    """`version` is that of a local file, from before it was opened."""
     metadata = pq.read_metadata(file)
     fields = list(fields_in(metadata.schema.to_arrow_schema()))
     stored = {".".join(path): kind for path, kind in fields}

@@ -1,8 +1,8 @@
 """Large row groups of local Parquet files, which are read where they are. Copying one costs more than scoring it."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
 import pyarrow as pa
@@ -33,16 +33,16 @@ class RowGroup:
         """
         chosen = {self.columns[name]: name for name in names}
         with pa.OSFile(self.path) as file:
-            self._require_unchanged(file)
+            self._require_unchanged()
             parquet = open_parquet(file, footers.get(self.path), self.coded, len(names))
             footers[self.path] = parquet.metadata
             # Single columns are asked for by several threads at once.
             for batch in parquet.iter_batches(rows_at_a_time, [self.number], list(chosen), use_threads=len(names) > 1):
-                self._require_unchanged(file)
+                self._require_unchanged()
                 yield assemble(batch, {}, chosen)
 
-    def _require_unchanged(self, file: pa.OSFile) -> None:
-        if version_of(file) != self.version:
+    def _require_unchanged(self) -> None:
+        if version_of(self.path) != self.version:
             raise OSError("it has changed")
 
 
@@ -61,9 +61,9 @@ class InPlace(NamedTuple):
         return self.copied.num_rows
 
 
-def version_of(file: pa.OSFile) -> str:
+def version_of(path: str) -> str:
     """A copy may keep the time of modification, but no program can keep the time of change."""
-    status = os.fstat(file.fileno())
+    status = Path(path).stat()
     return f"{status.st_size}-{status.st_mtime_ns}-{status.st_ctime_ns}"
 
 
