@@ -206,3 +206,13 @@ def test_columns_that_one_fault_broke_do_not_explain_each_other(baseline, fault)
     for rows, where in ((frame.index % 5 == 0, None), (frame.channel == "app", "\"channel\" = 'app'")):
         broken = frame.assign(**{name: frame[name].mask(rows, FAULTS[fault](frame[name])) for name in ("rate", "age")})
         assert baseline.score(broken).causes[0].slices["rate"].where == where
+
+
+def test_columns_that_drift_together_get_no_slice():
+    def table(n, seed):
+        values = np.random.default_rng(seed).standard_normal((n, 9))
+        values = 0.7 * (values[:, :1] + values[:, 1:])
+        return pd.DataFrame(np.hstack([np.exp(values[:, :3]), values[:, 3:]]), columns=list("abcdefgh"))
+
+    causes = Monitor(chunk={"size": 5_000}).fit(table(30_000, 0)).score(table(5_000, 1) + 0.5).explain()
+    assert causes.query("kind == 'column'").scope.tolist() == ["everywhere"] * 8

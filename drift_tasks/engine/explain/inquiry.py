@@ -25,7 +25,7 @@ from drift_tasks.errors import DataError
 if TYPE_CHECKING:
     from drift_tasks.engine.explain.explainer import Explainer
 
-_MOST_ROWS, _FEWEST_ROWS = 10_000, 1_500
+_MOST_ROWS, _FEWEST_ROWS = 10_000, 2_000
 _SEARCHED_VALUES = 50_000
 """When many columns alert at once, each is searched on fewer rows."""
 

@@ -18,7 +18,7 @@ _LEFT_OVER = 0.15
 """How much of a slice's change the other rows may hold between them."""
 _RATE_OUTSIDE = 0.2
 _BEYOND_NATURE = 2.5
-_CLOSE_LINK, _NEARLY_A_COPY = 0.1, 0.3
+_FAINT_LINK, _CLOSE_LINK, _NEARLY_A_COPY = 0.02, 0.1, 0.3
 _MOST_ROWS = 0.5
 _SLIGHT, _GROSS = 0.03, 0.1
 """Distances: those of a shift by about 0.5 and 1 standard deviation."""
@@ -39,7 +39,7 @@ def locate(
         return Slice(name, "unknown", "the chunk is too small")
     everywhere = Slice(name, "everywhere", "everywhere")
     unclear = Slice(name, "unknown", "too few rows show the change")
-    column, search = sample.column(name), partial(Search, axes=axes, suspects=suspects)
+    column = sample.column(name)
     places, expected = normal.bins.place(column), chances(sample, normal.counts, normal.links or [])
 
     described = partial(_described, name, n_rows, axes)
@@ -47,7 +47,7 @@ def locate(
     # Values that are plainly broken tell the most, whatever the column's other values do.
     if shown := [sign for sign in signs(column, places, expected, normal, metrics) if sign.shows()]:
         sign = max(shown, key=lambda sign: (sign.distance()[0], sign.is_plain))
-        found = search(sign).best()
+        found = Search(sign, axes, suspects).best()
         if not (found and _holds_the_broken(sign, found.rows())):
             return everywhere
         is_sure = sign.is_plain or normal.links is None or _is_rest_usual(shifted, found, normal)
@@ -61,12 +61,15 @@ def locate(
             return Slice(name, "everywhere", f"everywhere, in step with {main_partner(sample, normal.links)[0]}")
     if not shifted.shows():
         return unclear
-    found = search(shifted).best(partial(_leaves_little, shifted, normal))
+    # Columns that go together also move together. Then the far values of one mark those of the other, everywhere.
+    moved = suspects & {link.x for link in normal.links or () if link.strength > _FAINT_LINK}
+    others = [axis for axis in axes if axis.name not in moved]
+    found = Search(shifted, others, suspects).best(partial(_leaves_little, shifted, normal))
     if found and _holds_the_shift(shifted, found, normal):
         return described(found)
     if normal.links is None:
         return Slice(name, "unknown", "the baseline does not know how this column goes with the others")
-    pure = _jumped(column, expected, normal, axes, suspects) if isinstance(column, np.ndarray) else None
+    pure = _jumped(column, expected, normal, others, suspects) if isinstance(column, np.ndarray) else None
     if pure and (_is_rest_usual(shifted, pure, normal) or not _is_on_partners(pure, normal)):
         return described(pure)
     if found and not shifted.shows(~found.rows()):
