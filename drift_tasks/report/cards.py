@@ -153,7 +153,7 @@ def _latest(name: str, track: Track) -> list[str]:
     if (last := next((key for key in reversed(track.scored) if key in valued), None)) is None:
         return []
     point, slot = valued[last], track.scored[last]
-    digits = min(digits_for([point.value, point.lower_threshold, point.upper_threshold]), 12)
+    digits = digits_for([point.value, point.lower_threshold, point.upper_threshold])
     expected = expected_range(point.lower_threshold, point.upper_threshold, digits)
     basis = f", {counted(point.n_rows or 0, 'label')}" if name == "Realized" else ""
     told = f"{name} {number(point.value or 0, digits)} ({slot.label}{basis})" + (expected and f", expected {expected}")

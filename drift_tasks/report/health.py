@@ -48,8 +48,11 @@ def readings(scored: Checks, reference: Checks, measures: Sequence[str], open_na
 def reading(track: Track, reference: Track, has_incident: bool) -> Reading:
     slots, by_chunk = track.scored, {point.chunk: point for point in track.points}
     points = [by_chunk[key] for key in slots if key in by_chunk]
-    label, noun = describe(points[-1].metric).title, "label" if points[-1].metric.startswith("realized_") else "row"
-    if not (pool := _pool(points)):
+    is_realized = points[-1].metric.startswith("realized_")
+    label, noun = describe(points[-1].metric).title, "label" if is_realized else "row"
+    # Labels come late, so an earlier chunk may speak for a realized value. An estimate has no such excuse.
+    is_lost = points[-1].status == "error" or (not is_realized and points[-1].value is None)
+    if is_lost or not (pool := _pool(points)):
         why = points[-1].note or "no value in these chunks"
         return Reading(label, Sign("no_data", "Unknown"), why[:1].upper() + why[1:])
     values, sizes = [point.value or 0 for point in pool], [point.n_rows or 1 for point in pool]

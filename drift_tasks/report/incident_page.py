@@ -68,7 +68,7 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | No
 
 
 def _finding(row: Any) -> Finding:
-    digits = min(digits_for([row.value, row.lower_threshold, row.upper_threshold]), 12)
+    digits = digits_for([row.value, row.lower_threshold, row.upper_threshold])
     value = "" if row.value is None else number(row.value, digits)
     expected = expected_range(row.lower_threshold, row.upper_threshold, digits)
     return Finding(describe(row.metric).title, row.segment, value, expected, in_words(row))
@@ -101,7 +101,11 @@ def _model(
     row, last = incident.row, incident.chunks[-1]
     during = {chunk.id for chunk in selection.chunks if row.first_seen <= chunk.chunk_start <= last.chunk_start}
     track = selection.track(view.segment, [""])
-    scored = Track(track.slots, [point for point in track.points if point.chunk in during]).by_check()
+    # An alert may rest on earlier chunks. Without one, those must not pass for the incident's.
+    earlier = {chunk.id for chunk in selection.chunks if chunk.chunk_start < row.first_seen}
+    alerting = {point.metric for point in track.points if point.chunk in during and point.status == "alert"}
+    points = [one for one in track.points if one.chunk in during or (one.chunk in earlier and one.metric in alerting)]
+    scored = Track(track.slots, points).by_check()
     reference = selection.reference_track(view.segment, [""]).by_check()
     measures = [measure for measure, cell in timeline.performance_checks(selection.tallies[view.segment]) if not cell]
     alongside = {one.row.name for one in incidents if any(chunk.id in during for chunk in one.chunks)}

@@ -1,6 +1,6 @@
 """Incidents as a page tells them. All that is said of one comes from the chunks and the segment on screen."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK, listing, shorten
@@ -57,34 +57,31 @@ def incidents_in(selection: Selection, segment: str = "", names: Collection[str]
 
 def tell(selection: Selection, incidents: Sequence[Incident], segment: str) -> list[Told]:
     findings = selection.findings({incident.chunks[-1].id for incident in incidents if incident.chunks})
-    told = []
-    for row, chunks, is_open in incidents:
-        found = findings[chunks[-1].id][f"{row.kind}:{row.name}"] if chunks else []
-        found = [one for one in found if segment in ("", one.segment)]
-        is_of_rows = row.kind == "chunk" and row.name in MULTIVARIATE and chunks and not segment
-        pairs = selection.changed_pairs(chunks[-1].id) if is_of_rows else []
-        title, evidence = incident_title(row.kind, row.name), _evidence(found, segment)
-        if pairs:
-            title, evidence = f"The relation of {pairs[0].x} and {pairs[0].y} changed", sentence(pairs[0])
-        began_earlier = row.first_seen < selection.chunks[0].chunk_start
-        since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
-        told.append(
-            Told(
-                id=row.id,
-                name=row.name,
-                title=title,
-                standing=Sign("alert", "Open then")
-                if is_open and row.resolved_at
-                else standing_of(row, selection.zone),
-                since=since + (" or earlier" if segment and began_earlier else ""),
-                extent=counted(len(chunks), "chunk") + (" in these dates" if began_earlier else ""),
-                ended=moment_text(row.resolved_at, selection.zone) if row.resolved_at and not is_open else "",
-                evidence="no rows arrived" if row.kind == "missing_data" else evidence,
-                findings=found,
-                pairs=pairs,
-            )
-        )
-    return told
+    return [_tell(selection, one, segment, findings[one.chunks[-1].id] if one.chunks else {}) for one in incidents]
+
+
+def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapping[str, list[Any]]) -> Told:
+    row, chunks, is_open = incident
+    found = [one for one in findings.get(f"{row.kind}:{row.name}", ()) if segment in ("", one.segment)]
+    is_of_rows = row.kind == "chunk" and row.name in MULTIVARIATE and chunks and not segment
+    pairs = selection.changed_pairs(chunks[-1].id) if is_of_rows else []
+    title, evidence = incident_title(row.kind, row.name), _evidence(found, segment)
+    if pairs:
+        title, evidence = f"The relation of {pairs[0].x} and {pairs[0].y} changed", sentence(pairs[0])
+    began_earlier = row.first_seen < selection.chunks[0].chunk_start
+    since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
+    return Told(
+        id=row.id,
+        name=row.name,
+        title=title,
+        standing=Sign("alert", "Open then") if is_open and row.resolved_at else standing_of(row, selection.zone),
+        since=since + (" or earlier" if segment and began_earlier else ""),
+        extent=counted(len(chunks), "chunk") + (" in these dates" if began_earlier else ""),
+        ended=moment_text(row.resolved_at, selection.zone) if row.resolved_at and not is_open else "",
+        evidence="no rows arrived" if row.kind == "missing_data" else evidence,
+        findings=found,
+        pairs=pairs,
+    )
 
 
 def in_words(finding: Any) -> str:

@@ -9,7 +9,7 @@ from drift_tasks.alerts.digest import shorten
 from drift_tasks.engine.wording import number
 
 _LONGEST = 1000
-_USUAL_DIGITS, _MOST_DIGITS = 3, 15
+_USUAL_DIGITS, _MOST_DIGITS = 3, 13
 
 
 def abbreviated(names: Sequence[str], length: int) -> list[str]:

@@ -78,6 +78,22 @@ def test_the_model_is_as_usual_only_when_enough_labels_show_it(history, chunks, 
     assert f"AUROC (realized) {said}" in text_of(page(history), "model")
 
 
+def test_an_earlier_estimate_does_not_speak_for_a_chunk_that_has_none(history):
+    estimate = {"metric": "estimated_roc_auc", **ENOUGH}
+    lost = estimate | {"value": None, "note": "the scores are null"}
+    live_through(history, [row(), row("", **estimate)], [row(), row("", "no_data", **lost)])
+    assert "AUROC (estimated) Unknown The scores are null" in text_of(page(history), "model")
+
+
+def test_an_incident_shows_the_chunks_behind_a_pooled_alert_and_no_verdict_from_before_it(history):
+    pooled = realized("alert", **FEW, note="0.86 → 0.46, pooled over 3 chunks")
+    unlabelled = [row(status="alert"), realized("no_data", n_rows=0, note="no labels yet")]
+    live_through(history, *[[row(), realized("ok", **FEW)]] * 2, [row(), pooled], unlabelled)
+    said = {one.kind: text_of(page(history, incident=one.id), "model") for one in queries.incidents(history)}
+    assert "42 labels pooled over 3 chunks" in said["performance"]
+    assert "Unknown No labels yet" in said["drift"]
+
+
 def test_a_reconstruction_error_that_fell_blames_no_feature(history):
     limits = {"metric": "reconstruction_error", "lower_threshold": 1.0, "upper_threshold": 1.2}
     blamed = [Summary("", 0, "", {"contributions": {"distance": 0.94}})]

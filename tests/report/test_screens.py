@@ -92,7 +92,7 @@ def folder(tmp_path_factory):
     return folder
 
 
-@pytest.fixture(scope="module", params=SCREENS)
+@pytest.fixture(scope="module", params=["phone", pytest.param("laptop", marks=pytest.mark.slow)])
 def tab(request, browser):
     tab = Tab(browser, offline=True, **SCREENS[request.param])
     yield tab

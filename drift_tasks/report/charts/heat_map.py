@@ -23,6 +23,7 @@ from drift_tasks.report.timeline import Point, Slot, Track, is_performance
 
 # A cell's level: 0 to 1 on the way to the threshold, 1 to 2 beyond it.
 _NO_DATA, _ERROR = -1, 3
+_ALMOST_ALERT = 0.99
 _DEEPEST_SEVERITY = 8
 _AMBER, _RED = "#f5a038", "#cf3c06"
 _COLOURS = [
@@ -44,6 +45,7 @@ class _Cell(NamedTuple):
     level: float | None
     slot: Slot
     point: Point | None
+    urgency: float = _NO_DATA
 
 
 def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[str, str]]]:
@@ -117,8 +119,10 @@ def _worst_cells(track: Track, size: int) -> dict[tuple[str, str], dict[int, _Ce
         cells = worst[_row_of(*check)]
         for point in one.points:
             place, level = places[point.chunk], _level(point)
-            if (held := cells.get(place // size)) is None or _urgency(point) > _urgency(held.point):
-                cells[place // size] = _Cell(level, track.slots[place], point)
+            # A column whose drift cannot be told is not shown as usual because its nulls are.
+            urgency = _ALMOST_ALERT if level == _NO_DATA and point.cannot_tell else level
+            if (held := cells.get(place // size)) is None or urgency > held.urgency:
+                cells[place // size] = _Cell(level, track.slots[place], point, urgency)
     return worst
 
 
@@ -126,11 +130,6 @@ def _row_of(metric: str, feature: str) -> tuple[str, str]:
     if is_performance(metric):
         return metric.partition("_")[0] + "_performance", ""
     return ("", feature) if feature else (metric, "")
-
-
-def _urgency(point: Point | None) -> float:
-    """A column whose drift cannot be told is not shown as usual because its nulls are."""
-    return _NO_DATA if point is None else 0.99 if point.cannot_tell else _level(point)
 
 
 def _level(point: Point) -> float:

@@ -129,7 +129,7 @@ def comparison(pairs: Pairs) -> ByChunk:
     bars = {"type": "bar", "hovertemplate": "about %{y:.1f}% of values<extra>%{fullData.name}</extra>"}
     stems = style.dots([], [], "", {}, text=[], showlegend=False, cliponaxis=False)
     yaxis = style.axis(ticksuffix="%", rangemode="tozero", title=style.caption("Share of values"))
-    xaxis = style.axis(tickangle=0, nticks=7)
+    xaxis = style.axis(autotickangles=[0, 90], nticks=7)
     return ByChunk(style.figure([bars, bars, stems, stems], 300, xaxis=xaxis, yaxis=yaxis), changes)
 
 

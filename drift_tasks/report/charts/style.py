@@ -33,6 +33,7 @@ HOVER = "%{text}<extra></extra>"
 
 # Plotly reads tags, entities and %{templates} in text, and notebooks typeset what stands between dollar signs.
 _ENTITIES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;", "$": "&#36;", "{": "&#123;"})
+_HOVER_LENGTH = 44
 _GRID = "rgba(134,142,155,0.18)"
 
 
@@ -57,7 +58,8 @@ def plain(text: str, length: int = 120) -> str:
 @lru_cache(maxsize=1024)
 def wrapped(note: str) -> str:
     """As `plain`, in lines that fit a phone."""
-    return "<br>".join(map(plain, textwrap.wrap(shorten(note, 200), 44)))
+    lines = textwrap.wrap(shorten(note, 200), _HOVER_LENGTH) if len(note) > _HOVER_LENGTH else [note]
+    return "<br>".join(map(plain, lines))
 
 
 def plain_names(names: Sequence[str], length: int) -> list[str]:
