@@ -1,6 +1,7 @@
 """A second model is rolled out to half the rows on day 2, and to all on day 6."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from drift_tasks import Baseline, Monitor
@@ -91,3 +92,30 @@ def test_a_missing_version_column_is_an_error_and_no_rows_are_no_data():
     errors = baseline.score(rows.drop(columns="model")).to_frame().query("status == 'error'")
     assert set(errors.note) == {"column 'model' is missing."}
     assert set(baseline.score(rows[:0], window=Window(day(0), day(1))).to_frame().status) == {"no_data"}
+
+
+def test_late_labels_judge_a_version_and_give_it_estimates(make):
+    frame = rollout(last=17, noise=0.6)
+    labels = frame[["id", "repaid"]].assign(came=frame["at"] + pd.Timedelta(days=8))
+    settings = {"labels_frame": labels, "labels": {"key": "id", "timestamp": "came"}, **SETTINGS}
+    pipeline = make(frame.drop(columns="repaid"), **settings)
+    pipeline.run(0, 9)
+    assert not alerts(pipeline.frame())
+    pipeline.run(10, 16)
+    assert ("model=v2", "realized_roc_auc") in alerts(pipeline.frame())
+    estimates = pipeline.frame(segment="model=v2", metric="estimated_roc_auc")
+    assert estimates.status.tolist() == ["no_data"] * 14 + ["ok"]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        {"reference": {"rolling": 10}},
+        {"segments": ["region"], "reference": {"start": day(-14), "end": day(0), "by_weekday": True}},
+    ],
+)
+def test_a_rollout_is_quiet_under_other_references(make, settings):
+    pipeline = make(rollout(last=9), **SETTINGS, **settings)
+    pipeline.run(1, 8)
+    assert not alerts(pipeline.frame()) and "error" not in set(pipeline.frame().status)
+    assert pipeline.frame(segment="model=v2", metric="realized_roc_auc").status.tolist() == ["ok"] * 7

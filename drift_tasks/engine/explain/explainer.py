@@ -65,6 +65,9 @@ class Explainer:
         if len(correlated) < 2 or RELATIONS.isdisjoint(metrics):
             correlated = []
         weekdays = weekdays_of(monitor, rows)
+        performance = _usual_performance(table, weekdays)
+        if any(value < 0.5 for value in performance.get("realized_roc_auc", ())):  # scores that fall with the chance
+            metrics = metrics - {"realized_roc_auc", "estimated_roc_auc"}
         with single_threaded_blas():
             links = find_links(sample, [name for name in names if name not in roles.personal])
             usual = relations.correlations(np.reshape([sample.numbers(name) for name in correlated], (-1, len(rows))))
@@ -78,7 +81,7 @@ class Explainer:
             correlated,
             usual.astype(np.float32),
             list(filter(None, models)),
-            _usual_performance(table, weekdays),
+            performance,
         )
 
     @classmethod

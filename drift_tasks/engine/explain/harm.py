@@ -17,7 +17,7 @@ from drift_tasks.engine.explain.causes import Harm, Part, Split
 from drift_tasks.engine.explain.losses import counted_rows, row_losses
 from drift_tasks.engine.explain.symptoms import CUTS, USUAL, Symptom, shift
 
-FEWEST_ROWS = 200
+_FEWEST_ROWS = 200
 _FEWEST_NEW_ROWS = 20
 _SWEEPS, _PRIOR_ROWS, _SURE = 6, 5, 4
 _OUTPUT_RANKS = np.concatenate([[0, 0.002, 0.008], np.linspace(0, 1, 41)[1:-1], [0.992, 0.998, 1]])
@@ -63,7 +63,7 @@ class LossModel:
         """`weekdays` has that of each chunk, or all 0 if they are not told apart."""
         places = _drawn(sample.rows, counted_rows(sample.rows, measure))
         rows = sample.rows.take(places)
-        if len(places) < FEWEST_ROWS or not np.isfinite(losses := row_losses(rows, measure)).all():
+        if len(places) < _FEWEST_ROWS or not np.isfinite(losses := row_losses(rows, measure)).all():
             return None
         columns = {name: (sample.places(name)[places], sample.bins[name].size) for name in features}
         of_features, _ = _backfit(losses, columns, first=())
@@ -111,7 +111,8 @@ class LossModel:
 
     def split(self, sample: Sample, before: float, after: float, n_labels: int, weekday: int) -> Split | None:
         """On the rows that have labels, so that which rows get one does not pass for concept drift."""
-        places = _drawn(sample.rows, counted_rows(sample.rows, self.measure))
+        counted = counted_rows(sample.rows, self.measure)
+        places = _drawn(sample.rows, counted)
         features = self.of_inputs.keys() - self.output_bins.keys()
         if len(places) < _FEWEST_NEW_ROWS or not all(map(sample.has, features)):
             return None
@@ -126,7 +127,8 @@ class LossModel:
         unsure += expected.var() * (1 / len(places) + 1 / self.n) + (_COARSENESS * inputs) ** 2
         losses = row_losses(sample.rows.take(places), self.measure)
         scatter = np.fmax((losses - expected).var(), self.unexplained)
-        by_labels = scatter * len(np.flatnonzero(counted_rows(sample.rows, self.measure))) / len(places) / n_labels
+        # Weighted labels are worth as many as were drawn of them.
+        by_labels = scatter * np.count_nonzero(counted) / len(places) / n_labels
         concept = _part(loss - inputs, unsure + by_labels + self.variation)
         return Split(self.measure, _rounded(before), _rounded(after), _part(inputs, unsure), concept)
 

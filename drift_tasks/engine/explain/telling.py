@@ -52,7 +52,7 @@ def _harm_of(harm: Harm, feature: str) -> str:
 
 def _harm(measure: str, amounts: str, beyond: list[str]) -> str:
     if not beyond:
-        return f"estimated harm to {measure}: {amounts or 'none'}"
+        return f"estimated harm to {measure}: {amounts or 'none found'}"
     why = f"as the reference lacks such values of {beyond[0] if len(beyond) == 1 else counted(len(beyond), 'feature')}"
     return f"estimated harm to {measure}: {f'{amounts}, and maybe more' if amounts else 'cannot tell'}, {why}"
 
