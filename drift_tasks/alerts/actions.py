@@ -30,22 +30,27 @@ def find_incident(history: History, name: str, incident_id: str) -> Any:
     """Its row of `drift_incidents`. The id of an incident that has merged into another finds that one."""
     queries.monitor(history, name)
     with history.reading() as connection:
-        return _find(connection, name, incident_id)[0]
+        return _find(connection, name, incident_id)
 
 
 def actions_of(history: History, name: str, incident: Any = None) -> list[Action]:
     """Oldest first, with those that were undone. Given a row of `drift_incidents`, those that bear on it."""
+    if incident is not None:
+        return actions_by_incident(history, name).get(incident.id, [])
     with history.reading() as connection:
-        recorded = actions.recorded(connection, name)
-        if incident is None:
-            return recorded
-        ids = _find(connection, name, incident.id)[1]
+        return actions.recorded(connection, name)
 
-    def closes(action: Action) -> bool:
+
+def actions_by_incident(history: History, name: str) -> dict[str, list[Action]]:
+    """By the id of each incident."""
+    with history.reading() as connection:
+        recorded, found = actions.recorded(connection, name), _with_ids(connection, name)
+
+    def closes(action: Action, incident: Any) -> bool:
         is_open = incident.first_seen < action.as_of <= (incident.resolved_at or action.as_of)
         return is_open and action.accepts(f"{incident.kind}:{incident.name}")
 
-    return [action for action in recorded if action.incident_id in ids or closes(action)]
+    return {row.id: [one for one in recorded if one.incident_id in ids or closes(one, row)] for row, ids in found}
 
 
 def can_accept(incident: Any) -> bool:
@@ -55,13 +60,13 @@ def can_accept(incident: Any) -> bool:
 def acknowledge(history: History, name: str, incident_id: str, *, by: str, note: str = "") -> Action:
     """Someone is on it: no more reminders. People still hear if it gets much worse, and when it ends."""
     with _acting(history, name) as (connection, _):
-        return _record(connection, name, "ack", by, note, incident_id=_find(connection, name, incident_id)[0].id)
+        return _record(connection, name, "ack", by, note, incident_id=_find(connection, name, incident_id).id)
 
 
 def snooze(history: History, name: str, incident_id: str, until: datetime, *, by: str, note: str = "") -> Action:
     """Nothing but its end is told of the windows before `until`. If it goes on after that, people are reminded."""
     with _acting(history, name) as (connection, zone):
-        incident, latest = _find(connection, name, incident_id)[0], _latest_end(connection, name)
+        incident, latest = _find(connection, name, incident_id), _latest_end(connection, name)
         if incident.resolved_at:
             raise ConfigError(f"incident {incident.id} has been over since {local_time(incident.resolved_at, zone)}")
         if until <= latest:
@@ -151,19 +156,20 @@ def _latest_end(connection: sa.Connection, name: str) -> datetime:
     raise ConfigError(f"{name} has no results yet")
 
 
-def _find(connection: sa.Connection, name: str, incident_id: str) -> tuple[Any, list[str]]:
-    """The incident's row, and all its ids."""
-    incident_id, known = incident_id.strip().lower(), incident_ids.issued(connection, name)
-    if incident_id not in known:
+def _with_ids(connection: sa.Connection, name: str) -> list[tuple[Any, list[str]]]:
+    """Each incident's row, and all its ids."""
+    rows = connection.execute(tables.incidents.select().filter_by(monitor=name).order_by("first_seen")).all()
+    spans = [Issued(row.id, f"{row.kind}:{row.name}", row.first_seen, row.last_seen) for row in rows]
+    return list(zip(rows, incident_ids.ids_of(spans, incident_ids.issued(connection, name).values()), strict=True))
+
+
+def _find(connection: sa.Connection, name: str, incident_id: str) -> Any:
+    incident_id = incident_id.strip().lower()
+    for row, ids in _with_ids(connection, name):
+        if incident_id in (row.id, *ids):
+            return row
+    if incident_id not in incident_ids.issued(connection, name):
         raise ConfigError(f"{name} has no incident {incident_id!r}. To list them: drift incidents {name}")
-    subject = known[incident_id].subject
-    kind, about = split_subject(subject)
-    query = tables.incidents.select().filter_by(monitor=name, kind=kind, name=about).order_by("first_seen")
-    rows = connection.execute(query).all()
-    spans = [Issued(row.id, subject, row.first_seen, row.last_seen) for row in rows]
-    for row, ids in zip(rows, incident_ids.ids_of(spans, known.values()), strict=True):
-        if incident_id in ids:
-            return row, ids
     raise ConfigError(f"incident {incident_id} is gone: its windows were scored again or pruned, or it was muted")
 
 

@@ -27,16 +27,16 @@ def incidents(
     format: Formatted = Format.table,
 ) -> None:
     """List a monitor's incidents, the open ones first."""
-    from drift_tasks.alerts.actions import actions_of
+    from drift_tasks.alerts.actions import actions_by_incident
     from drift_tasks.alerts.items import label
     from drift_tasks.history import queries
 
     with stored_monitor(db, name) as stored:
         found = queries.incidents(stored.history, name, open_only=only_open)
-        recorded = actions_of(stored.history, name)
+        recorded = actions_by_incident(stored.history, name)
         rows = []
         for row in sorted(found, key=lambda row: row.resolved_at is not None):
-            own = actions_of(stored.history, name, row) if recorded else []
+            own = recorded.get(row.id, [])
             done = "; ".join(action.describe(stored.zone, with_note=True) for action in own if not action.is_undone)
             rows.append({**row._asdict(), "what": label(f"{row.kind}:{row.name}"), "actions": done})
     if format is Format.table:

@@ -223,6 +223,7 @@ def test_a_listed_feature_that_no_rows_have_is_still_an_error(tmp_path):
         in_folder(tmp_path, related(), features=["amount", "agee"]).run(0)
 
 
+@pytest.mark.slow
 def test_a_rolling_reference_takes_a_new_feature_in_quietly(tmp_path):
     pipeline = with_a_new_feature(tmp_path, "absent", reference={"rolling": 5})
     pipeline.run(2)

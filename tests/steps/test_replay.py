@@ -65,7 +65,7 @@ def live(folder, **settings):
     [
         {"false_alarm_rate": 0.5, "min_effect": 0, "alerts": {"remind_every": 2, "resolve_after": 1}},
         {"min_effect": 1.0, "alerts": {"after": 2, "mute": ["amount"]}},
-        {"threshold": "std"},
+        pytest.param({"threshold": "std"}, marks=pytest.mark.slow),
     ],
 )
 def test_edited_settings_need_no_source_and_change_no_history(scored, tmp_path, edit):
