@@ -7,7 +7,9 @@ import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.monitor import measuring_settings
+from drift_tasks.config.parts import Limits
 from drift_tasks.config.source import Place
+from drift_tasks.engine.records import SIGNS
 from drift_tasks.errors import ConfigError
 from drift_tasks.history import bulk
 from drift_tasks.history.tables import baselines, fits, now, reference_results, reference_summaries
@@ -30,7 +32,10 @@ def reads_same_sources(description: dict[str, Any], monitor: Monitor, place: Pla
 
 
 def serves(description: dict[str, Any], monitor: Monitor) -> bool:
-    """Whether it has all that the monitor measures. How that is judged makes no difference."""
+    """Whether it has all that the monitor measures. How that is judged makes no difference, but for the signs."""
+    rule = monitor.threshold
+    if description.get("lacks_signs") and (rule == "calibrated" or (isinstance(rule, Limits) and rule.worse_by)):
+        return False
     measures_same = measuring_settings(description["settings"]) == measuring_settings(monitor.fit_settings())
     return measures_same and reads_same_sources(description, monitor)
 
@@ -94,7 +99,10 @@ def save(
     name = str(monitor.name)
     delete(connection, name, [baseline.id])
     reference = rolling or monitor.reference_window
-    settings = {"settings": monitor.fit_settings(), "settings_hash": monitor.settings_hash}
+    settings: dict[str, Any] = {"settings": monitor.fit_settings(), "settings_hash": monitor.settings_hash}
+    # Signs of breakage are fitted only under thresholds that let them run.
+    signs = set(SIGNS).intersection(baseline.fit.default_metrics)
+    settings["lacks_signs"] = bool(signs) and signs.isdisjoint(baseline.metrics)
     described = ("columns", "known_columns", "features", "notes", "n_rows", "problem", "min_chunk_sizes")
     connection.execute(
         baselines.insert().values(

@@ -113,3 +113,10 @@ def test_a_rolling_reference_is_judged_again_too(tmp_path):
     assert (found.n_judged_again, from_source.n_read, from_source.told_by_history) == (4, 4, None)
     assert [gist(one.to_dict()) for one in found.digests] == [gist(one.to_dict()) for one in from_source.digests]
     assert found.told != found.told_by_history
+
+
+def test_going_back_to_calibrated_thresholds_fits_the_signs(tmp_path):
+    pipeline = Pipeline(tmp_path, threshold="std").write(eventful())
+    pipeline.run(3, notify=False)
+    found = replayed(pipeline.like(threshold="calibrated"), 3, 3)
+    assert (found.n_read, "break:amount" in [one.subject for one in found.told]) == (1, True)
