@@ -17,7 +17,7 @@ _TINY = 0.1
 _TOO_FEW_FOR_STD = 30
 _ODD_SDS, _CHUNKS_TO_TELL_ODD = 12, 6
 _FEW_CHUNKS, _GROSS = 12, 0.86
-_SIGN_CAUTION = 3
+_SIGN_CAUTION, _NULL_CAUTION = 3, 0.07
 
 
 @dataclass(frozen=True)
@@ -127,8 +127,11 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
         found = _calibrated_level(noise, scores.n, replace(habit, margin=0), alpha, rule.worse_by)
     else:
         # A sign that varies by nature also has seasons and wild days, which the reference may lack.
-        if metric.is_sign or metric.name == "missing_rate":
-            habit = replace(habit, margin=_SIGN_CAUTION * habit.margin)
+        cautious = _SIGN_CAUTION * habit.margin
+        if metric.name == "missing_rate":  # where nulls are common, that much would let half of the rows go
+            habit = replace(habit, margin=min(cautious, (np.sqrt(habit.margin) + _NULL_CAUTION) ** 2))
+        elif metric.is_sign:
+            habit = replace(habit, margin=cautious)
         found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
     if rule != "std" and (better := metric.better(habit.centre)):
         found = found._replace(upper=np.nan) if better == "higher" else found._replace(lower=np.nan)

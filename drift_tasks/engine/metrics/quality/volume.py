@@ -28,13 +28,9 @@ class RowCount(SummedMetric):
     def fit(self, reference: Rows) -> State:
         counts = reference.total_sizes
         season = Season.of(reference, COUNT.forward(counts))
-        state: State = {"usual_rows": float(np.median(counts)), self.name: {"season": season and vars(season)}}
-        if reference.n_chunks >= _STEADY_CHUNKS:  # rows that come by the clock vary far less than Poisson's do
-            expected = _expected(state["usual_rows"], season.held_out if season else 0.0)
-            state[self.name]["dispersion"] = float(
-                np.clip(np.quantile((counts - expected) ** 2 / expected, 0.9), 0.1, 1)
-            )
-        return state
+        usual = float(np.median(counts))
+        is_by_clock = len(counts) >= _STEADY_CHUNKS and np.quantile(abs(counts - usual), 0.8) <= 0.005 * usual
+        return {"usual_rows": usual, self.name: {"season": season and vars(season), "is_by_clock": bool(is_by_clock)}}
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
         return [rows.total_sizes[None].astype(float) for rows in groups]
@@ -42,8 +38,9 @@ class RowCount(SummedMetric):
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
         count, fitted = sums[0], state.get(self.name, {})  # a baseline of format 1 has only the usual rows
         shift = Season(**fitted["season"]).shifts_of(rows) if fitted.get("season") else 0.0
-        expected = _expected(state["usual_rows"], shift)
-        variance = fitted.get("dispersion", 1) * expected / (expected + COUNT.offset) ** 2
+        expected = np.maximum(COUNT.back(COUNT.forward(state["usual_rows"]) + shift), 1)
+        # Rows that come by the clock vary far less than Poisson's do.
+        variance = (0.1 if fitted.get("is_by_clock") else 1) * expected / (expected + COUNT.offset) ** 2
         noise = Level(variance, effect=2 * expected, scale=COUNT, step=1, shift=shift, most_odd=0.2)
         return [
             Scores(
@@ -53,10 +50,6 @@ class RowCount(SummedMetric):
                 explain=lambda chunk, before: f"rows {change(np.round(before), count[chunk])}",
             )
         ]
-
-
-def _expected(usual: float, shift: Numbers) -> Numbers:
-    return np.maximum(COUNT.back(COUNT.forward(usual) + shift), 1)
 
 
 class TimeCoverage(SummedMetric):
