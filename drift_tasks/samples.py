@@ -59,6 +59,8 @@ class Sample:
         def by_chunk(counts: np.ndarray) -> np.ndarray:
             return np.rint(np.bincount(chunks, counts[strata] * part, n_chunks)).astype(np.int64)
 
+        if column not in self.strata:  # its segments were not counted, so only the sample tells of their nulls
+            return Totals(by_chunk(self.totals.rows), {}, {})
         nulls = {name: by_chunk(counts) for name, counts in self.totals.nulls.items()}
         drawn_nulls = {name: by_chunk(counts) for name, counts in self.totals.drawn_nulls.items()}
         return Totals(by_chunk(self.totals.rows), nulls, drawn_nulls)

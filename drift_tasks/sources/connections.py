@@ -3,7 +3,9 @@
 import json
 import os
 import re
+import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
@@ -60,7 +62,8 @@ class EnvironmentConnections:
 
         [providers] = entry_points(group="drift_tasks", name="connections")
         try:
-            return providers.load()().database(conn_id)
+            with redirect_stdout(sys.stderr):  # Airflow's log takes the stream at its import, and ours holds results
+                return providers.load()().database(conn_id)
         except NoProviderError:
             return f"duckdb:///{unquote(rest).rstrip('/')}" if kind == "duckdb" else uri
 

@@ -10,9 +10,11 @@ import pytest
 import sqlalchemy as sa
 
 from drift_airflow.local.processes import free_port
-from drift_tasks.config import Window
+from drift_tasks.config import Monitor, Window
 from drift_tasks.errors import ConfigError, DataError, DriftError
-from drift_tasks.sources.sql import postgres
+from drift_tasks.sources.connections import EnvironmentConnections
+from drift_tasks.sources.sources import read
+from drift_tasks.sources.sql import databases, postgres
 from tests.support.postgres import PASSWORD
 from tests.support.reading import days, execute, moment, reading, values
 
@@ -190,3 +192,21 @@ assert list(reading({{"url": {postgres_url!r}, "query": "select date '2026-01-01
 assert "pandas" not in sys.modules
 """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252", "SQL_ASCII"])
+def test_postgres_in_another_encoding(postgres_server, encoding):
+    with sa.create_engine(postgres_server.url(), isolation_level="AUTOCOMMIT").connect() as connection:
+        connection.exec_driver_sql(f"create database in_{encoding} encoding '{encoding}' template template0")
+    url = postgres_server.url(f"in_{encoding.lower()}")
+    execute(f"{url}?client_encoding=utf8", "create table t as select date '2026-01-01' as at, 'Köln' as größe")
+    assert values({"url": url, "table": "t", "where": "größe = 'Köln'"}, days(1))["größe"] == ["Köln"]
+
+
+def test_a_database_that_only_sqlalchemy_knows_is_read_with_its_spelling(postgres_url, monkeypatch, fetched):
+    monkeypatch.delitem(databases._DIALECTS, "postgresql")
+    execute(postgres_url, "create table t as select generate_series(timestamp '2026-01-01', '2026-01-09', '1h') as at")
+    monitor = Monitor(source={"url": postgres_url, "table": "t"}, timestamp="at")
+    rows = read(monitor, monitor.source, EnvironmentConnections(), days(2), watched=days(1, 2))
+    assert (rows.to_table().num_rows, sum(fetched)) == (24, 24)
+    assert rows.version_of(days(1)) != rows.version_of(days(2))

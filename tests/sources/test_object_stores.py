@@ -94,3 +94,13 @@ def test_a_store_that_is_down_is_worth_a_retry(options):
     with pytest.raises(Exception, match="Could not connect") as caught:
         read(monitor, monitor.source, Down()).to_table()
     assert not isinstance(caught.value, DriftError)
+
+
+def test_a_day_takes_a_few_requests_however_many_partitions_there_are(store, bucket, monkeypatch):
+    store.pipe({f"{bucket}/days/dt={moment(-number):%Y-%m-%d}/a.parquet": b"archived" for number in range(30)})
+    with store.open(f"{bucket}/days/dt=2026-01-02/a.parquet", "wb") as file:
+        pq.write_table(pa.table({"at": [moment(2)], "x": [1]}), file)
+    requests, call = [], type(store)._call_s3
+    monkeypatch.setattr(type(store), "_call_s3", lambda *given, **more: requests.append(more) or call(*given, **more))
+    assert values({"path": f"s3://{bucket}/days", "conn_id": "lake", "partition": "dt"}, days(2))["x"] == [1]
+    assert 0 < len(requests) < 20 and "dt=2025" not in str(requests)

@@ -6,6 +6,7 @@ from datetime import timedelta
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import sqlalchemy as sa
 
 from drift_tasks import ConfigError
 from drift_tasks.config import Window
@@ -147,3 +148,21 @@ def test_the_ends_of_a_query_are_local_if_its_times_are(db_url):
     query = "select min(at) as at, count(*) as n, ':end' as word from t where at >= :start and at < :end -- :start"
     result = values({"url": db_url, "query": query}, Window(moment(2, -9), moment(3, -9)), timezone="Asia/Tokyo")
     assert result == {"at": [moment(2, -9)], "n": [24], "word": [":end"]}
+
+
+def test_the_window_reaches_the_server_behind_a_foreign_table(postgres_url):
+    url = sa.make_url(postgres_url)
+    execute(
+        postgres_url,
+        f"""create table t as select generate_series(timestamptz '2025-12-01Z', '2026-01-09Z', '1 hour') as at;
+        create view fails_on_other_days as
+            select at, 1 / (extract(doy from at at time zone 'UTC') = 2)::int as x from t;
+        create extension postgres_fdw;
+        create server own foreign data wrapper postgres_fdw
+            options (host '{url.host}', port '{url.port}', dbname '{url.database}');
+        create user mapping for public server own options (user '{url.username}', password '{url.password}');
+        create foreign table far (at timestamptz, x int) server own options (table_name 'fails_on_other_days')""",
+    )
+    assert values({"url": postgres_url, "table": "far"}, days(2))["x"] == [1] * 24
+    with pytest.raises(ConfigError, match="division by zero"):
+        values({"url": postgres_url, "table": "far"}, days(2, 3))

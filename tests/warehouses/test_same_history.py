@@ -3,12 +3,14 @@
 import json
 import re
 import socket
+import subprocess
 from contextlib import closing
 
 import duckdb
 import pandas as pd
 import pytest
 import sqlalchemy as sa
+import yaml
 
 from drift_airflow.local import LocalAirflow
 from drift_airflow.local.processes import free_port
@@ -16,7 +18,7 @@ from drift_tasks import ConfigError
 from tests.support.lakes import iceberg_table, with_days
 from tests.support.loans import loans, read_lines
 from tests.support.pipeline import Pipeline
-from tests.support.reading import days, execute, moment, values
+from tests.support.reading import days, moment, values
 from tests.support.trino import trino_server
 
 pytestmark = pytest.mark.warehouses
@@ -197,15 +199,11 @@ def test_trinos_own_types_and_its_protocol(trino, connect):
         values(source)
 
 
-@pytest.mark.parametrize("encoding", ["LATIN1", "WIN1252", "SQL_ASCII"])
-def test_postgres_in_another_encoding_through_its_hook(postgres, postgres_server, connect, encoding):
-    with sa.create_engine(postgres_server.url(), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool).connect() as root:
-        root.exec_driver_sql(f"create database {encoding} encoding '{encoding}' template template0")
-    url = postgres_server.url(encoding.lower()) + "?client_encoding=utf8"
-    execute(url, """create table t as select date '2026-01-01' as at, 'Köln' as "größe" """)
-    connect(**postgres[0] | {"schema": encoding.lower()})
-    for source in ({"conn_id": "dwh"}, {"url": postgres_server.url(encoding.lower())}):
-        assert values(source | {"table": "t", "where": "größe = 'Köln'"}, days(1))["größe"] == ["Köln"]
+def test_the_command_line_prints_only_its_own_output(duckdb, connect, tmp_path):
+    connect(**duckdb[0])
+    command = ["drift", "init", "loans", "--conn-id", "dwh", "--output", "-"]
+    written = yaml.safe_load(subprocess.run(command, check=True, stdout=subprocess.PIPE, cwd=tmp_path).stdout)
+    assert written["source"] == {"conn_id": "dwh", "table": "loans", "partition": "dt"}
 
 
 def test_lineage_and_metrics_are_emitted(postgres, frame, project, tmp_path):

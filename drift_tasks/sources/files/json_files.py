@@ -1,4 +1,4 @@
-"""Reads the values of a JSON Lines file as text, and its arrays as lists."""
+"""Reads the values of a JSON Lines file as text, and its arrays of numbers as lists."""
 
 import glob
 import re
@@ -44,20 +44,21 @@ class JsonFile:
             if path[1:]:  # all of an object's fields come from one parse
                 pointers.setdefault(key, []).append("".join(f"/{_escaped(part)}" for part in path[1:]))
                 value = f"fields{key}[{len(pointers[key])}]"
-            if kind.id == "list":
-                value = f"try_cast(try_cast({value} as json) as {'double' if kind.child.id in _NUMBERS else 'text'}[])"
+            if kind.id == "list" and kind.child.id in _NUMBERS:
+                value = f"try_cast(try_cast({value} as json) as double[])"
             values.append(value)
         parsed = "".join(f", json_extract_string(key{key}, ?) as fields{key}" for key in pointers)
         lines = f"read_json(?, {_OPTIONS}, format = 'auto', columns = ?)"
         aliases = ", ".join(f"key{key}" for key in range(len(keys)))
         with pa.input_stream(self._file) as file:
             head = file.read(_HEAD_BYTES)
+        row_bytes = len(head) / (1 + (head.count(b"\n") or head.count(b"{")))  # a JSON array may be one line
         with self._database() as database:
             rows = database.sql(
                 f"select {', '.join(values)} from (select *{parsed} from {lines} lines({aliases}))",
                 params=[*pointers.values(), self._path, dict.fromkeys(keys, "VARCHAR")],
             )
-            for batch in rows.to_arrow_reader(rows_at_a_time(len(names), len(head) / (head.count(b"\n") + 1))):
+            for batch in rows.to_arrow_reader(rows_at_a_time(len(names), row_bytes)):
                 yield batch.rename_columns(list(names))
 
     @contextmanager
