@@ -1,12 +1,13 @@
 """What a `conn_id` stands for."""
 
 import json
+import logging
 import os
 import re
 import sys
-from collections.abc import Callable
-from contextlib import redirect_stdout
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Protocol
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
@@ -62,10 +63,11 @@ class EnvironmentConnections:
 
         [providers] = entry_points(group="drift_tasks", name="connections")
         try:
-            with redirect_stdout(sys.stderr):  # Airflow's log takes the stream at its import, and ours holds results
-                return providers.load()().database(conn_id)
+            with _airflow_aside():
+                found = providers.load()().database(conn_id)
         except NoProviderError:
             return f"duckdb:///{unquote(rest).rstrip('/')}" if kind == "duckdb" else uri
+        return replace(found, connect=_airflow_aside()(found.connect)) if isinstance(found, Database) else found
 
     def storage_options(self, conn_id: str) -> dict[str, Any]:
         try:
@@ -84,6 +86,17 @@ class EnvironmentConnections:
             "client_kwargs": "region_name" in extra and {"region_name": extra["region_name"]},
         }
         return {name: value for name, value in options.items() if value}
+
+
+@contextmanager
+def _airflow_aside() -> Iterator[None]:
+    """Airflow takes over the root logger at its import, and logs to standard output, which holds our results."""
+    handlers, level = logging.root.handlers[:], logging.root.level
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        logging.root.handlers, logging.root.level = handlers, level
 
 
 def _uri(conn_id: str) -> str:
