@@ -1,6 +1,8 @@
 """Every view and plot of what the real pipeline makes of awkward data."""
 
 import re
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,8 +13,13 @@ from typer.testing import CliRunner
 
 from drift_tasks import Monitor
 from drift_tasks.cli import app
+from drift_tasks.history import queries
+from drift_tasks.history.store import History
+from drift_tasks.report.html import write_report
 from drift_tasks.report.notebook import KINDS
+from drift_tasks.report.pages import overview
 from tests.support.browser import figures
+from tests.support.pages import site
 
 ROWS_A_DAY = 240
 MODEL = {"timestamp": "at", "timezone": "Europe/Berlin", "prediction": "predicted", "target": "actual"}
@@ -78,3 +85,15 @@ def test_every_plot_is_drawn_even_when_a_column_is_gone(data):
         assert baseline.score(later).plot(kind=kind).data
     figure = baseline.score(later.drop(columns="b")).plot(feature="b", metric="wasserstein")
     assert "Error" in {trace.name for trace in figure.data}
+
+
+def test_a_history_of_the_first_format_gets_every_page(tmp_path):
+    shutil.copy(Path(__file__).parents[1] / "history" / "format_1" / "history.sqlite", tmp_path / "history.db")
+    with History(f"sqlite:///{tmp_path / 'history.db'}") as history:
+        monitors = queries.monitors(history)
+        assert "open incident" in overview(history, monitors, site())
+        for monitor in monitors:
+            write_report(history, monitor.name, tmp_path / f"{monitor.name}.html")
+    reports = [file.read_text() for file in tmp_path.glob("*.html")]
+    assert any('data-view="incident=' in html for html in reports)
+    assert all(go.Figure(figures(html)["Against the reference"]).data for html in reports)

@@ -62,10 +62,10 @@ def days_ago(count):
 
 
 def write_orders(folder):
-    """Thirty columns. In the last two days, `x07` is far higher."""
+    """Thirty columns. In the last two days, `x07` is higher."""
     at = pd.date_range(days_ago(18), periods=18 * 240, freq="6min", tz="UTC")
-    frame = pd.DataFrame(np.random.default_rng(0).normal(size=(len(at), 30)), columns=[f"x{n:02}" for n in range(30)])
-    frame.loc[at >= days_ago(2), "x07"] += 1.5
+    frame = pd.DataFrame(np.random.default_rng(0).normal(10, 1, (len(at), 30)), columns=[f"x{n:02}" for n in range(30)])
+    frame.loc[at >= days_ago(2), "x07"] += 1
     frame.assign(at=at).to_parquet(folder / "orders.parquet")
     monitor = {"name": "orders", "source": {"path": "orders.parquet"}, "timestamp": "at"}
     monitor |= {"reference": {"start": days_ago(18), "end": days_ago(4)}, "alerts": {"email": {"to": "me@example.com"}}}
@@ -339,7 +339,7 @@ def from_mail(airflow, browser, mail):
 def test_the_link_in_a_mail_leads_to_the_incident_and_accepting_it_quiets_the_overview(from_mail):
     page, frame = from_mail
     wait_for_charts(frame)
-    assert frame.locator("h1").text_content() in ("Drift in x07", "Suspect values in x07")
+    assert frame.locator("h1").text_content() == "Drift in x07"
     assert f"Since {days_ago(2)}, 2 chunks" in frame.locator("header").text_content()
     frame.get_by_label("Note").fill("new price list")
     frame.get_by_role("button", name="Accept as normal").click()
