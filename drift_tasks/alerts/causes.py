@@ -38,9 +38,8 @@ def cause_lines(item: Sequence[Explained]) -> list[str]:
             lines += map(sentence, causes.pairs)
         for split in [split for split in causes.splits if f"realized_{split.measure}" in metrics][:1]:
             lines += [sentence(split), *(_rows("rows with more errors", split.rows) if split.rows else [])]
-    # Slices come first. That the rows cannot be told is only worth a line if there is nothing else to say.
-    known = sorted((rows for rows in columns_of if rows.scope != "unknown"), key=lambda rows: rows.scope != "slice")
-    shown = (known or list(columns_of)[:1])[:_MOST_SLICES]
+    known = (rows for rows in columns_of if rows.scope != "unknown")
+    shown = sorted(known, key=lambda rows: rows.scope != "slice")[:_MOST_SLICES]
     told = [line for rows in shown for line in _rows(f"rows affected in {listing(list(columns_of[rows]))}", rows)]
     lines = [*told, *lines, *_harm(item, [name for names in columns_of.values() for name in names])]
     return [shorten(line[0].upper() + line[1:], _LINE_LENGTH) for line in dict.fromkeys(lines)]

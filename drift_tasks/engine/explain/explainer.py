@@ -109,11 +109,12 @@ class Explainer:
             return []
         names = list(dict.fromkeys(name for pair in pairs for name in pair))
         values, summaries = np.array([sample.numbers(name) for name in names]), []
-        for index, span in zip(rows.index.tolist(), sample.rows.spans, strict=True):
-            now = relations.correlations(values[:, span])
-            found = [[x, y, round(float(now[names.index(x), names.index(y)]), 3)] for x, y in pairs]
-            if found := [one for one in found if one[2] == one[2]]:
-                summaries.append(Summary(CORRELATIONS, index, "", {"pairs": found}))
+        with single_threaded_blas():
+            matrices = [relations.correlations(values[:, span]) for span in sample.rows.spans]
+        for index, now in zip(rows.index.tolist(), matrices, strict=True):
+            found = ((x, y, float(now[names.index(x), names.index(y)])) for x, y in pairs)
+            if known := [[x, y, round(value, 3)] for x, y, value in found if np.isfinite(value)]:
+                summaries.append(Summary(CORRELATIONS, index, "", {"pairs": known}))
         return summaries
 
     @np.errstate(all="ignore")

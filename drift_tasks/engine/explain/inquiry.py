@@ -26,6 +26,8 @@ if TYPE_CHECKING:
     from drift_tasks.engine.explain.explainer import Explainer
 
 _MOST_ROWS, _FEWEST_ROWS = 10_000, 2_000
+_SEARCHED_PAIRS, _FEWEST_COLUMNS = 10_000, 10
+"""Of an alerting column and another. Only a table of over 100 columns has more."""
 _SEARCHED_VALUES = 50_000
 """When many columns alert at once, each is searched on fewer rows."""
 
@@ -50,7 +52,10 @@ class Inquiry:
 
     @cached_property
     def _alerts(self) -> list[Row]:
-        return [row for row in self.notable if row["status"] == "alert"]
+        """The most severe first."""
+        return sorted(
+            (row for row in self.notable if row["status"] == "alert"), key=lambda row: -(row["severity"] or 0)
+        )
 
     @cached_property
     def _columns(self) -> list[str]:
@@ -85,7 +90,9 @@ class Inquiry:
         emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
         broken = {name for name in suspects if not metrics_of[name].isdisjoint(SIGNS)}
         overall = {row["feature"] for row in self._alerts if not row["segment"]}
-        for name, metrics in metrics_of.items():
+        most = max(_SEARCHED_PAIRS // max(len(axes), 1), _FEWEST_COLUMNS)
+        yield from (Slice(name, "unknown", "too many columns alert") for name in list(metrics_of)[most:])
+        for name, metrics in list(metrics_of.items())[:most]:
             # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.
             alike = emptied if name in emptied else set()
             others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]

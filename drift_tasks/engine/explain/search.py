@@ -18,6 +18,7 @@ from drift_tasks.engine.explain.conditions import Among, Axis, Between, Conditio
 from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Symptom
 
 _DEPTH, _BEAM, _SCREENED_AXES, _MOST_LEVELS = 3, 4, 10, 20
+_MOST_AXES = 60
 _WORTH_A_CONDITION = 0.04
 """Of the score. However many rows there are, a condition that adds less only trims the edges."""
 _WORTH_FOLLOWING = 0.3
@@ -41,6 +42,9 @@ class Search:
         self._n = int(self._total.sum())
         self._surprise = np.log((self._total + 0.5) / (self._n * symptom.usual + 0.5))
         self._weights = self._surprise[self._grades]
+        self._cost_of_an_axis = 1 + math.log(max(len(axes), 1))
+        if len(axes) > _MOST_AXES:
+            self._axes = [axis for _, axis in self._screened(axes, np.flatnonzero(symptom.counted))[:_MOST_AXES]]
 
     def best(self, is_promising: Callable[[np.ndarray], bool] = lambda rows: True) -> Found | None:
         """By a beam search, in which each conjunction's earlier conditions are fitted again to its last.
@@ -71,11 +75,14 @@ class Search:
         inside = np.flatnonzero(self._rows(given))
         axes = [axis for axis in self._axes if all(axis is not one.axis for one in given)]
         if len(axes) > _SCREENED_AXES:
-            weights = self._weights[inside] - self._weights[inside].mean()
-            weights /= weights.std() or 1
-            signals = [(_unevenness(axis.codes[inside], weights), axis) for axis in axes]
-            axes = [axis for signal, axis in sorted(signals, key=lambda pair: -pair[0])[:_SCREENED_AXES] if signal > 2]
+            axes = [axis for signal, axis in self._screened(axes, inside)[:_SCREENED_AXES] if signal > 2]
         return [self._extended(given, inside, axis) for axis in axes]
+
+    def _screened(self, axes: Sequence[Axis], inside: np.ndarray) -> list[tuple[float, Axis]]:
+        """By how unevenly the surprising grades lie along them among these rows, the most first."""
+        weights = self._weights[inside] - self._weights[inside].mean()
+        weights /= weights.std() or 1
+        return sorted(((_unevenness(axis.codes[inside], weights), axis) for axis in axes), key=lambda pair: -pair[0])
 
     def _refitted(self, found: Found) -> Found:
         for condition in found.conditions[:-1] if len(found.conditions) > 1 else found.conditions:
@@ -148,7 +155,7 @@ class Search:
 
     def _cost(self, axis: Axis, choices: np.ndarray | int) -> np.ndarray | float:
         """The log of how many such conditions there are."""
-        return 1 + math.log(len(self._axes)) + choices * math.log(axis.size)
+        return self._cost_of_an_axis + choices * math.log(axis.size)
 
     def _cost_of(self, condition: Condition) -> float:
         choices = len(condition.codes) if isinstance(condition, Among) else 1
