@@ -58,7 +58,7 @@ def test_nested_fields_are_columns_and_arrays_are_lists(tmp_path, request, kind)
     assert "request.id" in ignoring and "request.inputs.age" not in ignoring
 
 
-@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("kind", ["jsonl", *(pytest.param(kind, marks=pytest.mark.slow) for kind in KINDS[1:])])
 def test_a_nested_log_gives_the_history_of_a_flat_table(tmp_path, request, kind):
     frame = loans(-14, 1).sort_values("at")
     lines = [

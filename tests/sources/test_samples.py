@@ -77,6 +77,7 @@ def test_the_same_rows_come_in_any_run_and_for_late_labels(tmp_path, frame):
     assert_same_results(daily, at_once)
 
 
+@pytest.mark.slow
 def test_a_quiet_hour_keeps_its_rows_and_doubled_rows_show(tmp_path, frame):
     quiet = on_days(frame, 0) & (frame["at"].dt.hour == 3)
     rows = pd.concat([frame[~quiet], frame[quiet][:2]])

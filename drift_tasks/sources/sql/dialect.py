@@ -166,6 +166,10 @@ class Dialect:
     def batches(self, query: str, width: int) -> Batches:
         return _batched(self.rows(query), width)
 
+    def grouped(self, query: str, width: int) -> Batches:
+        """Like `batches`, for a query that makes a few groups of many rows."""
+        return self.batches(query, width)
+
 
 def name_parts(name: str) -> list[tuple[str, bool]]:
     """The parts of a table's name, and whether each is a plain word that was written without quotes."""

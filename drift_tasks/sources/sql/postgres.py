@@ -37,6 +37,8 @@ _CASTS |= {"halfvec": "real[]", "bpchar": "text", "json": "text", "jsonb": "text
 _FIRST_USER_OID = 16_384
 # Plans that return a table's rows in the order in which they are stored, whatever the window.
 _STORED_ORDER = {"synchronize_seqscans": "off", "max_parallel_workers_per_gather": "0", "enable_indexscan": "off"}
+# The planner expects as many buckets as there are times, and would sort all rows on disk to group them.
+_FEW_GROUPS = {"enable_sort": "off"}
 _TABLES = """
     select nspname, relname, relkind in ('r', 'p'), pg_table_is_visible(c.oid), array(
         select attname::text from pg_index i, unnest(indkey) with ordinality k(number, place), pg_attribute
@@ -72,7 +74,7 @@ class Postgres(Dialect):
         self._settings = {"lock_timeout": str(lock_timeout), "jit": "off"}  # compiling takes longer than it saves
         # One snapshot, which is older than that of the rows, so that the traces may be taken while those are read.
         connection.read_only, connection.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
-        connection.execute(_setting(self._settings))
+        connection.execute(_setting(self._settings | _FEW_GROUPS))
 
     def close(self) -> None:
         self._surveying.shutdown()
@@ -149,6 +151,9 @@ class Postgres(Dialect):
 
     def batches(self, query: str, width: int) -> Batches:
         return self._copy(query, self._settings)
+
+    def grouped(self, query: str, width: int) -> Batches:
+        return self._copy(query, self._settings | _FEW_GROUPS)
 
     def _copy(self, query: str, settings: dict[str, str]) -> Batches:
         with adbc_driver_postgresql.connect(self._address) as database, adbc.AdbcConnection(database) as connection:

@@ -67,7 +67,7 @@ class Relation:
         if window and window.start == window.end:
             pass  # only the survey was asked for
         elif selection.tallies:
-            for batch in self.dialect.batches(self.buckets(window, 15, [], ["count(*)"]), 3):
+            for batch in self.dialect.grouped(self.buckets(window, 15, [], ["count(*)"]), 3):
                 yield selection.keep(batch.select([0, 2]).rename_columns([selection.timestamp, TALLY]))
         elif selection.sampling and self.time:
             from drift_tasks.sources.sql.sampling import read_sample

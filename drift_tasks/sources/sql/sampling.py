@@ -83,7 +83,7 @@ class _Sampler:
         minutes = 1 if self.time.kind == "text" or any(edge.minute % 15 for edge in edges) else 15
         counts = ["count(*)", *(f"count({self.dialect.quote(name)})" for name in counted)]
         query = self.relation.buckets(span, minutes, list(self.segments.values()), counts)
-        batches = self.dialect.batches(query, 2 + len(self.segments) + len(counts))
+        batches = self.dialect.grouped(query, 2 + len(self.segments) + len(counts))
         rows = [row for batch in batches for row in zip(*(one.to_pylist() for one in batch.columns), strict=True)]
         rows = [row for row in rows if row[0] is not None]
         if not rows:
