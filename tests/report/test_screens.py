@@ -2,6 +2,7 @@
 
 import csv
 import re
+from datetime import timedelta
 from itertools import pairwise
 from urllib.parse import urlencode
 
@@ -82,7 +83,9 @@ def folder(tmp_path_factory):
     pipeline.run(0, 3)
     with History(pipeline.db_url) as history:
         store_a_year(history)
-        for name in ("loans", "year"):
+        hourly = [row(), row("", metric="row_count")]
+        store(history, days(1, 5), hourly, monitor=monitor_with("hourly"), length=timedelta(hours=1))
+        for name in ("loans", "year", "hourly"):
             write_report(history, name, folder / f"{name}.html")
         listed = overview(history, queries.monitors(history), site(day(4)))
     document = render(
@@ -257,6 +260,10 @@ def test_a_year_keeps_its_lines_clear_its_dates_near_and_its_gap_marked(visit):
     gaps = {one.get("name"): one for one in data_of(visit("year", feature="amount").locator("#over-time"))}
     [gap] = gaps["No values, alert"]["text"]
     assert "9 chunks, 7 with an alert<br>7 with no values" in gap
+
+
+def test_hours_stand_under_their_dates(visit):
+    assert visit("hourly").locator("#heat-map .xtick text").first.locator("tspan").count() == 2
 
 
 def test_the_overview_fits(tab, folder):

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from types import ModuleType
+from typing import Any
 
 from drift_tasks.report.charts import categories, maps, numbers, style, words
 from drift_tasks.report.charts.stretches import REFERENCE, Stretch, Summary, stretches_of
@@ -48,12 +49,12 @@ def over_time(track: Track, summaries: Mapping[int, Summary], reference: Summary
     layout["shapes"] += [style.shade(at - 0.5, at + 0.5, one.gap.colour) for at, one in enumerate(stretches) if one.gap]
     layout["yaxis"]["range"] = [low - 0.07 * (high - low), high]
 
-    def ticks(most: int) -> dict[str, list[int] | list[str]]:
-        places = list(range(0, len(stretches), math.ceil(len(stretches) / most)))
-        return {"tickvals": places, "ticktext": [stretches[place].label for place in places]}
+    def ticks(most: int, prefix: str = "") -> dict[str, list[Any]]:
+        places = range(0, len(stretches), math.ceil(len(stretches) / most))
+        return style.date_ticks(places, [stretches[place].label for place in places], prefix)
 
     layout["xaxis"] |= {"showgrid": False, "ticks": "outside", "tickcolor": GREY, "tickangle": 0, **ticks(6)}
-    layout["meta"]["narrow"] |= {f"xaxis.{name}": value for name, value in ticks(3).items()}
+    layout["meta"]["narrow"] |= ticks(3, "xaxis.")
     if any("words" in summary for summary in summaries.values()):
         layout["yaxis"]["title"] = style.caption("Length in characters")
     if size > 1:

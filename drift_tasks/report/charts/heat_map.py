@@ -85,12 +85,13 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
     traces += _signs("Error", "square-x", PURPLE, _ERROR, levels, labels, names, spaced)
     height = 76 + _ROW_HEIGHT * len(rows)
     dates = style.axis(type="category", side="top", showgrid=False, tickangle=0, range=[-0.5, len(labels) - 0.5])
+    few, many = spread(labels, 2), spread(labels, 7)
     row_ticks = {"tickvals": names, "ticktext": _row_names(rows, 32), "ticklabelstandoff": 8}
     figure = style.figure(
         traces,
         height,
-        narrow={"height": height + 24, "xaxis.tickvals": spread(labels, 2), "yaxis.ticktext": _row_names(rows, 17)},
-        xaxis=dates | {"tickvals": spread(labels, 7), "ticks": "outside", "tickcolor": GREY},
+        narrow={"height": height + 24, "yaxis.ticktext": _row_names(rows, 17), **style.date_ticks(few, few, "xaxis.")},
+        xaxis=dates | {**style.date_ticks(many, many), "ticks": "outside", "tickcolor": GREY},
         yaxis=style.axis(type="category", showgrid=False, range=[len(rows) - 0.5, -0.5], fixedrange=True) | row_ticks,
         shapes=style.baseline_marks(track.slots, [place / size - 0.5 for place in range(len(track.slots))]),
     )

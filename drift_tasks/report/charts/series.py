@@ -99,8 +99,7 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
         layout["shapes"].append(style.shade(0, 1) | whole)
         inside = {"x": 0.5, "y": 0, "yanchor": "bottom", "showarrow": False, "font": {"size": 11}}
         layout["annotations"] = [{"text": "Reference", **inside, **whole}]
-    few_ticks = {f"xaxis.{key}": value for key, value in _ticks(slots, 2).items()}
-    return style.figure(traces, 270, narrow={"height": 310, **few_ticks}, **layout)
+    return style.figure(traces, 270, narrow={"height": 310, **_ticks(slots, 2, "xaxis.")}, **layout)
 
 
 def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
@@ -111,9 +110,9 @@ def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
     return axis | {"type": "linear", "tickprefix": "chunk ", "dtick": len(slots) // 5 + 1}
 
 
-def _ticks(slots: Sequence[Slot], most: int) -> dict[str, Any]:
+def _ticks(slots: Sequence[Slot], most: int, prefix: str = "") -> dict[str, Any]:
     chosen = style.spread([slot for slot in slots if slot.key is not None], most)
-    return {"tickvals": [slot.x for slot in chosen], "ticktext": [slot.label for slot in chosen]}
+    return style.date_ticks([slot.x for slot in chosen], [slot.label for slot in chosen], prefix)
 
 
 def _value_axis(points: list[Point]) -> dict[str, Any]:

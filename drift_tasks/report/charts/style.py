@@ -5,6 +5,7 @@ and a state that matters also has a shape or a clearly different lightness.
 """
 
 import math
+import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
@@ -104,6 +105,12 @@ def spread(places: Sequence[Any], most: int) -> list[Any]:
     """Where to put at most so many ticks: each in the middle of its stretch, so that no label leaves the chart."""
     step = math.ceil(len(places) / most) or 1
     return list(places[(step - 1) // 2 :: step])
+
+
+def date_ticks(places: Sequence[Any], labels: Sequence[str], prefix: str = "") -> dict[str, list[Any]]:
+    """A time goes under its date, so that no label is wider than a date. `prefix` is for `figure`'s `narrow`."""
+    texts = [re.sub(r" (?=\d\d:)", "<br>", label) for label in labels]
+    return {f"{prefix}tickvals": list(places), f"{prefix}ticktext": texts}
 
 
 def caption(text: str) -> dict[str, Any]:

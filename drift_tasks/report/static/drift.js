@@ -84,7 +84,8 @@ function choose(chart, { figure, changes, notes }, chunk) {
   card.querySelector(".notes").replaceChildren(...lines);
 }
 
-function fitToPhone(layout) {
+function fitToPhone({ data, layout }) {
+  for (const trace of data) if (trace.xgap && trace.x?.length > 40) trace.xgap = 0; // gaps would leave no cell
   for (const [path, value] of Object.entries(layout.meta.narrow)) {
     const [key, inner] = path.split(".");
     layout[key] = inner ? { ...layout[key], [inner]: value } : value;
@@ -98,7 +99,7 @@ async function draw(chart) {
   const { figure, rows, picks, changes } = data;
   if (changes) choose(chart, data, chosenChunk() in changes ? chosenChunk() : data.chunk);
   const { layout } = figure;
-  if (phone.matches) fitToPhone(layout);
+  if (phone.matches) fitToPhone(figure);
   if (phone.matches || touch.matches) layout.dragmode = false; // a swipe scrolls the page
   ({ ink: layout.font.color, paper: layout.paper_bgcolor } = colours());
   layout.modebar = { bgcolor: "rgba(0,0,0,0)", color: "#868e9b", activecolor: "#3584e4" };
