@@ -84,15 +84,17 @@ def find_connection(conn_id: str) -> Connection:
 
 def sql_hook(connection: Connection) -> Any:
     try:
-        hook = connection.get_hook()
+        hook = connection.get_hook(
+            hook_params={"use_legacy_sql": False} if connection.conn_type == "gcpbigquery" else None
+        )
     except AirflowException as error:
         if "Unknown hook type" in str(error):
             raise _no_provider(connection) from None
         raise
-    if connection.conn_type in ("google_cloud_platform", "gcpbigquery"):
+    if connection.conn_type == "google_cloud_platform":
         from airflow.providers.google.cloud.hooks.bigquery import BigQueryHook
 
-        return BigQueryHook(gcp_conn_id=connection.conn_id)
+        return BigQueryHook(gcp_conn_id=connection.conn_id, use_legacy_sql=False)
     if connection.conn_type == "databricks":  # the type's own hook is that of the jobs API
         from airflow.providers.databricks.hooks.databricks_sql import DatabricksSqlHook
 
