@@ -70,30 +70,23 @@ class Normals:
         as_of: datetime | None = None,
     ) -> "Baseline":
         """What `learn` makes of the jobs' rows. It is learned once for each `what`, and then comes from history."""
-        return self.stored(what) or self._learn(what, jobs, learn, columns, as_of)
+
+        def with_rows(rows: Dataset) -> "Baseline":
+            if not rows.num_rows:
+                raise NoReferenceError("the source has no rows there")
+            return learn(rows)
+
+        if stored := self.stored(what):
+            return stored
+        if not jobs:
+            raise NoReferenceError("no window ends there")
+        return self._save(what, self._work.staged.use_all(jobs, with_rows, columns, as_of or self._work.horizon))
 
     def stored(self, what: object) -> "Baseline | None":
         from drift_tasks.engine.baseline import Baseline
 
         state = normals.load(self._work.history, self._monitor, self._key(what))
         return Baseline.from_bytes(state, self._monitor) if state else None
-
-    def _learn(
-        self,
-        what: object,
-        jobs: list[Job],
-        learn: Callable[[Dataset], "Baseline"],
-        columns: list[str],
-        as_of: datetime | None = None,
-    ) -> "Baseline":
-        def with_rows(rows: Dataset) -> "Baseline":
-            if not rows.num_rows:
-                raise NoReferenceError("the source has no rows there")
-            return learn(rows)
-
-        if not jobs:
-            raise NoReferenceError("no window ends there")
-        return self._save(what, self._work.staged.use_all(jobs, with_rows, columns, as_of or self._work.horizon))
 
     def _save(self, what: object, fitted: "Baseline") -> "Baseline":
         from drift_tasks.engine.baseline import Baseline
@@ -136,7 +129,7 @@ class Normals:
                 later = self._quiet(baseline, own, feature, later)
             fewest = before.n_rows if before and not lesson.changed else 0
             jobs = self._work.jobs_in(lesson.trusted) + later
-            fitted = self._learn(
+            fitted = self.learned(
                 what, jobs, partial(learn, baseline, names=[lesson.name], fewest_rows=fewest), baseline.columns
             )
         except DataError as error:
