@@ -38,6 +38,8 @@ class Outcome:
     """The same for missing data and for columns that cannot be scored."""
     unconfirmed: list[str]
     """Those that alert, and have not yet done so as often as `alerts.after` asks."""
+    late: list[str]
+    """Those that labels have made alert in the windows before, which were still waiting for theirs."""
     n_chunks: int
     has_rows: bool
     blocks: bool
@@ -96,6 +98,7 @@ def announce(
         drifting=sorted({name for kind, name in found if kind not in FAULTS}),
         faults=sorted({name for kind, name in found if kind in FAULTS}),
         unconfirmed=sorted({split_subject(subject)[1] for subject in alerting.difference(confirmed)}),
+        late=_by_late_labels(monitor, incidents, span, confirmed),
         n_chunks=len(own),
         has_rows=any(MISSING_DATA not in (*chunk.troubles, *chunk.unscored) for chunk in own),
         blocks=bool(_subjects_in(in_span, incidents)) or any(_has_null_outputs(chunk, monitor) for chunk in in_span),
@@ -106,6 +109,15 @@ def announce(
 def _subjects_in(chunks: Sequence[Chunk], incidents: Sequence[Incident]) -> list[str]:
     ids = {chunk.id for chunk in chunks}
     return [one.subject for one in incidents if any(chunk.id in ids for chunk in one.chunks)]
+
+
+def _by_late_labels(monitor: Monitor, incidents: Sequence[Incident], span: Window | None, own: list[str]) -> list[str]:
+    if not (monitor.labels and span):
+        return []
+    subjects = {"performance:realized_performance", "chunk:label_coverage", f"drift:{monitor.target}"}.difference(own)
+    since = span.start - monitor.labels.lookback
+    alerting = (one for one in incidents if any(since < chunk.window_end <= span.start for chunk in one.chunks))
+    return sorted({split_subject(one.subject)[1] for one in alerting if one.subject in subjects})
 
 
 def _has_null_outputs(chunk: Chunk, monitor: Monitor) -> bool:

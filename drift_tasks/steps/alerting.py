@@ -103,8 +103,12 @@ def _summary(run: Run, outcome: Outcome, handover: Handover) -> str:
         sentences = [f"Alerts for {listing(outcome.unconfirmed, 10)}, which are no incident yet."]
     elif not outcome.has_rows:
         sentences = ["Cannot tell: there are no rows." if outcome.n_chunks else "Nothing was scored."]
+    elif outcome.late:
+        sentences = []
     else:
         sentences = ["No drift in what could be checked." if outcome.faults else "No drift."]
+    if outcome.late:
+        sentences.append(f"Earlier windows alert for {listing(outcome.late)}, by labels that came late.")
     if outcome.faults:
         sentences.append(f"Faults in the data: {listing(outcome.faults, 10)}.")
     if kept := handover.get("kept"):
