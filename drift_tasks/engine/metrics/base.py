@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
+from pydantic import ConfigDict
 
 from drift_tasks.config.base import Settings
 from drift_tasks.engine.chunks.roles import Kind, Roles
@@ -49,6 +50,8 @@ class Scores:
 
 class Metric(Settings):
     """A subclass is registered under each of its `names`. Its fields are the options that users may set."""
+
+    model_config = ConfigDict(defer_build=True, use_attribute_docstrings=False)  # every run imports all, and uses few
 
     names: ClassVar[tuple[str, ...]] = ()
     upper_only: ClassVar[bool] = False
