@@ -17,7 +17,7 @@ up: $(READY)  ## Start a local Airflow with the examples
 	$(BIN)/drift-airflow up $(ARGS)
 
 test: $(READY)
-	$(PYTEST) -m "not slow and not cluster and not install and not warehouses" $(ARGS)
+	$(PYTEST) -n 2 --dist loadfile -m "not slow and not cluster and not install and not warehouses" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
