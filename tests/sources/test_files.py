@@ -67,7 +67,7 @@ def test_other_formats_give_the_same_rows(tmp_path):
     rows = pa.table(EXPECTED).to_pylist()
     lines = "".join(json.dumps({k: v for k, v in row.items() if v is not None}, default=str) + "\n" for row in rows)
     for name, content in {
-        "a.csv.gz": gzip.compress(CLEAN.encode()),
+        "a.csv.gz": gzip.compress(CLEAN.encode(), mtime=0),
         "a.jsonl": lines,
         "a[1].ndjson.gz": gzip.compress(lines.encode()),
         "a.json": json.dumps(rows, default=str),
@@ -182,7 +182,7 @@ def test_no_rows_is_no_error(tmp_path):
         ("a.csv", "AT,At\n1,2\n", "could be 'AT' or 'At'"),
         ("a.csv", CLEAN + "2026-01-04,1\n", "row 5 of a.csv has 2 cells"),
         ("a.csv", ",".join(f"c{n}" for n in range(10_001)) + "\n", "10,001 columns; the limit is 10,000"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-20], "a.csv.gz cannot be read"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-20], "a.csv.gz cannot be read"),
         ("a.parquet", CLEAN, "a.parquet cannot be read as parquet"),
         ("a.jsonl", '{"at": "2026-01-01"}\n{"at": \n', "a.jsonl cannot be read"),
         ("a.xlsx", b"PK\x03\x04\0\0", "a.xlsx is not text"),
