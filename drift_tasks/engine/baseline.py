@@ -170,7 +170,12 @@ class Baseline:
 
     @cached_property
     def plan(self) -> Plan:
-        return make_plan(self.monitor, self.fit.roles, self.fit.default_metrics)
+        plan = make_plan(self.monitor, self.fit.roles, self.fit.default_metrics)
+        if self.monitor.fit_settings().get("threshold") == self.fit.settings.get("threshold"):
+            return plan
+        # The default signs are fitted only under thresholds that let them run.
+        fitted = {metric for learned in self.fit.learned.values() for metric, _ in learned.habits}
+        return Plan([check for check in plan.checks if not check.is_default_sign or check.metric.name in fitted])
 
     def score(
         self,

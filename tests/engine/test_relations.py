@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
-from drift_tasks import Monitor
+from drift_tasks import Baseline, Monitor
 
 ROUTES = {"north": 200, "east": 500, "south": 900, "west": 1500, "far": 3000}
 
@@ -126,3 +126,9 @@ def test_a_sentinel_shows_on_the_short_side_of_a_long_tail():
     day = delays(30, 1)
     day.loc[:3, "noise"] = -999
     assert "such as -999" in alerts(day, Monitor(timestamp="at").fit(delays(0, 30)))["far_rate", "noise"]
+
+
+def test_a_baseline_fitted_under_std_scores_under_calibrated_thresholds():
+    stored = Monitor(timestamp="at", threshold="std").fit(trips(0, 30)).to_bytes()
+    baseline = Baseline.from_bytes(stored, Monitor(timestamp="at"))
+    assert list(alerts(DAY.assign(noise=DAY.noise + 1), baseline)) == [("kolmogorov_smirnov", "noise")]
