@@ -111,7 +111,9 @@ def _judge_one(
     severity[:] = np.abs((value - limits.usual) / (limit - limits.usual))
     if rule == "std" and metric.std_p_value:
         alerts, severity[:] = p_value < metric.std_p_value, np.log(p_value) / np.log(metric.std_p_value)
+    alerts &= np.logical_not(scores.is_unjudged)
     np.fmin(np.fmax(severity, 1.001 * alerts), np.where(alerts, _MOST_SEVERE, 1), out=severity)
+    np.copyto(severity, np.nan, where=scores.is_unjudged)
     missing = ~np.isfinite(value)
     numbers[:, missing] = np.nan
 
@@ -129,7 +131,7 @@ def _judge_one(
     blind = too_wide & ~alerts & (rule == "calibrated")
     for chunk in np.flatnonzero(blind).tolist():
         notes[chunk] = "; ".join(filter(None, [f"{CANNOT_TELL}: even {gross_change} would pass", notes[chunk]]))
-    return np.where(missing | blind, _NO_DATA, np.where(alerts, _ALERT, _OK))
+    return np.where(missing | blind | scores.is_unjudged, _NO_DATA, np.where(alerts, _ALERT, _OK))
 
 
 def _plainly(each: Measured, usual: float, value: float) -> str:

@@ -72,13 +72,13 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
     jobs = list(plan.by_column().items())[(part - 1) % parts :: parts]
     with single_threaded_blas():
         reads_labels = groups[0].rows.is_reference or any(check.needs_target for check in plan.checks)
-        unlike = _withhold_unlike_labels(groups) if reads_labels else {}
+        unlike = _unlike_labels(groups) if reads_labels else {}
         found = thread_map(lambda job: _column(columns, groups, *job), jobs, columns.n_rows)
         if part == 0:
             pa.default_memory_pool().release_unused()
             found.append(_whole_rows(plan, groups))
     return Findings(
-        [_told_why(measured, unlike) for each in found for measured in each.measured],
+        [_unjudged(measured, unlike) for each in found for measured in each.measured],
         [summary for each in found for summary in each.summaries],
     )
 
@@ -113,8 +113,8 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
 
 
 @np.errstate(all="ignore")
-def _withhold_unlike_labels(groups: list[Group]) -> dict[int, str]:
-    """From all that reads the target, in segments too. Returns a note for each such chunk, by its number."""
+def _unlike_labels(groups: list[Group]) -> dict[int, str]:
+    """A note for each chunk whose labels are another selection, by its number. A reference's are kept from the fit."""
     roles, columns, notes = groups[0].rows.roles, groups[0].rows.columns, {}
     if not roles.target or roles.target not in columns.types or not roles.model_outputs or groups[0].segment:
         return {}
@@ -129,17 +129,20 @@ def _withhold_unlike_labels(groups: list[Group]) -> dict[int, str]:
             for chunk, note in labelled.unlike_chunks(labelled.Usual(*usual), rows).items() if usual else ():
                 notes[int(rows.index[chunk])] = note
                 withheld[rows.only_chunks([chunk]).positions] = True
-    if notes:
+    if notes and groups[0].rows.is_reference:
         columns.withheld[roles.target] = withheld
     return notes
 
 
-def _told_why(each: Measured, unlike: dict[int, str]) -> Measured:
+def _unjudged(each: Measured, unlike: dict[int, str]) -> Measured:
+    """What was measured on such labels keeps its value, and gets no verdict."""
     if not (unlike and each.check.needs_target and isinstance(each.scores, Scores)):
         return each
-    numbers, lacks_value = each.group.rows.index.tolist(), np.isnan(each.scores.value)
-    notes = {chunk: unlike[number] for chunk, number in enumerate(numbers) if number in unlike and lacks_value[chunk]}
-    return each._replace(scores=replace(each.scores, notes=each.scores.notes | notes))
+    if each.check.metric.name == "label_coverage":  # they have arrived all the same
+        return each
+    numbers = each.group.rows.index.tolist()
+    notes = each.scores.notes | {chunk: unlike[number] for chunk, number in enumerate(numbers) if number in unlike}
+    return each._replace(scores=replace(each.scores, notes=notes, is_unjudged=np.isin(numbers, list(unlike))))
 
 
 def _refuse_retyped(columns: Columns, whole: Group) -> None:

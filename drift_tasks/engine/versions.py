@@ -150,7 +150,7 @@ def side_by_side(table: pa.Table, column: str | None) -> pa.Table:
     totals = {"first": ("chunk_start", "min"), "last": ("chunk_start", "max"), "n_rows": ("n_rows", "sum")}
     found = chunks.groupby("version").agg(**totals)
     found["alerts"] = (rows["status"] == "alert").groupby(rows["version"]).sum()
-    rows = rows[rows["metric"].isin(PERFORMANCE) & (rows["feature"] == "") & rows["value"].notna()]
+    rows = rows[rows["metric"].isin(PERFORMANCE) & (rows["feature"] == "") & rows["status"].isin(["ok", "alert"])]
     for metric, of_metric in sorted(rows.groupby("metric"), key=lambda pair: not pair[0].startswith("realized_")):
         sums = (
             of_metric.assign(total=of_metric["value"] * of_metric["n_rows"])

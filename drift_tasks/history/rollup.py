@@ -13,7 +13,17 @@ from drift_tasks.engine.records import SEGMENT_ROWS, SIGNS, Summary
 MISSING_DATA = "missing_data:missing_data"
 BROKEN = "broken:monitor"
 FAULTS = ("broken", "missing_data", "error")  # the kinds that are about the monitor or its input, not about drift
-ROLLUP_COLUMNS = ["segment", "metric", "feature", "status", "severity", "n_rows", "value", "upper_threshold"]
+ROLLUP_COLUMNS = [
+    "segment",
+    "metric",
+    "feature",
+    "status",
+    "severity",
+    "n_rows",
+    "value",
+    "upper_threshold",
+    "needs_target",
+]
 QUALITY = ("missing_rate", "unseen_rate", "out_of_range_rate")  # each of these metrics is a kind of its own
 BREAK = "break"  # the kind of all signs of breakage in a column
 MULTIVARIATE = ("reconstruction_error", "domain_classifier")
@@ -88,8 +98,10 @@ def roll_up(rows: Iterable[Mapping[Any, Any]], excused: Collection[str] = ()) ->
             counts[status] += 1
             subject = subject_of(row["metric"], row["feature"], status, row["segment"])
             troubles[subject] = max(troubles.get(subject, 0), severity_of(row))
-        # A check that cannot tell has still found nothing, or its incident would never end.
-        has_looked = status in ("ok", "alert") or (row["value"] is not None and row["n_rows"])
+        # A check that cannot tell has still found nothing, or its incident would never end. Labels may yet come.
+        has_looked = status in ("ok", "alert") or (
+            row["value"] is not None and row["n_rows"] and not row["needs_target"]
+        )
         (scored if has_looked else silent).add((row["metric"], row["feature"]))
     if n_rows == 0 and not counts["error"]:
         status, troubles, silent = "no_data", {MISSING_DATA: 1.0}, set()

@@ -161,7 +161,7 @@ def _latest(name: str, track: Track) -> list[str]:
     if point.status == "alert":
         return [told + (": alert" if point.is_outside or not expected else ": alert, with the chunks before it")]
     if point.cannot_tell:
-        return [f"{told}: too wide a range to tell"]
+        return [f"{told}: {point.note or 'cannot tell'}"]
     return [told + (": no alert, by the recent trend" if point.is_outside and point.metric == "row_count" else "")]
 
 

@@ -69,7 +69,7 @@ def reading(track: Track, reference: Track, has_incident: bool) -> Reading:
         verdict = Sign("alert", _direction(alerts[-1], value, usual))
     elif n_rows < _FEWEST_ROWS:
         return Reading(label, Sign("no_data", f"Too few {noun}s"), f"{basis}; {_FEWEST_ROWS} are needed")
-    elif any(point.cannot_tell for point in pool) or not _is_within(value, usual, pool):
+    elif pool[-1].cannot_tell or not _is_within(value, usual, pool):
         verdict = Sign("no_data", "Cannot tell")
     else:
         verdict = Sign("no_data", "In range, incident open") if has_incident else Sign("ok", "As usual")
@@ -78,8 +78,9 @@ def reading(track: Track, reference: Track, has_incident: bool) -> Reading:
 
 
 def _pool(points: list[Point]) -> list[Point]:
-    """The last chunks with a value: those behind the last verdict if it is an alert, else enough to hold one."""
-    valued = [place for place, point in enumerate(points) if point.value is not None]
+    """The last chunks with a verdict, if any has: those behind the last verdict if it is an alert, else enough to hold one."""
+    valued = [place for place, point in enumerate(points) if point.status in ("ok", "alert")]
+    valued = valued or [place for place, point in enumerate(points) if point.cannot_tell]
     if not valued:
         return []
     last = points[valued[-1]]

@@ -45,7 +45,7 @@ class Point(NamedTuple):
 
     @property
     def cannot_tell(self) -> bool:
-        """It was measured, but its limits are too wide to judge it by."""
+        """It was measured, but its limits are too wide to judge it by, or its labels are another selection."""
         return self.status == "no_data" and self.value is not None and bool(self.n_rows)
 
 

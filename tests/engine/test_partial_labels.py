@@ -40,7 +40,8 @@ def test_a_selection_of_labels_is_no_loss(make, roles, is_known):
     new = make(3000, 1)
     rows = scored(make(8000), labelled(new, is_known(new)), segments="kind", **roles)
     assert not alerts(rows) and cannot_tell(realized(rows).query("segment == ''"))
-    assert realized(rows).value.isna().all()
+    assert realized(rows).severity.isna().all()
+    assert realized(rows).query("metric in ('realized_accuracy', 'realized_mae')").value.notna().all()
 
 
 def test_labels_that_are_missing_at_random_are_judged():
@@ -77,7 +78,7 @@ def test_a_reference_whose_last_chunks_have_only_the_early_outcome_learns_from_t
     assert estimated.value == pytest.approx(true.value, abs=0.03) and true.lower_threshold > 0.65
 
 
-def test_withheld_labels_still_count_as_arrived():
+def test_such_labels_still_count_as_arrived():
     new = binary(1000, 1)
     rows = scored(binary(5000), labelled(new, new.true == 1), metrics=["label_coverage", "realized_f1"], **MODEL)
     assert one(rows, "label_coverage").value == new.true.mean()

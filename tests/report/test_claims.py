@@ -172,7 +172,7 @@ def test_a_check_that_cannot_tell_is_not_drawn_as_usual(history):
     assert "Cannot tell" in figures(page(history))["Heat map of features by time"]["data"][0]["text"][0][0]
     html = page(history, feature="amount")
     assert traces(figures(html)["Distribution shift (KS)"], "Cannot tell")
-    assert "Latest 0.9 (2026-03-01), expected up to 1: too wide a range to tell" in html
+    assert "Latest 0.9 (2026-03-01), expected up to 1: cannot tell" in html
 
 
 def test_the_overview_gives_the_cause_for_a_renamed_column(history):

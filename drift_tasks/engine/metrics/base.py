@@ -44,6 +44,8 @@ class Scores:
     """What changed in an alerting chunk, given the usual value. It must not hold on to the rows."""
     basis: np.ndarray | None = None
     """The reference values that thresholds are learned from, if not `value`."""
+    is_unjudged: np.ndarray | bool = False
+    """Chunks whose value cannot be compared with the reference's. Their notes say why."""
     min_rows: int = 0
     summaries: dict[int, dict[str, Any]] = field(default_factory=dict)
 

@@ -37,7 +37,7 @@ class Normal(NamedTuple):
 
     def weights(self, series: Series) -> np.ndarray:
         """A chunk with few rows counts for less, and one with many no more than a usual one."""
-        return np.nan_to_num(np.minimum(series.n_rows / self.usual_n, 1)) * np.isfinite(series.value)
+        return np.nan_to_num(np.minimum(series.n_rows / self.usual_n, 1)) * np.isin(series.status, ("ok", "alert"))
 
     def evidence(self, rises: np.ndarray, weights: np.ndarray, alpha: float, least: float) -> "Evidence":
         from scipy.special import stdtrit  # slow to import, and history is read without it
