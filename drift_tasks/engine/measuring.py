@@ -217,6 +217,7 @@ def _whole_rows(plan: Plan, groups: list[Group]) -> Findings:
         rows.forget()
     for metric, checks in metrics:
         if isinstance(metric, SummedMetric):
+            pa.default_memory_pool().release_unused()  # or what the pass before took would add to this one's
             _from_sums(found, metric, checks, groups)
     return found
 

@@ -78,7 +78,7 @@ def reading(track: Track, reference: Track, has_incident: bool) -> Reading:
 
 
 def _pool(points: list[Point]) -> list[Point]:
-    """The last chunks with a verdict, if any has: those behind the last verdict if it is an alert, else enough to hold one."""
+    """The last judged chunks: those behind the last verdict if it is an alert, else enough to hold one."""
     valued = [place for place, point in enumerate(points) if point.status in ("ok", "alert")]
     valued = valued or [place for place, point in enumerate(points) if point.cannot_tell]
     if not valued:

@@ -1,11 +1,16 @@
 """Breaks that leave a column's own values plausible, and counts that are steadier than chance."""
 
+import gc
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import spearmanr
 
 from drift_tasks import Baseline, Monitor
+from drift_tasks.engine.categorical import CategoricalChunks
+from drift_tasks.engine.judging import judge
+from drift_tasks.engine.numeric import NumericChunks
 
 ROUTES = {"north": 200, "east": 500, "south": 900, "west": 1500, "far": 3000}
 
@@ -132,3 +137,18 @@ def test_a_baseline_fitted_under_std_scores_under_calibrated_thresholds():
     stored = Monitor(timestamp="at", threshold="std").fit(trips(0, 30)).to_bytes()
     baseline = Baseline.from_bytes(stored, Monitor(timestamp="at"))
     assert list(alerts(DAY.assign(noise=DAY.noise + 1), baseline)) == [("kolmogorov_smirnov", "noise")]
+
+
+def test_scores_hold_on_to_no_column(monkeypatch):
+    """One that did would stay in memory until all the others were measured."""
+    alive = []
+
+    def judge_and_count(*arguments):
+        gc.collect()
+        alive.extend(one for one in gc.get_objects() if type(one) in (CategoricalChunks, NumericChunks))
+        return judge(*arguments)
+
+    before = {id(one) for one in gc.get_objects() if type(one) in (CategoricalChunks, NumericChunks)}
+    monkeypatch.setattr("drift_tasks.engine.baseline.judge", judge_and_count)
+    BASELINE.score(DAY)
+    assert [one.name for one in alive if id(one) not in before] == []

@@ -17,8 +17,7 @@ def _shares(column: CategoricalChunks) -> np.ndarray:
     return column.cells[:, : len(column.reference.names)] / column.n[:, None]
 
 
-def _named(column: CategoricalChunks, place: int) -> str:
-    name = column.reference.names[place]
+def _named(name: str | None) -> str:
     return label(name) if name else "a usual value"
 
 
@@ -45,7 +44,7 @@ class LostRate(ColumnSign):
 
         def explain(chunk: int, before: float) -> str:
             lost = np.flatnonzero(is_lost[chunk])
-            which = _named(column, lost[0]) if len(lost) else "a usual value"
+            which = _named(reference.names[lost[0]] if len(lost) else None)
             others = f" and {len(lost) - 1:,} more" if len(lost) > 1 else ""
             return f"no rows of {which}{others}, usually {percent(rate[chunk])}"
 
@@ -65,13 +64,13 @@ class LevelShare(ColumnSign):
         return {"usual": usual, "sd": (np.quantile(angles, 0.95, axis=0) - usual) / 1.645 * (1 + 4 / len(angles))}
 
     def read(self, state: State, column: CategoricalChunks) -> Scores:
-        shares, usual = _shares(column), SHARE.back(state["usual"])
+        shares, usual, names = _shares(column), SHARE.back(state["usual"]), column.reference.names
         sd = np.sqrt(state["sd"] ** 2 + 0.25 / column.n[:, None])
         gains = np.where(SHARE.forward(shares) - state["usual"] > _JUMP_SDS * sd, shares - usual, 0)
         gain = np.where(column.n > 0, gains.max(axis=1, initial=0), np.nan)
 
         def explain(chunk: int, before: float) -> str:
             place = int(gains[chunk].argmax())
-            return f"rows with {_named(column, place)}: {change(usual[place], shares[chunk, place], as_percent=True)}"
+            return f"rows with {_named(names[place])}: {change(usual[place], shares[chunk, place], as_percent=True)}"
 
         return Scores(gain, column.n, Level(0.0, least_reach=_LEAST_JUMP, includes_variation=True), explain=explain)
