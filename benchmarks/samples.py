@@ -14,12 +14,14 @@ import resource
 import shutil
 import tempfile
 from pathlib import Path
+from time import perf_counter
 
 import duckdb
 import numpy as np
 import pandas as pd
 import psutil
 import psycopg
+from adbc_driver_postgresql import dbapi
 
 from benchmarks import faults, real_tables
 from benchmarks.detection import DAY, Tally
@@ -36,6 +38,16 @@ def cpu_seconds(server):
     own = resource.getrusage(resource.RUSAGE_CHILDREN)
     postmaster = psutil.Process(int((server.folder / "data/postmaster.pid").read_text().split()[0])).cpu_times()
     return own.ru_utime + own.ru_stime + postmaster.children_user + postmaster.children_system
+
+
+def plain_read(url):
+    """The seconds that it takes to stream the day into Arrow, and keep nothing."""
+    started = perf_counter()
+    with dbapi.connect(url) as connection, connection.cursor() as cursor:
+        cursor.execute("select * from scored where at >= '2026-01-04Z'")
+        for _ in cursor.fetch_record_batch():
+            pass
+    return perf_counter() - started
 
 
 def time(folder, rows, tries):
@@ -59,10 +71,12 @@ def time(folder, rows, tries):
                 history, before = shutil.copy(folder / f"{side}.db", folder / "try.db"), cpu_seconds(server)
                 elapsed = drift_run(ROOT, folder / side, history, "--end", "2026-01-05")
                 spent[side].append((elapsed, cpu_seconds(server) - before))
+        read = np.median([plain_read(url) for _ in range(tries)])
     medians = {side: np.median(each, axis=0) for side, each in spent.items()}
     for side, (elapsed, cpu) in medians.items():
         print(f"{side:8} {elapsed:6.1f} s, {cpu:6.1f} s of CPU")
     print("ratio    {:6.2f}    {:6.2f}".format(*medians["sample"] / medians["all rows"]))
+    print(f"a plain read takes {read:.1f} s, and the sample's run {medians['sample'][0] / read:.2f} of that")
 
 
 def alerts(folder, rows, n_days):
