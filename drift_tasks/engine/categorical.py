@@ -114,7 +114,6 @@ class CategoricalChunks:
         self.cells = counts[:, :-1]
         self.sizes = rows.sizes
         self.n = self.sizes - counts[:, -1]
-        self.n_infinite = np.zeros_like(self.n)
 
     @cached_property
     def unseen(self) -> Unseen:

@@ -119,7 +119,7 @@ def _unlike_labels(groups: list[Group]) -> dict[int, str]:
     if not roles.target or roles.target not in columns.types or not roles.model_outputs or groups[0].segment:
         return {}
     columns.withheld.pop(roles.target, None)
-    withheld = np.zeros(columns.n_rows, bool)
+    withheld: list[np.ndarray | slice] = []
     for group in (group for group in groups if not (group.segment or group.skipped)):
         rows, state = group.rows, group.learned.state
         with suppress(DataError):  # the column's own checks report it
@@ -128,9 +128,11 @@ def _unlike_labels(groups: list[Group]) -> dict[int, str]:
             usual = state.get(labelled.STATE)
             for chunk, note in labelled.unlike_chunks(labelled.Usual(*usual), rows).items() if usual else ():
                 notes[int(rows.index[chunk])] = note
-                withheld[rows.only_chunks([chunk]).positions] = True
-    if notes and groups[0].rows.is_reference:
-        columns.withheld[roles.target] = withheld
+                if rows.is_reference:
+                    withheld.append(rows.only_chunks([chunk]).positions)
+    if withheld:
+        columns.withheld[roles.target] = np.zeros(columns.n_rows, bool)
+        columns.withheld[roles.target][np.r_[tuple(withheld)]] = True
     return notes
 
 

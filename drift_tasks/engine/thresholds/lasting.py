@@ -2,12 +2,12 @@
 
 from collections.abc import Callable
 from functools import reduce
-from statistics import NormalDist
 
 import numpy as np
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import LOSSES, MAIN_PERFORMANCE
+from drift_tasks.engine.noise import Numbers
 from drift_tasks.engine.problems.regression import bias_in_words
 from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.pooling import (
@@ -22,7 +22,7 @@ from drift_tasks.engine.thresholds.pooling import (
 from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.engine.wording import change, number
 
-PERFORMANCE = [f"realized_{measure}" for measure in (*MAIN_PERFORMANCE, "bias")]
+MEASURES = [f"realized_{measure}" for measure in (*MAIN_PERFORMANCE, "bias")]
 DISTANCES = ("kolmogorov_smirnov", "chi2")
 # Parts of the false-alarm budget. A model has few measures, and a table many columns.
 _PART_OF_A_MEASURE, _PART_OF_A_COLUMN = 0.05, 0.001
@@ -66,15 +66,15 @@ def lasting_drift(
     A column whose days differ by nature is left alone: its seasons would pass for drift, as no reference has them all.
     """
     alpha = _PART_OF_A_COLUMN * monitor.false_alarm_rate
-    z = _z(series)
-    beyond_sampling = sums(z) / np.sqrt(sums(np.ones(len(z)))) / -NormalDist().inv_cdf(alpha)  # Stouffer's method
+    z = _capped_z(series)
+    beyond_sampling = sums(z) / np.sqrt(sums(np.ones(len(z)))) / _z(alpha)  # Stouffer's method
     if not (beyond_sampling[:, settled:] > _KEEPS).any() or (reference := _valued(usual())) is None:
         return unpooled(series, settled)
     usual_n, n_chunks = np.median(reference.n_rows), len(reference.value) / (7 if monitor.by_weekday else 1)
     # A reference chunk is part of what it is held against, and a new one is not.
     held_out = _shifts(metric, reference, usual_n) * np.sqrt((n_chunks + 1) / max(n_chunks - 1, 1))
     normal, shifts = Normal.of(held_out, reference.n_rows), _shifts(metric, series, usual_n)
-    is_steady = normal.mean < _STEADY_SHIFT or _z(reference).mean() < _STEADY_Z
+    is_steady = normal.mean < _STEADY_SHIFT or _capped_z(reference).mean() < _STEADY_Z
     if not is_steady or n_chunks < FEWEST_REFERENCE_CHUNKS:
         return unpooled(series, settled)
     weights, least = normal.weights(series), np.hypot(normal.mean, 1.5 * monitor.min_effect) - normal.mean
@@ -87,10 +87,14 @@ def lasting_drift(
     return pooled(series, settled, Evidence(np.minimum(whole, beyond_sampling), last_third), told, _KEEPS)
 
 
-def _z(series: Series) -> np.ndarray:
-    from scipy.special import ndtri
+def _z(chance: Numbers) -> Numbers:
+    from scipy.special import ndtri  # slow to import, and history is read without it
 
-    return np.nan_to_num(np.clip(-ndtri(series.p_value), -_MOST_Z, _MOST_Z))
+    return -ndtri(chance)
+
+
+def _capped_z(series: Series) -> np.ndarray:
+    return np.nan_to_num(np.clip(_z(series.p_value), -_MOST_Z, _MOST_Z))
 
 
 def _shifts(metric: str, series: Series, usual_n: float) -> np.ndarray:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import Limits, Threshold
 from drift_tasks.engine.records import Verdict
-from drift_tasks.engine.thresholds.lasting import DISTANCES, PERFORMANCE, lasting_drift, lasting_loss
+from drift_tasks.engine.thresholds.lasting import DISTANCES, MEASURES, lasting_drift, lasting_loss
 from drift_tasks.engine.thresholds.pooling import SPANS
 from drift_tasks.engine.thresholds.series import Series, by_check
 from drift_tasks.engine.thresholds.trend import RECENT, along_trend
@@ -25,9 +25,9 @@ REACH = max(SPANS[-1] - 1, RECENT)
 def metrics_with_neighbours(monitor: Monitor) -> list[str]:
     if monitor.reference and monitor.reference.rolling:  # its reference is the chunks before
         return []
-    names = ["row_count", *DISTANCES, *(PERFORMANCE if monitor.target else ())]
+    names = ["row_count", *DISTANCES, *(MEASURES if monitor.target else ())]
     rules = {metric: _rule(monitor, metric) for metric in names}
-    return [name for name, rule in rules.items() if rule == "calibrated" or (_worse_by(rule) and name in PERFORMANCE)]
+    return [name for name, rule in rules.items() if rule == "calibrated" or (_worse_by(rule) and name in MEASURES)]
 
 
 @np.errstate(all="ignore")
@@ -45,7 +45,7 @@ def restated(
         usual = partial(lambda check: references().get(check), check)
         if metric in DISTANCES:
             found = lasting_drift(monitor, metric, usual, series, settled)
-        elif metric in PERFORMANCE:
+        elif metric in MEASURES:
             found = lasting_loss(monitor, metric, _worse_by(_rule(monitor, metric)), usual(), series, settled)
         else:
             found = along_trend(series, settled)
