@@ -68,7 +68,7 @@ def tallies(history: History, chunk_ids: Collection[int]) -> Rows:
 
 
 def points(
-    history: History, chunk_ids: Collection[int], segment: str, features: Collection[str], fields: Sequence[str]
+    history: History, chunk_ids: Collection[int], segment: str, fields: Sequence[str], features: Collection[str]
 ) -> Rows:
     """The chunk's id and these fields, for every row of these features."""
     query = sa.select(*results.c[("chunk_id", *fields)]).filter_by(segment=segment)
@@ -83,7 +83,7 @@ def reference_chunks(history: History, name: str, baseline_id: str) -> Rows:
 
 
 def reference_points(
-    history: History, name: str, baseline_id: str, segment: str, features: Collection[str], fields: Sequence[str]
+    history: History, name: str, baseline_id: str, segment: str, fields: Sequence[str], features: Collection[str]
 ) -> Rows:
     """As `points`, with the reference chunk's index for an id."""
     stored = reference_results

@@ -5,18 +5,17 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from drift_tasks.alerts.digest import listing
-from drift_tasks.engine.explain.causes import Harm, Pair
-from drift_tasks.engine.explain.telling import sentence
+from drift_tasks.engine.explain.causes import Causes, Pair
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.history.rollup import MULTIVARIATE
 from drift_tasks.report.charts import distributions, relations, series
-from drift_tasks.report.charts.series import Checks
 from drift_tasks.report.charts.style import ByChunk, Figure
 from drift_tasks.report.glossary import describe, describe_measure
+from drift_tasks.report.incidents import rows_affected
 from drift_tasks.report.labels import digits_for, expected_range
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.site import Site
-from drift_tasks.report.timeline import Point, Slot, Track
+from drift_tasks.report.timeline import SOURCES, Point, Slot, Track
 from drift_tasks.report.view import View
 
 _MOST_RUNS = 5
@@ -43,57 +42,58 @@ class Card:
     """Of its title."""
 
 
-def metric(scored: Checks, reference: Checks, name: str, feature: str) -> Card:
-    figure = series.metric_chart(scored, reference, name, feature)
-    (title, meaning), track = describe(name), scored[name, feature]
-    if len(track.alerting()) == len(track.points) < len(track.scored):  # as a sign of breakage is stored
-        return Card(title, f"{meaning} It has a value only where it alerts.".strip(), figure, _latest("Last", track))
-    return Card(title, meaning, figure, _latest("Latest", track))
+def metric(track: Track, name: str, feature: str = "") -> Card:
+    (title, meaning), own = describe(name), track.of(name, feature)
+    is_sparse = len(own.alerting()) == len(own.points) < len(own.scored)  # as a sign of breakage is stored
+    if is_sparse:
+        meaning = f"{meaning} It has a value only where it alerts.".strip()
+    return Card(title, meaning, series.metric_chart(own), _latest("Last" if is_sparse else "Latest", own))
 
 
-def performance(scored: Checks, reference: Checks, measure: str, cell: str) -> Card:
+def performance(track: Track, measure: str, cell: str) -> Card:
     title, meaning = describe_measure(measure)
     notes = [
-        note
-        for source in ("Estimated", "Realized")
-        for note in _latest(source, scored[f"{source.lower()}_{measure}", cell])
+        note for source in SOURCES[::-1] for note in _latest(source.title(), track.of(f"{source}_{measure}", cell))
     ]
-    figure = series.performance_chart(scored, reference, measure, cell)
-    return Card(f"{title}: {cell}" if cell else title, meaning, figure, notes)
+    return Card(f"{title}: {cell}" if cell else title, meaning, series.performance_chart(track, measure, cell), notes)
 
 
-def harm(found: Harm, slot: Slot) -> Card:
+def harm(causes: Causes, slot: Slot, segment: str) -> list[Card]:
+    """To the main measure, if it is known."""
+    if not (causes.harms and (found := causes.harms[0]).by_feature):
+        return []
     measure = describe_measure(found.measure).title
     meaning = (
         f"How much worse each feature's change makes {measure} in {slot.title}, by an estimate. Below 0 is a gain."
     )
     notes = [f"It may be more for {listing(found.beyond)}: the reference lacks such values."] if found.beyond else []
-    return Card("Harm by feature", meaning, relations.harm(found.by_feature), notes)
+    return [Card(_of_all_rows("Harm by feature", segment), meaning, relations.harm(found.by_feature), notes)]
 
 
-def comparison(selection: Selection, site: Site, view: View, track: Track, summaries: Mapping[int, Any]) -> Card:
-    """One chunk of `view.feature` against the reference."""
+def comparison(selection: Selection, site: Site, view: View) -> list[Card]:
+    """One chunk of `view.feature` against what it was judged by, if the column can be drawn."""
+    track, summaries = selection.track(view.segment, [view.feature]), selection.summaries(view.segment, view.feature)
+    if not distributions.can_draw(summaries):
+        return []
     focus = track.focus(view.chunk, summaries)
     assert focus is not None
-    chunks = site.choosable(track, focus)
+    chunks, said = site.choosable(track, focus), track.notes()
+    notes = {chunk: [distributions.in_words(summaries.get(chunk)), *said[chunk]] for chunk in chunks}
+    for chunk, causes in selection.causes(track.alerting().intersection(chunks)).items():
+        if found := causes.slices.get(view.feature):
+            notes[chunk].append(rows_affected(found, view.segment))
     references = selection.reference_summaries(view.segment, view.feature)
-    alerting = [] if view.segment else sorted(track.alerting().intersection(chunks))
-    slices = {chunk: found.slices.get(view.feature) for chunk, found in selection.causes(alerting).items()}
-    said = track.notes()
-    notes = {
-        chunk: [
-            distributions.in_words(summaries.get(chunk)),
-            *said[chunk],
-            *([f"Rows affected: {sentence(found)}"] if (found := slices.get(chunk)) else []),
-        ]
-        for chunk in chunks
-    }
     charts = distributions.comparison(track, summaries, {chunk: references[chunk] for chunk in chunks})
-    return _of_chunk("Against the reference", distributions.meaning(track, summaries), charts, track, focus, notes)
+    meaning, is_renewed = distributions.meaning(track, summaries), any("normal" in one for one in summaries.values())
+    if selection.settings.get("by_weekday") and not is_renewed:
+        meaning += " The reference is drawn with all its weekdays; a chunk is judged by its own."
+    title = "Against its normal" if is_renewed else "Against the reference"
+    return [_of_chunk(title, meaning, charts, track, focus, notes)]
 
 
-def blame(selection: Selection, site: Site, view: View, track: Track) -> list[Card]:
+def blame(selection: Selection, site: Site, view: View) -> list[Card]:
     """The features behind the reconstruction error of one chunk, if it ever rose."""
+    track = selection.track(view.segment, [""]).of("reconstruction_error")
     risen = {point.chunk for point in track.points if point.has_risen and point.status == "alert"}
     if not risen or (focus := track.focus(view.chunk, risen)) is None:
         return []
@@ -109,18 +109,18 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
 
     With `view.feature`, it is one of the two. The pair is taken from the chosen chunk, else from the last of `among`.
     """
-    if view.segment:
-        return []
-    among = _ends_of_relation_alerts(selection) if among is None else among
-    chunks = [*among, *(one for one in selection.ids if one == view.chunk)]
+    alerting = {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}", view.segment)}
+    among = _ends_of_runs(selection.ids, alerting) if among is None else among
     candidates = [
-        (one, pair) for one in chunks for pair in selection.changed_pairs(one) if view.feature in ("", pair.x, pair.y)
+        (one, pair)
+        for one in [*among, *(one for one in selection.ids if one == view.chunk)]
+        for pair in selection.changed_pairs(one, view.segment)
+        if view.feature in ("", pair.x, pair.y)
     ]
     if not candidates:
         return []
-    chunk = next((one for one, _ in candidates if one == view.chunk), candidates[-1][0])
-    pair = next(pair for one, pair in candidates if one == chunk)
-    scored, reference = _correlations(selection, pair)
+    chunk, pair = next(one for one in candidates if one[0] == candidates[-1][0])
+    scored = _correlations(selection, pair, alerting)
     focus = next((one for one in selection.ids if one == view.chunk), chunk)
     pairs = {
         key: next((one for one in causes.pairs if _is_on_same_grid(one, pair)), None)
@@ -129,15 +129,19 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
     notes = {key: ["Rows are counted only in chunks where the pair changed."] for key in pairs if not pairs[key]}
     meaning = "Where the rows lie, before and after. Stronger colour is more rows."
     charts = relations.before_and_after(pair, pairs, scored.scored)
-    over_time = series.line_chart(scored, reference)
     return [
-        _of_chunk(f"{pair.y} against {pair.x}", meaning, charts, scored, focus, notes),
+        _of_chunk(_of_all_rows(f"{pair.y} against {pair.x}", view.segment), meaning, charts, scored, focus, notes),
         Card(
-            f"Correlation of {pair.x} and {pair.y}",
+            _of_all_rows(f"Correlation of {pair.x} and {pair.y}", view.segment),
             "At +1 they rise together; at -1 one falls as the other rises.",
-            over_time,
+            series.metric_chart(scored),
         ),
     ]
+
+
+def _of_all_rows(title: str, segment: str) -> str:
+    """Causes are worked out for all rows, which a segment's page has to say."""
+    return f"{title}, in all segments together" if segment else title
 
 
 def _of_chunk(
@@ -165,20 +169,14 @@ def _latest(name: str, track: Track) -> list[str]:
     return [told + (": no alert, by the recent trend" if point.is_outside and point.metric == "row_count" else "")]
 
 
-def _relation_alerts(selection: Selection) -> set[int]:
-    return {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}")}
-
-
-def _ends_of_relation_alerts(selection: Selection) -> list[int]:
-    """The last chunk of each of the latest runs of alerts for whole rows."""
-    alerting = _relation_alerts(selection)
-    following = zip(selection.ids, [*selection.ids[1:], None], strict=True)
+def _ends_of_runs(ids: list[int], alerting: set[int]) -> list[int]:
+    """The last chunk of each of the latest runs of alerts."""
+    following = zip(ids, [*ids[1:], None], strict=True)
     return [one for one, after in following if one in alerting and after not in alerting][-_MOST_RUNS:]
 
 
-def _correlations(selection: Selection, pair: Pair) -> tuple[Track, Track]:
-    """As a metric's tracks. A chunk alerts where its rows did, and the pair is nearer to its new value than its old."""
-    alerting = _relation_alerts(selection)
+def _correlations(selection: Selection, pair: Pair, alerting: set[int]) -> Track:
+    """As a metric's track. A chunk alerts where its rows did, and the pair is nearer to its new value than its old."""
 
     def points(values: Mapping[int, float], alerts: set[int]) -> list[Point]:
         changed = {key for key, value in values.items() if abs(value - pair.after) < abs(value - pair.before)} & alerts
@@ -186,7 +184,7 @@ def _correlations(selection: Selection, pair: Pair) -> tuple[Track, Track]:
 
     scored, usual = selection.correlations(pair.x, pair.y)
     reference = Track(selection.reference_slots, points(usual, set()) if selection.reference_slots else [])
-    return Track(selection.slots, points(scored, alerting)), reference
+    return Track(selection.slots, points(scored, alerting), reference)
 
 
 def _is_on_same_grid(one: Pair, other: Pair) -> bool:

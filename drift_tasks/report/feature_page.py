@@ -13,12 +13,8 @@ from drift_tasks.report.view import View
 
 def content(selection: Selection, site: Site, view: View) -> dict[str, Any]:
     name = view.feature
-    track = selection.track(view.segment, [name])
-    scored, reference = track.by_check(), selection.reference_track(view.segment, [name]).by_check()
-    summaries = selection.summaries(view.segment, name)
-    shapes = []
-    if distributions.can_draw(summaries):
-        shapes = [cards.comparison(selection, site, view, track, summaries)]
+    track, summaries = selection.track(view.segment, [name]).marked(name), selection.summaries(view.segment, name)
+    shapes = cards.comparison(selection, site, view)
     if distributions.can_draw_over_time(summaries):
         usual = selection.reference_summaries(view.segment, name)[selection.ids[-1]]
         figure = distributions.over_time(track, summaries, usual)
@@ -31,5 +27,5 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any]:
         "acceptances": [action for action in selection.acceptances if action.name == name][-1:],
         "pair": cards.changed_pair(selection, site, view),
         "shapes": shapes,
-        "metrics": [cards.metric(scored, reference, metric, name) for metric in metrics],
+        "metrics": [cards.metric(track, metric, name) for metric in metrics],
     }

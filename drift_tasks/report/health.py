@@ -1,20 +1,18 @@
 """Is the model hurt? A value is called usual only if enough rows have shown that."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from statistics import fmean
 from typing import NamedTuple
 
 from drift_tasks.config.parts import LOSSES
 from drift_tasks.engine.thresholds.pooling import SPANS, pooled_span
 from drift_tasks.engine.wording import counted, number
-from drift_tasks.report.charts.series import Checks
 from drift_tasks.report.glossary import describe
 from drift_tasks.report.labels import expected_range
 from drift_tasks.report.state import Sign
-from drift_tasks.report.timeline import Point, Track
+from drift_tasks.report.timeline import SOURCES, Point, Track, measure_of
 
-SOURCES = ("realized", "estimated")
 _FEWEST_ROWS = 300  # the least that any measure of performance recommends
 _WITHOUT_BETTER = ("bias", "confusion_matrix")
 
@@ -31,21 +29,20 @@ class Reading(NamedTuple):
     expected: str = ""
 
 
-def readings(scored: Checks, reference: Checks, measures: Sequence[str], open_names: Collection[str]) -> list[Reading]:
+def readings(track: Track, open_names: Collection[str]) -> list[Reading]:
     """For realized values and for estimates: the first measure that is in trouble, else the main one.
 
     `open_names` are those of the open incidents.
     """
     found = []
     for source in SOURCES:
-        metrics = [metric for measure in measures if scored[(metric := f"{source}_{measure}"), ""].points]
-        has_incident = f"{source}_performance" in open_names
-        each = [reading(scored[metric, ""], reference[metric, ""], has_incident) for metric in metrics]
+        checks = (track.of(f"{source}_{measure}") for measure in track.measures)
+        each = [_reading(check, f"{source}_performance" in open_names) for check in checks if check.points]
         found += sorted(each, key=lambda one: (one.verdict.kind != "alert", not one.value))[:1]
     return found
 
 
-def reading(track: Track, reference: Track, has_incident: bool) -> Reading:
+def _reading(track: Track, has_incident: bool) -> Reading:
     slots, by_chunk = track.scored, {point.chunk: point for point in track.points}
     points = [by_chunk[key] for key in slots if key in by_chunk]
     is_realized = points[-1].metric.startswith("realized_")
@@ -61,7 +58,7 @@ def reading(track: Track, reference: Track, has_incident: bool) -> Reading:
     basis = f"{last.title}, {counted(n_rows, noun)}"
     if len(pool) > 1:
         basis = f"{first.label} to {last.label}, {counted(n_rows, noun)} pooled over {len(pool)} chunks"
-    usuals = [point.value for point in reference.points if point.value is not None]
+    usuals = [point.value for point in track.reference.points if point.value is not None] if track.reference else []
     usual = fmean(usuals) if usuals else None
 
     alerts = [point for point in pool if point.status == "alert"]
@@ -105,7 +102,7 @@ def _is_within(value: float, usual: float | None, pool: list[Point]) -> bool:
 
 
 def _direction(point: Point, value: float, usual: float | None) -> str:
-    measure = point.metric.partition("_")[2]
+    measure = measure_of(point.metric)
     if point.is_outside:
         is_high = point.is_above
     elif usual is None:  # only a loss is pooled

@@ -9,14 +9,13 @@ from drift_tasks.alerts.evidence import rose
 from drift_tasks.engine.explain.causes import Causes
 from drift_tasks.engine.wording import number
 from drift_tasks.history.rollup import MULTIVARIATE
-from drift_tasks.report import cards, health, timeline
-from drift_tasks.report.charts import distributions
+from drift_tasks.report import cards, health
 from drift_tasks.report.glossary import describe
 from drift_tasks.report.incidents import Incident, in_words, incidents_in, tell
 from drift_tasks.report.labels import digits_for, expected_range
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.site import Site
-from drift_tasks.report.timeline import Track, is_performance
+from drift_tasks.report.timeline import is_performance, measure_of
 from drift_tasks.report.view import View
 
 _MOST_FINDINGS = 6
@@ -45,13 +44,13 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | No
     lead = told.findings[0] if told.findings else None
     feature = lead.feature if lead and not is_performance(lead.metric) else ""
     there = View(segment=lead.segment if lead else "", feature=feature)
-    causes = Causes() if there.segment else selection.causes([last.id])[last.id]  # those are of all rows
+    causes = selection.causes([last.id])[last.id]
     segments = list(dict.fromkeys(one.segment for one in told.findings))
     today = site.now.astimezone(selection.zone).date()
     return {
         "incident": told,
         "row": row,
-        "last_alert": Track(selection.slots, []).scored[last.id].title,
+        "last_alert": next(slot.title for slot in selection.slots if slot.key == last.id),
         "findings": [_finding(one) for one in told.findings[:_MOST_FINDINGS]],
         "slice": causes.slices.get(feature),
         "is_overall": "" in segments,
@@ -80,18 +79,14 @@ def _proof(selection: Selection, site: Site, view: View, incident: Incident, lea
         view = replace(view, segment="")
     metric, feature = (lead.metric, lead.feature) if lead else ("row_count", "")
     track = selection.track(view.segment, [feature])
-    scored, reference = track.by_check(), selection.reference_track(view.segment, [feature]).by_check()
     if is_performance(metric):
-        return [cards.performance(scored, reference, metric.partition("_")[2], feature)]
-    over_time = [cards.metric(scored, reference, metric, feature)] if scored[metric, feature].points else []
+        return [cards.performance(track, measure_of(metric), feature)]
+    over_time = [cards.metric(track, metric, feature)] if (metric, feature) in track.checks else []
     if metric in MULTIVARIATE and rose(lead):
         pair = cards.changed_pair(selection, site, view, [incident.chunks[-1].id])
-        return [*(pair or cards.blame(selection, site, view, scored["reconstruction_error", ""])), *over_time]
-    if not feature or incident.row.kind in _NOT_IN_A_DISTRIBUTION:
-        return over_time
-    summaries = selection.summaries(view.segment, feature)
-    shape = [cards.comparison(selection, site, view, track, summaries)] if distributions.can_draw(summaries) else []
-    return [*shape, *over_time]
+        return [*(pair or cards.blame(selection, site, view)), *over_time]
+    has_shape = feature and incident.row.kind not in _NOT_IN_A_DISTRIBUTION
+    return [*cards.comparison(selection, site, view), *over_time] if has_shape else over_time
 
 
 def _model(
@@ -105,16 +100,13 @@ def _model(
     earlier = {chunk.id for chunk in selection.chunks if chunk.chunk_start < row.first_seen}
     alerting = {point.metric for point in track.points if point.chunk in during and point.status == "alert"}
     points = [one for one in track.points if one.chunk in during or (one.chunk in earlier and one.metric in alerting)]
-    scored = Track(track.slots, points).by_check()
-    reference = selection.reference_track(view.segment, [""]).by_check()
-    measures = [measure for measure, cell in timeline.performance_checks(selection.tallies[view.segment]) if not cell]
+    track = replace(track, points=points)
     alongside = {one.row.name for one in incidents if any(chunk.id in during for chunk in one.chunks)}
-    harms = [harm for harm in causes.harms[:1] if harm.by_feature]
     is_of_model = row.kind == "performance"
-    splits = [one for one in causes.splits if last.id in scored[f"realized_{one.measure}", ""].alerting()]
+    splits = [one for one in causes.splits if last.id in track.of(f"realized_{one.measure}").alerting()]
     return {
-        "readings": health.readings(scored, reference, measures, alongside),
-        "harms": [harm for harm in harms if view.feature in harm.by_feature],
-        "harm_cards": [cards.harm(harm, track.scored[last.id]) for harm in harms if is_of_model],
-        "splits": splits[:1] if is_of_model else [],
+        "readings": health.readings(track, alongside),
+        "harms": [harm for harm in causes.harms[:1] if view.feature in harm.by_feature],
+        "harm_cards": cards.harm(causes, track.scored[last.id], view.segment) if is_of_model else [],
+        "splits": splits[:1] if is_of_model and not view.segment else [],
     }

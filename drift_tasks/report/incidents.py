@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import SMALL_CHUNK, listing, shorten
-from drift_tasks.engine.explain.causes import Pair
+from drift_tasks.engine.explain.causes import Pair, Slice
 from drift_tasks.engine.explain.telling import sentence
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.history.rollup import MULTIVARIATE
@@ -34,6 +34,8 @@ class Told(NamedTuple):
     extent: str
     ended: str
     evidence: str
+    rows: str
+    """Where in the rows that alert lay, if in a part of them."""
     findings: list[Any]
     """The rows of `page_queries.troubles_in` behind its last alert."""
     pairs: list[Pair]
@@ -56,18 +58,22 @@ def incidents_in(selection: Selection, segment: str = "", names: Collection[str]
 
 
 def tell(selection: Selection, incidents: Sequence[Incident], segment: str) -> list[Told]:
-    findings = selection.findings({incident.chunks[-1].id for incident in incidents if incident.chunks})
+    last = {incident.chunks[-1].id for incident in incidents if incident.chunks}
+    findings = selection.findings(last)
+    selection.causes(last)  # in one query
     return [_tell(selection, one, segment, findings[one.chunks[-1].id] if one.chunks else {}) for one in incidents]
 
 
 def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapping[str, list[Any]]) -> Told:
     row, chunks, is_open = incident
     found = [one for one in findings.get(f"{row.kind}:{row.name}", ()) if segment in ("", one.segment)]
-    is_of_rows = row.kind == "chunk" and row.name in MULTIVARIATE and chunks and not segment
-    pairs = selection.changed_pairs(chunks[-1].id) if is_of_rows else []
+    last, lead = (chunks[-1].id, found[0]) if found else (0, None)
+    pairs = selection.changed_pairs(last, lead.segment) if lead and lead.metric in MULTIVARIATE else []
+    where = selection.causes([last])[last].slices.get(lead.feature) if lead and row.kind != "performance" else None
     title, evidence = incident_title(row.kind, row.name), _evidence(found, segment)
-    if pairs:
-        title, evidence = f"The relation of {pairs[0].x} and {pairs[0].y} changed", sentence(pairs[0])
+    if lead and pairs:
+        title = f"The relation of {pairs[0].x} and {pairs[0].y} changed"
+        evidence = f"{evidence}; in all segments together, {sentence(pairs[0])}" if lead.segment else sentence(pairs[0])
     began_earlier = row.first_seen < selection.chunks[0].chunk_start
     since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
     return Told(
@@ -79,9 +85,14 @@ def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapp
         extent=counted(len(chunks), "chunk") + (" in these dates" if began_earlier else ""),
         ended=moment_text(row.resolved_at, selection.zone) if row.resolved_at and not is_open else "",
         evidence="no rows arrived" if row.kind == "missing_data" else evidence,
+        rows=rows_affected(where, segment) if where and where.scope == "slice" else "",
         findings=found,
         pairs=pairs,
     )
+
+
+def rows_affected(found: Slice, segment: str) -> str:
+    return f"Rows affected{', in all segments together' if segment else ''}: {sentence(found)}"
 
 
 def in_words(finding: Any) -> str:

@@ -32,8 +32,6 @@ def content(selection: Selection, site: Site, view: View, columns: Mapping[str, 
     whole = timeline.metrics_of("", tallies)
 
     track = selection.track(view.segment, {"", *shown, *cells})
-    scored = track.by_check()
-    reference = selection.reference_track(view.segment, {"", *worst, *cells[:_MOST_CELLS]}).by_check()
     heat, rows = heat_map(track, shown)
     incidents = incidents_in(selection, view.segment)
     still_open, past = ([one for one in incidents if one.is_open == wanted] for wanted in (True, False))
@@ -41,7 +39,7 @@ def content(selection: Selection, site: Site, view: View, columns: Mapping[str, 
 
     def of_worst(name: str) -> cards.Card:
         metric = timeline.metrics_of(name, tallies)[0]
-        card = cards.metric(scored, reference, metric, name)
+        card = cards.metric(track, metric, name)
         return replace(card, title=name, meaning=describe(metric).title, link=site.link(view.but(feature=name)))
 
     return {
@@ -49,29 +47,23 @@ def content(selection: Selection, site: Site, view: View, columns: Mapping[str, 
         "past": [one for one in told if one.ended],
         "n_open": len(still_open),
         "n_past": len(past),
-        "readings": health.readings(
-            scored, reference, [measure for measure, cell in measures if not cell], {one.row.name for one in still_open}
-        ),
+        "readings": health.readings(track, {one.row.name for one in still_open}),
         "heat_map": heat,
         "row_links": [_behind(site, view, *row) for row in rows],
         "paging": {"first": first, "last": first + len(shown), "page": first // FEATURES_ON_A_PAGE + 1},
         "performance": [
-            *(
-                cards.performance(scored, reference, *check)
-                for check in measures
-                if check[1] in ("", *cells[:_MOST_CELLS])
-            ),
-            *([] if view.segment else _harm(selection, track)),
+            *(cards.performance(track, *check) for check in measures if check[1] in ("", *cells[:_MOST_CELLS])),
+            *_harm(selection, track, view.segment),
         ],
         "n_hidden_cells": len(cells[_MOST_CELLS:]),
         "versions": None if view.segment else versions(selection),
         "relations": [
             *cards.changed_pair(selection, site, view),
-            *(cards.metric(scored, reference, metric, "") for metric in MULTIVARIATE if metric in whole),
-            *cards.blame(selection, site, view, scored["reconstruction_error", ""]),
+            *(cards.metric(track, metric) for metric in MULTIVARIATE if metric in whole),
+            *cards.blame(selection, site, view),
         ],
         "worst": list(map(of_worst, worst)),
-        "whole": [cards.metric(scored, reference, metric, "") for metric in whole if metric not in MULTIVARIATE],
+        "whole": [cards.metric(track, metric) for metric in whole if metric not in MULTIVARIATE],
         "baselines": [] if view.segment else selection.baselines[:_MOST_BASELINES],
     }
 
@@ -82,13 +74,10 @@ def _behind(site: Site, view: View, check: str, feature: str) -> dict[str, str |
         return {"address": site.link(view.but(feature=feature))}
     if check in MULTIVARIATE:
         return {"address": site.link(view.but(page=view.page)), "section": "relations"}
-    return {"section": "performance" if check in (f"{source}_performance" for source in health.SOURCES) else "checks"}
+    return {"section": "performance" if check in (f"{source}_performance" for source in timeline.SOURCES) else "checks"}
 
 
-def _harm(selection: Selection, track: Track) -> list[cards.Card]:
+def _harm(selection: Selection, track: Track, segment: str) -> list[cards.Card]:
     """Of the last chunk with an alert."""
-    last = [chunk.id for chunk in selection.chunks if chunk.troubles][-1:]
-    found = selection.causes(last).items()
-    return [
-        cards.harm(harm, track.scored[key]) for key, causes in found for harm in causes.harms[:1] if harm.by_feature
-    ]
+    last = selection.last_troubled(segment)
+    return cards.harm(selection.causes([last])[last], track.scored[last], segment) if last else []

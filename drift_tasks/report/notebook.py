@@ -1,6 +1,7 @@
 """`results.plot()`: the pages' charts, from results in memory."""
 
 from collections.abc import Collection, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -82,9 +83,9 @@ class _Plots:
     def metric(self) -> Panels:
         worst = sorted(self.tallies, key=lambda tally: (-tally.troubles, -(tally.severity or 0)))
         shown = worst if self.features else worst[:_MOST_PANELS]
-        checks = self._checks(shown)
+        track = self._with_reference(shown)
         panels = [
-            (_title(tally.metric, tally.feature), series.metric_chart(*checks, tally.metric, tally.feature))
+            (_title(tally.metric, tally.feature), series.metric_chart(track.of(tally.metric, tally.feature)))
             for tally in shown
         ]
         if len(shown) < len(worst):
@@ -92,9 +93,9 @@ class _Plots:
         return panels
 
     def performance(self) -> Panels:
-        checks = self._checks([tally for tally in self.tallies if timeline.is_performance(tally.metric)])
+        track = self._with_reference([tally for tally in self.tallies if timeline.is_performance(tally.metric)])
         chosen = timeline.performance_checks(self.tallies)
-        return [(_title(*check), series.performance_chart(*checks, *check)) for check in chosen]
+        return [(_title(*check), series.performance_chart(track, *check)) for check in chosen]
 
     def distribution(self) -> Panels:
         return [
@@ -154,9 +155,9 @@ class _Plots:
         points = map(Point._make, _rows(table.select(["chunk_index", *POINT_FIELDS])))
         return Track(slots, [point for point in points if (point.metric, point.feature) in checks])
 
-    def _checks(self, tallies: list[Tally]) -> tuple[series.Checks, series.Checks]:
-        reference = self.results.baseline.reference
-        return self._track(self.results, tallies).by_check(), self._track(reference, tallies).by_check()
+    def _with_reference(self, tallies: list[Tally]) -> Track:
+        reference = self._track(self.results.baseline.reference, tallies)
+        return replace(self._track(self.results, tallies), reference=reference)
 
     def _feature_track(self, name: str) -> Track:
         return self._track(self.results, [tally for tally in self.tallies if tally.feature == name])

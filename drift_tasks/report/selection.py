@@ -75,14 +75,28 @@ class Selection:
 
     @cached_property
     def acceptances(self) -> list[Action]:
-        """Those in force that were made by the end of these chunks."""
+        """Those that were made by the end of these chunks, and that the reference has not caught up with."""
+        end, fitted_to = self.chunks[-1].window_end, self.baselines[0].reference_end if self.baselines else None
         done = (action for action in actions_of(self.history, self.monitor.name) if not action.is_undone)
-        return [action for action in done if action.kind == "accept" and action.as_of <= self.chunks[-1].window_end]
+        made = [action for action in done if action.since and action.as_of <= end]
+        if not fitted_to or self.chunks[-1].rolling:
+            return made
+        return [action for action in made if action.since and action.since >= fitted_to]
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """Those of the newest baseline."""
+        return self.baselines[0].description["settings"] if self.baselines else {}
 
     def troubled(self, subject: str, segment: str = "") -> list[Any]:
         """The chunks in which the subject was a trouble: anywhere, or in this segment."""
         found = self._troubled.get(subject, [])
         return [one for one in found if (one.id, segment, subject) in self._segment_troubles] if segment else found
+
+    def last_troubled(self, segment: str) -> int | None:
+        """The id of the last chunk with any such trouble."""
+        found = {chunk.id for subject in self._troubled for chunk in self.troubled(subject, segment)}
+        return next((one for one in reversed(self.ids) if one in found), None)
 
     @cached_property
     def reference_slots(self) -> list[Slot]:
@@ -91,32 +105,28 @@ class Selection:
         return slots_of([Chunk(row.chunk_index, row.chunk_start, row.chunk_end) for row in rows], self.zone)
 
     def track(self, segment: str, features: Collection[str]) -> Track:
-        def read(unread: list[str]) -> Iterable[Point]:
-            return map(Point._make, page_queries.points(self.history, self.ids, segment, unread, POINT_FIELDS))
-
-        return Track(self.slots, self._once("points", segment, features, read))
-
-    def reference_track(self, segment: str, features: Collection[str]) -> Track:
-        def read(unread: list[str]) -> Iterable[Point]:
-            baseline = self.monitor.name, self.chunks[-1].baseline_id
-            return map(
-                Point._make, page_queries.reference_points(self.history, *baseline, segment, unread, POINT_FIELDS)
-            )
-
-        return Track(self.reference_slots, self._once("reference points", segment, features, read))
+        """The reference is left out for a check that it no longer judges."""
+        read = partial(page_queries.points, self.history, self.ids, segment, POINT_FIELDS)
+        baseline = self.monitor.name, self.chunks[-1].baseline_id
+        read_usual = partial(page_queries.reference_points, self.history, *baseline, segment, POINT_FIELDS)
+        usual = self._once("reference points", segment, features, lambda names: map(Point._make, read_usual(names)))
+        if self._accepted:
+            usual = [point for point in usual if (point.feature or point.metric) not in self._accepted]
+        points = self._once("points", segment, features, lambda names: map(Point._make, read(names)))
+        return Track(self.slots, points, Track(self.reference_slots, usual), self._accepted)
 
     def summaries(self, segment: str, feature: str) -> dict[int, Any]:
         """By chunk."""
         return {row.chunk_id: row.data for row in self._summaries(segment, [feature])}
 
     def reference_summaries(self, segment: str, feature: str) -> dict[int, Any]:
-        """For each chunk, the whole reference that it was compared with, if that is stored."""
+        """For each chunk, the whole reference of its baseline, if that is stored."""
         found = {row.baseline_id: row.data for row in self._whole_references(segment, [feature])}
         return {chunk.id: found.get(chunk.baseline_id) for chunk in self.chunks}
 
     def read_ahead(self, segment: str, features: Collection[str]) -> None:
         """One query for each table is far quicker than one for each feature."""
-        for read in (self.track, self.reference_track, self._summaries, self._whole_references):
+        for read in (self.track, self._summaries, self._whole_references):
             read(segment, features)
 
     def findings(self, ids: Collection[int]) -> dict[int, dict[str, list[Any]]]:
@@ -128,16 +138,16 @@ class Selection:
         return {one: self._findings[one] for one in ids}
 
     def causes(self, ids: Collection[int]) -> dict[int, Causes]:
-        """For each of these chunks. They are about all rows, never about a segment."""
+        """For each of these chunks. They are searched for among all rows, also if only a segment alerts."""
         if unread := [one for one in ids if one not in self._causes]:
             with self.history.reading() as connection:
                 self._causes |= dict.fromkeys(unread, Causes()) | causes.of_chunks(connection, unread)
         return {one: self._causes[one] for one in ids}
 
-    def changed_pairs(self, chunk: int) -> list[Pair]:
+    def changed_pairs(self, chunk: int, segment: str) -> list[Pair]:
         """Those behind an alert for whole rows. Filled-in nulls lower the reconstruction error; no pair is to blame."""
         found = self.findings([chunk])[chunk]
-        alerts = [row for name in MULTIVARIATE for row in found[f"chunk:{name}"] if not row.segment]
+        alerts = [row for name in MULTIVARIATE for row in found[f"chunk:{name}"] if row.segment == segment]
         return self.causes([chunk])[chunk].pairs if any(map(rose, alerts)) else []
 
     def correlations(self, x: str, y: str) -> tuple[dict[int, float], dict[int, float]]:
@@ -166,6 +176,17 @@ class Selection:
             for row in read(unread):
                 known[row.feature].append(row)
         return [row for name in features for row in known[name]]
+
+    @cached_property
+    def _accepted(self) -> dict[str, set[int]]:
+        """`Track.accepted`. An acceptance from before these chunks has a name and no chunk."""
+        found: dict[str, set[int]] = {}
+        for action in self.acceptances:
+            if later := [chunk for chunk in self.chunks if chunk.window_end > action.as_of]:
+                is_on_screen = later[0] is not self.chunks[0] or later[0].window_start <= action.as_of
+                for name in action.accepted_names:
+                    found.setdefault(name, set()).update([later[0].id] * is_on_screen)
+        return found
 
     @cached_property
     def _troubled(self) -> dict[str, list[Any]]:

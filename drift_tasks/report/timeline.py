@@ -1,15 +1,18 @@
 """What charts are drawn from, whether it comes from history or from results in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
 from drift_tasks.config.parts import MAIN_PERFORMANCE, PERFORMANCE
 from drift_tasks.report.labels import distinct
+
+ACCEPTED = "Change accepted"
+SOURCES = ("realized", "estimated")
 
 
 class Point(NamedTuple):
@@ -79,7 +82,8 @@ class Slot(NamedTuple):
     label: str
     """Short and unique."""
     title: str
-    new_baseline: bool = False
+    mark: str = ""
+    """Why chunks are judged by something else from this one on."""
 
 
 @dataclass(frozen=True)
@@ -88,14 +92,37 @@ class Track:
 
     slots: Sequence[Slot]
     points: Sequence[Point]
+    reference: "Track | None" = None
+    """The same checks on the reference's chunks."""
+    accepted: Mapping[str, Collection[int]] = field(default_factory=dict)
+    """For a column or a check of whole chunks, the first chunk after each change that was accepted."""
 
-    def by_check(self) -> "defaultdict[tuple[str, str], Track]":
-        """One track for each metric and feature."""
+    def of(self, metric: str, feature: str = "") -> "Track":
+        """One check. It has no points if it was not measured."""
+        reference = self.reference and self.reference.of(metric, feature)
+        return Track(self.slots, self.checks.get((metric, feature), []), reference, self.accepted).marked(
+            feature or metric
+        )
+
+    def marked(self, name: str) -> "Track":
+        """With a mark wherever a change of this column or check was accepted."""
+        if not (firsts := self.accepted.get(name)):
+            return self
+        return replace(self, slots=[one._replace(mark=ACCEPTED) if one.key in firsts else one for one in self.slots])
+
+    @cached_property
+    def checks(self) -> dict[tuple[str, str], list[Point]]:
+        """The points of each metric and feature."""
         groups = defaultdict(list)
         for point in self.points:
             groups[point.metric, point.feature].append(point)
-        tracks = {check: Track(self.slots, points) for check, points in groups.items()}
-        return defaultdict(lambda: Track(self.slots, []), tracks)
+        return dict(groups)
+
+    @property
+    def measures(self) -> list[str]:
+        """Those of performance that have no cells, such as roc_auc. The main ones come first."""
+        found = {measure_of(metric) for metric, cell in self.checks if is_performance(metric) and not cell}
+        return sorted(found, key=_importance)
 
     @cached_property
     def scored(self) -> dict[int, Slot]:
@@ -134,7 +161,7 @@ def slots_of(chunks: Sequence[Chunk], zone: ZoneInfo) -> list[Slot]:
             slots.append(Slot(None, x, "not scored", f"Not scored: {span_text(since, chunk.start, zone)}"))
         start = _wall_time(chunk.start, zone)
         label, title = start[: 10 if whole_days else 16], span_text(chunk.start, chunk.end, zone)
-        slots.append(Slot(chunk.key, start if by_time else place, label, title, chunk.new_baseline))
+        slots.append(Slot(chunk.key, start if by_time else place, label, title, "New baseline" * chunk.new_baseline))
     labels = distinct(slot.label for slot in slots)
     return [slot._replace(label=label) for slot, label in zip(slots, labels, strict=True)]
 
@@ -157,12 +184,17 @@ def is_performance(metric: str) -> bool:
     return metric in PERFORMANCE
 
 
-def worst_first(tallies: Iterable[Tally], field: str) -> dict[str, int]:
+def measure_of(metric: str) -> str:
+    """roc_auc for realized_roc_auc."""
+    return metric.partition("_")[2]
+
+
+def worst_first(tallies: Iterable[Tally], by: str) -> dict[str, int]:
     """The number of alerts and errors for each segment, metric or feature. Severity breaks ties."""
     troubles: Counter[str] = Counter()
     severity: defaultdict[str, float] = defaultdict(float)
     for tally in tallies:
-        name = getattr(tally, field)
+        name = getattr(tally, by)
         troubles[name] += tally.troubles
         severity[name] = max(severity[name], tally.severity or 0)
     return {
@@ -182,14 +214,16 @@ def metrics_of(feature: str, tallies: Iterable[Tally]) -> list[str]:
 
 def performance_checks(tallies: Iterable[Tally]) -> list[tuple[str, str]]:
     """Each measure, such as roc_auc, with its cell if it has cells. The main ones come first, and the worst cells."""
+    ordered = sorted(
+        (tally.feature != "", _importance(measure_of(tally.metric)), -tally.troubles, tally.feature)
+        for tally in tallies
+        if is_performance(tally.metric)
+    )
+    return list(dict.fromkeys((measure, cell) for _, (_, measure), _, cell in ordered))
 
-    def order(tally: Tally) -> Any:
-        measure = tally.metric.partition("_")[2]
-        main = MAIN_PERFORMANCE.index(measure) if measure in MAIN_PERFORMANCE else len(MAIN_PERFORMANCE)
-        return tally.feature != "", main, measure, -tally.troubles, tally.feature
 
-    ordered = sorted((tally for tally in tallies if is_performance(tally.metric)), key=order)
-    return list(dict.fromkeys((tally.metric.partition("_")[2], tally.feature) for tally in ordered))
+def _importance(measure: str) -> tuple[int, str]:
+    return [*MAIN_PERFORMANCE, measure].index(measure), measure
 
 
 def _wall_time(moment: datetime, zone: ZoneInfo) -> str:

@@ -13,6 +13,7 @@ Levels = tuple[list[str], list[list[float | None]]]
 
 MEANING = "The categories that changed most come first."
 MOST_PLACES = 72
+GAP_AT = 0.5
 _MOST_COMPARED = 8
 _LARGEST = 2  # levels that are shown however little they changed
 _UNKNOWN = "not stored"
@@ -49,8 +50,8 @@ def over_time(stretches: list[Stretch]) -> Figure:
         yaxis["title"] = style.caption("Some categories; not every share is stored")
     elif not has_room:
         yaxis["title"] = style.caption("Other categories are not drawn")
-    divider = {"type": "line", "xref": "x", "x0": 0.5, "x1": 0.5, "yref": "y domain", "y0": 0, "y1": 1}
-    shapes = [divider | {"line": {"color": GREY, "width": 2}}] if stretches[0].colour == GREY else []
+    divider = style.upright(0.5, 0.5) | {"type": "line", "line": {"color": GREY, "width": 2}}
+    shapes = [divider] if stretches[0].colour == GREY else []
     layout = {"xaxis": style.axis(range=[-0.6, len(stretches) - 0.4]), "yaxis": yaxis, "shapes": shapes}
     return style.figure(traces, 340, narrow={"height": 400}, barmode="stack", bargap=0.14, **layout)
 
@@ -65,7 +66,7 @@ def paired_bars(pairs: Pairs, found: Mapping[int, Levels], unknown: str = _UNKNO
         levels, shares = found[chunk]
         names = plain_names(levels, style.NAME_LENGTH)
         if pair[0].summary:  # a bar without a value has no text either, and would pass for 0
-            aside = f"<br><sup>{unknown} in the reference</sup>"
+            aside = f"<br><sup>{unknown} in the {pair[0].label.lower()}</sup>"
             names = [name + aside * (share is None) for name, share in zip(names, shares[0], strict=True)]
         changes[chunk] = [
             {

@@ -6,7 +6,7 @@ from types import ModuleType
 from typing import Any
 
 from drift_tasks.report.charts import categories, maps, numbers, style, words
-from drift_tasks.report.charts.stretches import REFERENCE, Stretch, Summary, stretches_of
+from drift_tasks.report.charts.stretches import Stretch, Summary, stretches_of, usual_for
 from drift_tasks.report.charts.style import BLUE, GREY, ORANGE, ByChunk, Figure, Trace
 from drift_tasks.report.timeline import Track
 
@@ -37,16 +37,18 @@ def in_words(summary: Summary | None) -> str:
 
 
 def over_time(track: Track, summaries: Mapping[int, Summary], reference: Summary | None) -> Figure:
-    """A ridge plot for numbers, stacked shares for categories."""
+    """A ridge plot for numbers, stacked shares for categories. What judged the last chunk comes first."""
     key, kind = _kind(track, summaries, _OVER_TIME)
     size = math.ceil(len(track.slots) / kind.MOST_PLACES)
-    stretches = [Stretch(REFERENCE, REFERENCE, reference, GREY)] if reference and key in reference else []
+    usual = usual_for(_latest(track, summaries)[0], reference)
+    stretches = [usual] if usual.summary and key in usual.summary else []
     stretches += stretches_of(track, {chunk: one for chunk, one in summaries.items() if key in one}, size)
     figure = kind.over_time(stretches)
     layout = figure["layout"]
     low, high = layout["yaxis"]["range"]
     figure["data"] += _gaps(stretches, low - 0.03 * (high - low))
     layout["shapes"] += [style.shade(at - 0.5, at + 0.5, one.gap.colour) for at, one in enumerate(stretches) if one.gap]
+    layout["shapes"] += style.marks((at - kind.GAP_AT, one.mark) for at, one in enumerate(stretches))
     layout["yaxis"]["range"] = [low - 0.07 * (high - low), high]
 
     def ticks(most: int, prefix: str = "") -> dict[str, list[Any]]:
@@ -63,32 +65,28 @@ def over_time(track: Track, summaries: Mapping[int, Summary], reference: Summary
 
 
 def comparison(track: Track, summaries: Mapping[int, Summary], references: Mapping[int, Summary | None]) -> ByChunk:
-    """Each chunk of `references` against the reference that it was judged by."""
+    """Each chunk of `references` against what it was judged by."""
     key, kind = _kind(track, summaries, _COMPARED)
     slots, alerting = track.scored, track.alerting()
 
-    def alike(summary: Summary | None) -> Summary | None:
-        return summary if summary and key in summary else None
+    def drawable(stretch: Stretch) -> Stretch:
+        return stretch if key in (stretch.summary or ()) else stretch._replace(summary=None)
 
-    pairs = {
-        chunk: (
-            Stretch(REFERENCE, REFERENCE, alike(reference), GREY),
-            Stretch(
-                slots[chunk].label,
-                slots[chunk].title,
-                alike(summaries.get(chunk)),
-                ORANGE if chunk in alerting else BLUE,
-            ),
-        )
-        for chunk, reference in references.items()
-    }
+    pairs = {}
+    for chunk, reference in references.items():
+        slot, summary = slots[chunk], summaries.get(chunk)
+        own = Stretch(slot.label, slot.title, summary, ORANGE if chunk in alerting else BLUE)
+        pairs[chunk] = drawable(usual_for(summary, reference)), drawable(own)
     return kind.comparison(pairs)
 
 
 def _kind(track: Track, summaries: Mapping[int, Summary], kinds: Mapping[str, ModuleType]) -> tuple[str, ModuleType]:
     """That of the last chunk, since a refit may change a column's type."""
-    latest = (summaries[chunk] for chunk in reversed(track.scored) if chunk in summaries)
-    return next((key, kind) for summary in latest for key, kind in kinds.items() if key in summary)
+    return next((key, kind) for summary in _latest(track, summaries) for key, kind in kinds.items() if key in summary)
+
+
+def _latest(track: Track, summaries: Mapping[int, Summary]) -> list[Summary]:
+    return [summaries[chunk] for chunk in reversed(track.scored) if chunk in summaries]
 
 
 def _gaps(stretches: list[Stretch], height: float) -> list[Trace]:

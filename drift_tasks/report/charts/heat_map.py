@@ -93,7 +93,7 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
         narrow={"height": height + 24, "yaxis.ticktext": _row_names(rows, 17), **style.date_ticks(few, few, "xaxis.")},
         xaxis=dates | {**style.date_ticks(many, many), "ticks": "outside", "tickcolor": GREY},
         yaxis=style.axis(type="category", showgrid=False, range=[len(rows) - 0.5, -0.5], fixedrange=True) | row_ticks,
-        shapes=style.baseline_marks(track.slots, [place / size - 0.5 for place in range(len(track.slots))]),
+        shapes=style.marks((place / size - 0.5, slot.mark) for place, slot in enumerate(track.slots)),
     )
     figure["layout"]["legend"] |= {
         "xref": "container",
@@ -116,9 +116,9 @@ def _worst_cells(track: Track, size: int) -> dict[tuple[str, str], dict[int, _Ce
     """For each row and column, where a column is `size` slots."""
     places = {slot.key: place for place, slot in enumerate(track.slots)}
     worst: dict[tuple[str, str], dict[int, _Cell]] = defaultdict(dict)
-    for check, one in track.by_check().items():
+    for check, points in track.checks.items():
         cells = worst[_row_of(*check)]
-        for point in one.points:
+        for point in points:
             place, level = places[point.chunk], _level(point)
             # A column whose drift cannot be told is not shown as usual because its nulls are.
             urgency = _ALMOST_ALERT if level == _NO_DATA and point.cannot_tell else level

@@ -3,7 +3,7 @@
 import numpy as np
 
 from drift_tasks.report.charts import relations, style
-from drift_tasks.report.charts.stretches import REFERENCE, Pairs, Stretch, Summary
+from drift_tasks.report.charts.stretches import Pairs, Stretch, Summary
 from drift_tasks.report.charts.style import ByChunk, Trace
 
 MEANING = "Where the vectors lie along the reference's two main axes; stronger colour is more rows."
@@ -11,10 +11,14 @@ MEANING = "Where the vectors lie along the reference's two main axes; stronger c
 
 def comparison(pairs: Pairs) -> ByChunk:
     changes = {
-        chunk: [_cells(reference), _cells(own), {}, style.legend_key(own.title, own.colour), _cluster(own.summary)]
-        for chunk, (reference, own) in pairs.items()
+        chunk: [
+            *map(_cells, pair),
+            *(style.legend_key(one.title, one.colour) for one in pair),
+            _cluster(pair[1].summary),
+        ]
+        for chunk, pair in pairs.items()
     }
-    figure = relations.side_by_side({}, style.legend_key(REFERENCE, style.GREY))
+    figure = relations.side_by_side({}, {})
     ring = {"symbol": "circle-open", "size": 34, "color": style.RED, "line": {"width": 2.5}}
     figure["data"].append(style.dots([], [], "New cluster", ring, xaxis="x2"))
     figure["layout"]["xaxis2"]["matches"] = "x"

@@ -18,6 +18,8 @@ from drift_tasks.report.labels import decimals_for, digits_for
 
 MEANING = "Drawn from stored quantiles, so sparse tails and gaps are left empty."
 MOST_PLACES = 45
+GAP_AT = 0.12
+"""How far before its place a ridge is parted from the last one."""
 _BINS = 32
 _STEP = 0.05
 _LOW, _Q1, _MEDIAN, _Q3, _HIGH = 1, 5, 10, 15, 19  # places among the quantiles; low and high are 5 % and 95 %
@@ -85,7 +87,7 @@ def over_time(stretches: list[Stretch]) -> Figure:
         scale = _RIDGE_WIDTH * np.sqrt(shares.sum()) / (shares.max() or 1)
         traces += _ridge(place, stretch, np.clip(edges, own[0], own[-1]), scale * shares)
         traces += _stems(place, stretch, own[repeated > 0], _RIDGE_WIDTH * repeated[repeated > 0])
-    for colour, name in {GREY: "Reference", BLUE: "No alert", ORANGE: "Alert"}.items():
+    for colour, name in {GREY: stretches[0].label, BLUE: "No alert", ORANGE: "Alert"}.items():
         if alike := {place: one for place, one in drawn.items() if one.colour == colour}:
             medians = [_quantiles(one)[_MEDIAN] for one in alike.values()]
             marker = style.ALERT_MARKER if colour == ORANGE else {"color": colour, "size": 6}
@@ -96,7 +98,7 @@ def over_time(stretches: list[Stretch]) -> Figure:
     if stretches[0].colour == GREY:
         usual = _quantiles(stretches[0])[_MEDIAN]
         line = {"type": "line", "xref": "x domain", "x0": 0, "x1": 1, "yref": "y", "y0": usual, "y1": usual}
-        look = {"line": {"color": GREY, "width": 1, "dash": "dot"}, "name": "Reference median", "showlegend": True}
+        look = {"line": {"color": GREY, "width": 1, "dash": "dot"}, "name": "Its median", "showlegend": True}
         shapes.append(line | look)
     yaxis = style.axis(range=[edges[0].item(), (edges[-1] + width[0]).item()])
     xaxis = style.axis(range=[-0.6, len(stretches)])

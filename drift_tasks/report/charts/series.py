@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby, pairwise
 from statistics import median
 from typing import Any, NamedTuple
@@ -17,37 +18,34 @@ _BAND_ERRORS = 3
 _MOST_DOTS = {"x": 70, "x2": 15}  # on the axes of the scored and of the reference chunks
 _TOWERING = 20  # a value this many times its threshold would flatten the rest on a linear scale
 _RIVAL_COLOURS = (BLUE, TEAL, PURPLE, "#b08900", GREY)
-Checks = Mapping[tuple[str, str], Track]
 
 
 class Line(NamedTuple):
     name: str
     colour: str
     scored: Track
-    reference: Track
+
+    @property
+    def reference(self) -> Track:
+        return self.scored.reference or Track([], [])
 
 
-def metric_chart(scored: Checks, reference: Checks, metric: str, feature: str) -> Figure:
-    return line_chart(scored[metric, feature], reference[metric, feature])
-
-
-def line_chart(scored: Track, reference: Track) -> Figure:
-    return _chart([Line("Value", BLUE, scored, reference)])
+def metric_chart(track: Track) -> Figure:
+    return _chart([Line("Value", BLUE, track)])
 
 
 def rival_chart(tracks: Mapping[str, Track]) -> Figure:
     """One metric for each of several models. Each has its own range, which its values' hovers give."""
     names = style.plain_names(list(tracks), style.NAME_LENGTH)
-    lines = zip(names, _RIVAL_COLOURS, tracks.values(), strict=False)
-    return _chart([Line(name, colour, track, Track([], [])) for name, colour, track in lines], has_limits=False)
+    alone = (replace(track, reference=None) for track in tracks.values())
+    return _chart(list(map(Line, names, _RIVAL_COLOURS, alone)), has_limits=False)
 
 
-def performance_chart(scored: Checks, reference: Checks, measure: str, cell: str) -> Figure:
+def performance_chart(track: Track, measure: str, cell: str) -> Figure:
     """The estimate of a measure such as roc_auc against its realized value."""
-    checks = {"Estimated": (f"estimated_{measure}", cell), "Realized": (f"realized_{measure}", cell)}
     lines = [
-        Line(name, colour, scored[check], reference[check])
-        for (name, check), colour in zip(checks.items(), (BLUE, TEAL), strict=True)
+        Line("Estimated", BLUE, track.of(f"estimated_{measure}", cell)),
+        Line("Realized", TEAL, track.of(f"realized_{measure}", cell)),
     ]
     return _chart([line for line in lines if line.scored.points])
 
@@ -88,7 +86,7 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
     layout: dict[str, Any] = {
         "xaxis": _time_axis(slots),
         "yaxis": yaxis,
-        "shapes": [*_unscored(slots), *style.baseline_marks(slots, [slot.x for slot in slots])],
+        "shapes": [*_unscored(slots), *style.marks((slot.x, slot.mark) for slot in slots)],
     }
     if earlier := next((line.reference.slots for line in lines if line.reference.points), None):
         share = min(max(len(earlier) / (len(earlier) + len(slots)), 0.16), 0.3)

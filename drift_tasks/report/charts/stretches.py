@@ -7,7 +7,6 @@ from drift_tasks.report.charts.style import BLUE, GREY, ORANGE
 from drift_tasks.report.timeline import Track
 
 Summary = Mapping[str, Any]
-REFERENCE = "Reference"
 
 
 class Gap(NamedTuple):
@@ -27,10 +26,18 @@ class Stretch(NamedTuple):
     key: int | None = None
     """Of the chunk whose summary this is."""
     gap: Gap | None = None
+    mark: str = ""
 
 
 Pairs = Mapping[int, tuple[Stretch, Stretch]]
 """For each chunk, its reference and itself."""
+
+
+def usual_for(summary: Summary | None, reference: Summary | None) -> Stretch:
+    """What a chunk was judged by. After an accepted change, or for a new column or version, its summary says so."""
+    normal = summary and summary.get("normal")
+    name = "New normal" if normal else "Reference"
+    return Stretch(name, name, normal or reference, GREY)
 
 
 def stretches_of(track: Track, summaries: Mapping[int, Summary], size: int) -> list[Stretch]:
@@ -59,6 +66,7 @@ def stretches_of(track: Track, summaries: Mapping[int, Summary], size: int) -> l
                 colour=ORANGE if drawn in alerting else BLUE,
                 key=drawn,
                 gap=None if gap is None else Gap(gap, ORANGE if gap in alerting else GREY),
+                mark=max(slot.mark for slot in slots),
             )
         )
     return stretches

@@ -7,13 +7,13 @@ and a state that matters also has a shape or a clearly different lightness.
 import math
 import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple
 
 from drift_tasks.alerts.digest import shorten
 from drift_tasks.report.labels import abbreviated
-from drift_tasks.report.timeline import Slot
+from drift_tasks.report.timeline import ACCEPTED
 
 Figure = dict[str, Any]
 Trace = dict[str, Any]
@@ -122,15 +122,22 @@ def legend_key(name: str, colour: str) -> Trace:
     return dots([None], [None], name, {"symbol": "square", "size": 12, "color": colour})
 
 
-def baseline_marks(slots: Sequence[Slot], places: Sequence[Any]) -> list[dict[str, Any]]:
-    """A dotted line wherever a new baseline takes over."""
-    marked = [place for slot, place in zip(slots, places, strict=True) if slot.new_baseline]
-    line = {"type": "line", "xref": "x", "yref": "y domain", "y0": 0, "y1": 1, "name": "New baseline"}
-    line["line"] = {"color": GREY, "width": 2, "dash": "dot"}
-    return [{**line, "x0": x, "x1": x, "showlegend": index == 0} for index, x in enumerate(marked)]
+def marks(places: Iterable[tuple[Any, str]]) -> list[dict[str, Any]]:
+    """A dotted line at each place that has a `Slot.mark`."""
+    lines: list[dict[str, Any]] = []
+    for x, name in (place for place in places if place[1]):
+        look = {"color": TEAL if name == ACCEPTED else GREY, "width": 2, "dash": "dot"}
+        is_first = all(one["name"] != name for one in lines)
+        lines.append(upright(x, x) | {"type": "line", "line": look, "name": name, "showlegend": is_first})
+    return lines
+
+
+def upright(start: Any, end: Any) -> dict[str, Any]:
+    """The place of a shape that runs from a chart's top to its bottom."""
+    return {"xref": "x", "x0": start, "x1": end, "yref": "y domain", "y0": 0, "y1": 1}
 
 
 def shade(start: Any, end: Any, colour: str = GREY) -> dict[str, Any]:
-    """A stripe behind a chart, from its top to its bottom."""
-    box = {"type": "rect", "xref": "x", "x0": start, "x1": end, "yref": "y domain", "y0": 0, "y1": 1}
-    return box | {"fillcolor": faded(colour, 0.12), "line": {"width": 0}, "layer": "below"}
+    """A stripe behind a chart."""
+    look = {"type": "rect", "fillcolor": faded(colour, 0.12), "line": {"width": 0}, "layer": "below"}
+    return upright(start, end) | look
