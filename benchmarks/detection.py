@@ -34,6 +34,7 @@ def with_faults(table, new, seed, is_held_out=False):
     choices += [(fault, [""]) for fault in faults.OF_TABLES] + [
         (fault, numbers) for fault in faults.HELD_OUT * is_held_out
     ]
+    choices = [(fault, names) for fault, names in choices if names]
     for day in list(days)[1 + seed % 4 :: 4]:
         rows = broken = days[day]
         while broken.equals(rows):
