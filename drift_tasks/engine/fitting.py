@@ -15,6 +15,7 @@ from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_referenc
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.groups import (
+    LATER,
     MIN_SEGMENT_ROWS,
     Group,
     Learned,
@@ -69,7 +70,10 @@ def fit_plan(
     monitor: Monitor, columns: Columns, roles: Roles, defaults: list[str], plan: Plan, notes: list[str]
 ) -> Baseline:
     """What some of a baseline's checks learn from other rows."""
-    return Baseline(monitor, _fit(monitor, *_cut(monitor, columns, roles), defaults, plan, notes))
+    fitted = _fit(monitor, *_cut(monitor, columns, roles), defaults, plan, notes)
+    for learned in fitted.learned.values():
+        learned.state |= {f"{LATER} {name}": True for name in learned.profiles}
+    return Baseline(monitor, fitted)
 
 
 def _cut(monitor: Monitor, columns: Columns, roles: Roles) -> tuple[Cut, Rows]:

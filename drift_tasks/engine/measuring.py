@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import family
-from drift_tasks.engine.chunks.groups import Group
+from drift_tasks.engine.chunks.groups import LATER, Group
 from drift_tasks.engine.chunks.rows import Rows, gathered
 from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Part
@@ -190,7 +190,9 @@ def _score_column(found: Findings, group: Group, checks: list[Check], kind: Colu
         found.measured.append(Measured(group, check, scores))
     if sketch and sketch.can_be_drawn:
         shown: list[tuple[int | None, dict[str, Any]]]
-        shown = [(int(rows.index[chunk]), sketch.of_chunk(chunk)) for chunk in np.flatnonzero(column.n).tolist()]
+        # Charts draw what a chunk was judged by.
+        normal = {"normal": sketch.of_reference()} if f"{LATER} {name}" in group.learned.state else {}
+        shown = [(int(rows.index[at]), sketch.of_chunk(at) | normal) for at in np.flatnonzero(column.n).tolist()]
         if rows.is_reference and not group.weekday:
             shown.append((None, sketch.of_reference()))
         found.summaries += [Summary(group.segment, index, name, data) for index, data in shown]

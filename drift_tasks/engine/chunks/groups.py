@@ -19,6 +19,8 @@ from drift_tasks.errors import DataError
 
 MAX_SEGMENTS = 1_000
 MIN_SEGMENT_ROWS = 30
+LATER = "later"
+"""In `Learned.state`, before a column's name: its profile is of later rows than the reference's."""
 _SEGMENT_VALUES, _COARSEST_GRID = 8_000_000, 1_024
 _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
