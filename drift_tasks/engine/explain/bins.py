@@ -65,7 +65,9 @@ class Bins:
     def place(self, column: np.ndarray | Categories) -> np.ndarray:
         if isinstance(column, Categories):
             return np.append(positions_in(column.keys, self.marks), self.size - 1).astype(np.intp)[column.codes]
-        return np.where(np.isfinite(column), self.marks.searchsorted(column), self.size - 1)
+        places = (self.marks[:, None] < column).sum(axis=0, dtype=np.uint8)  # so few marks are faster than a search
+        places[~np.isfinite(column)] = self.size - 1
+        return places.astype(np.intp)
 
     def count(self, profile: Profile) -> np.ndarray:
         """The profile's rows in each bin."""

@@ -1,6 +1,7 @@
 """How columns go together in the reference, as counts of pairs of bins. That is all that stands in for its rows."""
 
 from collections.abc import Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,8 @@ from scipy.special import xlogy
 
 from drift_tasks.engine.explain.bins import Sample, crossed
 
-_ROWS, _SCREENED_ROWS = 30_000, 4_000
-_CANDIDATES, _PARTNERS = 12, 5
+_SCREENED_ROWS, _NARROW = 2_500, 16
+_CANDIDATES, _PARTNERS = 6, 5
 _SURE = 5
 """Standard errors."""
 _PRIOR_ROWS, _UNSEEN_ROWS, _SWEEPS = 2, 0.05, 2
@@ -31,32 +32,31 @@ def find_links(sample: Sample, names: Sequence[str]) -> list[Link]:
     """The pairs that depend on each other, closest first. The work grows with the columns, not with their pairs."""
     if len(names) < 2:
         return []
-    places = [_some(sample.places(name), _ROWS) for name in names]
+    places = [sample.places(name) for name in names]
+    n, sizes = len(sample), [sample.bins[name].size for name in names]
+    n_log_n = xlogy(np.arange(n + 1), np.arange(n + 1))
+    margins = [(n_log_n[counts].sum(), np.count_nonzero(counts) - 1) for counts in map(np.bincount, places)]
     links = []
-    for first, second in _candidates(np.array([_some(each, _SCREENED_ROWS) for each in places], np.float32)):
-        x, y = names[first], names[second]
-        counts = crossed(places[first], places[second], (sample.bins[x].size, sample.bins[y].size))
-        n, margins = len(places[first]), (counts.sum(axis=1), counts.sum(axis=0))
-        g = 2 * (xlogy(counts, counts).sum() - sum(xlogy(each, each).sum() for each in margins) + xlogy(n, n))
-        freedom = (np.count_nonzero(margins[0]) - 1) * (np.count_nonzero(margins[1]) - 1)
-        if freedom and g > freedom + _SURE * np.sqrt(2 * freedom):
-            links.append(Link(x, y, float(g - freedom) / (2 * n), counts.astype(np.uint16)))
+    for x, y in _candidates(np.array([each[:: n // _SCREENED_ROWS + 1] for each in places], np.float32)):
+        counts = crossed(places[x], places[y], (sizes[x], sizes[y]))
+        g = 2 * (n_log_n[counts].sum() - margins[x][0] - margins[y][0] + n_log_n[n])
+        freedom = margins[x][1] * margins[y][1]
+        if freedom and g > freedom + _SURE * (2 * freedom) ** 0.5:
+            links.append(Link(names[x], names[y], float(g - freedom) / (2 * n), counts.astype(np.uint16)))
     return sorted(links, key=lambda link: -link.strength)
-
-
-def _some(values: np.ndarray, most: int) -> np.ndarray:
-    return values if len(values) <= most else values[np.arange(most) * len(values) // most]
 
 
 def _candidates(places: np.ndarray) -> list[tuple[int, int]]:
     """All pairs of a few columns. Of many, those whose bins, or distances from the middle one, correlate the most."""
     width, n = places.shape
+    if width <= _NARROW:
+        return list(combinations(range(width), 2))
     centred = places - places.mean(axis=1, keepdims=True)
     sides = [centred, abs(centred) - abs(centred).mean(axis=1, keepdims=True)]
     sides = [side / np.maximum(np.linalg.norm(side, axis=1, keepdims=True), 1e-9) for side in sides]
     closeness = np.maximum.reduce([abs(one @ other.T) for one in sides for other in sides])
     np.fill_diagonal(closeness, -1)
-    least = 0 if width <= 2 * _CANDIDATES else 4 / np.sqrt(n)
+    least = 4 / np.sqrt(n)
     closest = np.argsort(-closeness, axis=1, kind="stable")[:, :_CANDIDATES].tolist()
     pairs = {(min(x, y), max(x, y)) for x, ys in enumerate(closest) for y in ys if closeness[x, y] >= least}
     return sorted(pairs)

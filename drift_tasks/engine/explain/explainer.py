@@ -19,12 +19,12 @@ from drift_tasks.engine.explain.dependence import Link, find_links
 from drift_tasks.engine.explain.harm import LossModel
 from drift_tasks.engine.explain.inquiry import Inquiry
 from drift_tasks.engine.explain.losses import explained_measures
-from drift_tasks.engine.explain.sampling import explained_columns, weekdays_of
+from drift_tasks.engine.explain.sampling import counted_part, explained_columns, weekdays_of
 from drift_tasks.engine.explain.symptoms import natural_variation
 from drift_tasks.engine.parallel import single_threaded_blas
 from drift_tasks.engine.records import SEGMENT_ROWS, Row, Summary
 
-_CORRELATED_ROWS = 4_000
+_CORRELATED_ROWS = 2_000
 _MOST_CORRELATED_COLUMNS = 500
 _SOMEWHAT_WORSE = 0.25
 """Of the way to the threshold."""
@@ -52,11 +52,11 @@ class Explainer:
         cls, monitor: Monitor, rows: Rows, profiles: Mapping[str, Any], metrics: set[str], table: pa.Table
     ) -> "Explainer":
         """From the reference's `sample_of` and its measurements."""
-        roles, sample = rows.roles, Sample(rows, {})
+        roles, sample = rows.roles, Sample(counted_part(rows), {})
         names = [name for name in explained_columns(roles) if sample.has(name)]
         names += [TIME_OF_DAY] * (sample.add_hours(monitor) is not None)
         sample.bins.update({name: Bins.of(sample.column(name)) for name in names})
-        chunk = rows.chunk.astype(np.intp)
+        chunk = sample.rows.chunk.astype(np.intp)
         by_chunk = {
             name: crossed(chunk, sample.places(name), (rows.n_chunks, sample.bins[name].size)) for name in names
         }
@@ -68,10 +68,11 @@ class Explainer:
         performance = _usual_performance(table, weekdays)
         if any(value < 0.5 for value in performance.get("realized_roc_auc", ())):  # scores that fall with the chance
             metrics = metrics - {"realized_roc_auc", "estimated_roc_auc"}
+        watches_columns, labelled = not metrics <= {*PERFORMANCE, "missing_rate"}, Sample(rows, sample.bins)
         with single_threaded_blas():
-            links = find_links(sample, [name for name in names if name not in roles.personal])
-            usual = relations.correlations(np.reshape([sample.numbers(name) for name in correlated], (-1, len(rows))))
-            models = [LossModel.fit(sample, features, one, weekdays) for one in explained_measures(roles, metrics)]
+            links = find_links(sample, [name for name in names if name not in roles.personal and watches_columns])
+            usual = relations.correlations(np.reshape([sample.numbers(name) for name in correlated], (-1, len(sample))))
+            models = [LossModel.fit(labelled, features, one, weekdays) for one in explained_measures(roles, metrics)]
         return cls(
             sample.bins,
             {name: counts.sum(axis=0) for name, counts in by_chunk.items()},

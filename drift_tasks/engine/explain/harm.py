@@ -19,13 +19,16 @@ from drift_tasks.engine.explain.symptoms import CUTS, USUAL, Symptom, shift
 
 _FEWEST_ROWS = 200
 _FEWEST_NEW_ROWS = 20
-_SWEEPS, _PRIOR_ROWS, _SURE = 6, 5, 4
+_SWEEPS, _PRIOR_ROWS, _SURE = 3, 5, 4
 _OUTPUT_RANKS = np.concatenate([[0, 0.002, 0.008], np.linspace(0, 1, 41)[1:-1], [0.992, 0.998, 1]])
 _TOP_SCORE = "\0top score"
 _BEYOND = 0.05
 _Z = 1.96
 _COARSENESS = 0.02
 """Bins miss what moves within them, which is about this share of a shift's effect."""
+
+Binned = dict[str, tuple[np.ndarray, Bins]]
+"""For each column, its rows' places in its bins."""
 
 
 class Term(NamedTuple):
@@ -65,14 +68,14 @@ class LossModel:
         rows = sample.rows.take(places)
         if len(places) < _FEWEST_ROWS or not np.isfinite(losses := row_losses(rows, measure)).all():
             return None
-        columns = {name: (sample.places(name)[places], sample.bins[name].size) for name in features}
-        of_features, _ = _backfit(losses, columns, first=())
+        columns = _telling(sample, features, places, losses)
+        of_features, _ = _backfit(losses, columns)
         outputs = _outputs(rows)
         if rows.roles.version and np.ptp(sample.places(rows.roles.version)):  # each scores on a scale of its own
             outputs.pop(_TOP_SCORE, None)
         bins = {name: Bins.of(one, _OUTPUT_RANKS) for name, one in outputs.items()}
-        columns |= {name: (bins[name].place(one), bins[name].size) for name, one in outputs.items()}
-        of_inputs, residuals = _backfit(losses, columns, first=outputs)
+        of_outputs = {name: (bins[name].place(one), bins[name]) for name, one in outputs.items()}
+        of_inputs, residuals = _backfit(losses, of_outputs | columns)
         sizes = rows.sizes[rows.sizes > 0]
         sums = np.bincount(rows.chunk, residuals, rows.n_chunks)[rows.sizes > 0]
         between = ((sums**2 / sizes).sum() - (len(sizes) - 1) * residuals.var()) / len(places)
@@ -194,38 +197,47 @@ def _outputs(rows: Rows) -> dict[str, Any]:
     return outputs
 
 
-def _backfit(
-    losses: np.ndarray, columns: dict[str, tuple[np.ndarray, int]], first: Collection[str]
-) -> tuple[dict[str, Term], np.ndarray]:
+def _effects(
+    places: np.ndarray, counts: np.ndarray, residuals: np.ndarray, variance: float
+) -> tuple[np.ndarray, float]:
+    """Each bin's, and by how many standard errors they explain more than chance does."""
+    sums, freedom = np.bincount(places, residuals, len(counts)), np.count_nonzero(counts) - 1
+    effects = sums / (counts + _PRIOR_ROWS)
+    return effects, float((effects @ sums / (variance or 1) - freedom) / (2 * freedom or 1) ** 0.5)
+
+
+def _telling(sample: Sample, features: list[str], places: np.ndarray, losses: np.ndarray) -> Binned:
+    """The features that may tell something of these rows' losses, the strongest first."""
+    losses, variance = losses - losses.mean(), losses.var()
+    is_all = len(places) == len(sample) and not sample.rows.roles.weight
+    columns, strengths = {}, {}
+    for name in features:
+        own, bins = columns[name] = sample.places(name)[slice(None) if is_all else places], sample.bins[name]
+        strengths[name] = _effects(own, np.bincount(own, minlength=bins.size), losses, variance)[1]
+    return {name: columns[name] for name in sorted(features, key=lambda name: -strengths[name]) if strengths[name] > 1}
+
+
+def _backfit(losses: np.ndarray, columns: Binned) -> tuple[dict[str, Term], np.ndarray]:
     """Terms and residuals, by backfitting (Hastie and Tibshirani 1986). A column needs an effect beyond chance.
 
-    The strongest go first, so that a column which merely goes with a harmful one finds nothing left to explain.
+    They go in their order, so that a column which merely goes with a stronger one finds nothing left to explain.
     """
-    residuals = losses - losses.mean()
-    counts = {name: np.bincount(places, minlength=size) for name, (places, size) in columns.items()}
-
-    def effects_on(name: str) -> tuple[np.ndarray, float]:
-        """With the variance that they explain beyond chance, or 0."""
-        sums, freedom = np.bincount(columns[name][0], residuals, columns[name][1]), np.count_nonzero(counts[name]) - 1
-        effects = sums / (counts[name] + _PRIOR_ROWS)
-        chi_squared = effects @ sums / (residuals @ residuals / len(residuals) or 1)
-        return effects, float(chi_squared - freedom) if chi_squared > freedom + _SURE * np.sqrt(2 * freedom) else 0
-
-    strengths = {name: np.inf if name in first else effects_on(name)[1] for name in columns}
-    names, kept = sorted(columns, key=lambda name: -strengths[name]), dict[str, np.ndarray]()
+    residuals, kept = losses - losses.mean(), dict[str, np.ndarray]()
+    counts = {name: np.bincount(places, minlength=bins.size) for name, (places, bins) in columns.items()}
     for sweep in range(_SWEEPS):
-        for name in names if sweep == 0 else list(kept):
+        for name in list(kept if sweep else columns):
+            places = columns[name][0]
             if name in kept:
-                residuals += kept.pop(name)[columns[name][0]]
-            effects, strength = effects_on(name)
-            if strength:
+                residuals += kept.pop(name)[places]
+            effects, strength = _effects(places, counts[name], residuals, residuals @ residuals / len(residuals))
+            if strength > _SURE:
                 kept[name] = effects
-                residuals -= effects[columns[name][0]]
+                residuals -= effects[places]
     terms = {}
     for name, effects in kept.items():
         squares = np.bincount(columns[name][0], residuals**2, len(effects)) + residuals.var()
         noise = squares / (counts[name] + 1) ** 2
-        if len(effects) > 3 and not counts[name][0]:  # numbers beyond the reference's count as its outermost
+        if columns[name][1].is_ordered and len(effects) > 3:  # numbers beyond the reference's count as its outermost
             effects[0], effects[-2] = effects[1], effects[-3]
             noise[0], noise[-2] = 4 * noise[1], 4 * noise[-3]
         terms[name] = Term(effects, counts[name], noise)

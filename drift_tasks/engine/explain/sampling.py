@@ -8,7 +8,10 @@ from drift_tasks.config import Monitor
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 
-_REFERENCE_VALUES, _CHUNK_VALUES, _WINDOW_VALUES = 1_500_000, 600_000, 8_000_000
+_LABELLED_VALUES, _COUNTED_VALUES = 900_000, 250_000
+"""Of the reference: for the models of the loss, and for all else."""
+_CHUNK_VALUES, _WINDOW_VALUES = 600_000, 8_000_000
+_MOST_COUNTED_ROWS = 30_000
 _MOST_ROWS, _FEWEST_ROWS = 100_000, 5_000
 
 
@@ -17,7 +20,7 @@ def sample_of(rows: Rows) -> Rows:
     width, fair = max(len(rows.roles.watched), 1), rows.sampled()
     if not len(fair):
         return fair
-    size = min(max((_REFERENCE_VALUES if rows.is_reference else _CHUNK_VALUES) // width, _FEWEST_ROWS), _MOST_ROWS)
+    size = min(max((_LABELLED_VALUES if rows.is_reference else _CHUNK_VALUES) // width, _FEWEST_ROWS), _MOST_ROWS)
     size_of_many = max(_WINDOW_VALUES // width // rows.n_chunks, _FEWEST_ROWS // 2)
     sample = fair.sample(size) if rows.is_reference else fair.thinned(min(size, size_of_many))
     if not rows.columns.rows_to_gather:
@@ -26,6 +29,12 @@ def sample_of(rows: Rows) -> Rows:
     sample = replace(sample, columns=rows.columns.only(positions), positions=places)
     rows.columns.fill(sample.columns)
     return sample
+
+
+def counted_part(sample: Rows) -> Rows:
+    """The rows of the reference's sample that give the bins, and the counts of their pairs."""
+    size = _COUNTED_VALUES // max(len(sample.roles.watched), 1)
+    return sample.sample(min(max(size, _FEWEST_ROWS), _MOST_COUNTED_ROWS))
 
 
 def weekdays_of(monitor: Monitor, rows: Rows) -> np.ndarray:
