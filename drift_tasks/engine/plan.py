@@ -43,8 +43,10 @@ class Plan:
     def alpha(self, monitor: Monitor, roles: Roles, n_segments: int, chunks_per_run: float) -> float:
         """Each check's part of the false-alarm budget. `n_segments` counts the whole data."""
         calibrated = [check for check in self.checks if check.rule == "calibrated" and not check.is_guard]
-        n_checks = sum(1 if check.feature in roles.segments else n_segments for check in calibrated)
-        return monitor.false_alarm_rate / max(n_checks * chunks_per_run, 1)
+        parts = sum(
+            one.metric.budget_parts * (1 if one.feature in roles.segments else n_segments) for one in calibrated
+        )
+        return monitor.false_alarm_rate / max(parts * chunks_per_run, 1)
 
     def by_column(self) -> dict[str, list[Check]]:
         columns: dict[str, list[Check]] = {}

@@ -63,6 +63,9 @@ class Metric(Settings):
     is_sign: ClassVar[bool] = False
     """A sign of breakage. Unless a monitor lists it, it watches the whole data, and leaves a row only if it alerts."""
 
+    budget_parts: ClassVar[int] = 1
+    """How many parts of the false-alarm budget each of its checks gets. More for one that searches many places."""
+
     ideal: ClassVar[float | None] = None
     """The best value of a metric that can be worse on either side. A move towards it is no reason to alert."""
 
