@@ -34,7 +34,7 @@ cluster-test: $(READY)  ## Needs redis-server and Postgres
 install-test: $(READY)  ## Needs git, Postgres, and the oldest and newest supported Python
 	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m install tests/deploy $(ARGS)
 
-warehouse-test: $(VENV)-warehouses/.installed  ## Needs Postgres, MariaDB with its headers, and trino-server
+warehouse-test: $(VENV)-warehouses/.installed  ## Needs Postgres, pgvector, MariaDB with its headers, and trino-server
 	DRIFT_TESTS_REQUIRED=1 PATH="$(abspath $(<D))/bin:$$PATH" pytest -m warehouses tests/warehouses $(ARGS)
 
 pins: $(BIN)/uv  ## Bring requirements.txt in line with pyproject.toml; ARGS=--upgrade moves every pin

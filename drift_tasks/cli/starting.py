@@ -78,7 +78,7 @@ def init(
     is_table = bool(url or (conn_id and "://" not in data))
     if url and (re.search(r"://[^/@]*:.*@|[?&](password|pwd|token)=", url, re.IGNORECASE)):
         raise ConfigError("--url holds a password, which would be written to the file. Use --conn-id.")
-    name = name or _name_of(data.rpartition(".")[2] if is_table else data)
+    name = name or _name_of(data.rpartition(".")[2] if is_table or data.startswith("iceberg://") else data)
     output = output or Path(f"{name}.yaml")
     if output.exists() and not force:
         raise ConfigError(f"{output} exists; choose another --output, or pass --force")

@@ -1,9 +1,6 @@
 """Turns Airflow connections into databases and file systems, through the hooks of their providers."""
 
-import json
-import re
-from collections.abc import Iterator
-from contextlib import closing, suppress
+from contextlib import closing
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,13 +19,13 @@ _SCHEMES = {"aws": "s3", "google_cloud_platform": "gs", "wasb": "abfs", "adls": 
 _KINDS = {"postgres": "postgresql", "gcpbigquery": "bigquery", "google_cloud_platform": "bigquery"}
 # Extras that say which data a table's name means.
 _SCOPE = ("account", "database", "catalog", "project", "http_path")
-_SECRET_KEY = re.compile("pass|secret|token|private|keyfile_dict|credential", re.IGNORECASE)
 
 
 class AirflowConnections:
     def database(self, conn_id: str) -> "Database | URL":
         """The hook connects, so its keys, tokens and options apply as in any other task."""
         from drift_tasks.sources.connections import Database, NoProviderError
+        from drift_tasks.sources.faults import secrets_among
 
         connection = find_connection(conn_id)
         kind, extra = _KINDS.get(str(connection.conn_type), str(connection.conn_type)), connection.extra_dejson
@@ -43,7 +40,7 @@ class AirflowConnections:
 
             return URL.create("duckdb", database=connection.host)  # a file needs no provider
         scope = [connection.login, extra.get("options"), *(extra[key] for key in _SCOPE if key in extra)]
-        secrets = [*filter(None, [connection.password]), *_secrets_in(extra)]
+        secrets = [*filter(None, [connection.password]), *secrets_among(extra)]
         connect = partial(_connect, kind, hook)
         return Database(kind, connect, connection.host, connection.port, connection.schema or None, scope, secrets)
 
@@ -64,10 +61,12 @@ class AirflowConnections:
         from airflow.sdk.io import get_fs, has_fs
 
         connection = find_connection(conn_id)
+        if connection.conn_type == "generic":  # as for an Iceberg catalog
+            return connection.extra_dejson
         if connection.conn_type not in _SCHEMES:
             raise ConfigError(
                 f"the connection {conn_id!r} has the type {connection.conn_type}; "
-                f"an object store needs one of {', '.join(_SCHEMES)}"
+                f"an object store needs one of {', '.join(_SCHEMES)}, and an Iceberg catalog needs generic"
             )
         scheme = _SCHEMES[connection.conn_type]
         if not has_fs(scheme):
@@ -128,16 +127,6 @@ def _connect(kind: str, hook: Any) -> Any:
             raise ConfigError(f"there is no DuckDB database at {hook.get_database()}")
         hook = type(hook)(duckdb_conn_id=hook.get_conn_id(), read_only=True)  # a writer would lock out other tasks
     return hook.get_conn()
-
-
-def _secrets_in(extra: Any, is_secret: bool = False) -> Iterator[str]:
-    if isinstance(extra, dict):
-        for key, value in extra.items():
-            yield from _secrets_in(value, bool(_SECRET_KEY.search(key)))
-    elif is_secret and isinstance(extra, str) and len(extra) > 3:
-        yield extra
-        with suppress(ValueError):  # as Google's key file is
-            yield from _secrets_in(json.loads(extra))
 
 
 def _no_provider(connection: Connection) -> ConfigError:

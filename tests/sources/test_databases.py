@@ -5,6 +5,7 @@ import sys
 import traceback
 from datetime import datetime
 
+import duckdb
 import numpy as np
 import pytest
 import sqlalchemy as sa
@@ -207,6 +208,31 @@ def test_a_database_that_only_sqlalchemy_knows_is_read_with_its_spelling(postgre
     monkeypatch.delitem(databases._DIALECTS, "postgresql")
     execute(postgres_url, "create table t as select generate_series(timestamp '2026-01-01', '2026-01-09', '1h') as at")
     monitor = Monitor(source={"url": postgres_url, "table": "t"}, timestamp="at")
-    rows = read(monitor, monitor.source, EnvironmentConnections(), days(2), watched=days(1, 2))
+    rows, again = (read(monitor, monitor.source, EnvironmentConnections(), days(2), watched=days(1, 2)) for _ in "12")
     assert (rows.to_table().num_rows, sum(fetched)) == (24, 24)
-    assert rows.version_of(days(1)) != rows.version_of(days(2))
+    assert list(again) and rows.version_of(days(1)) != again.version_of(days(1))  # it has no checksum
+
+
+@pytest.mark.parametrize("kind", ["sqlite", "duckdb", "postgres"])
+def test_any_value_that_is_changed_in_place_shows_in_its_windows_version(tmp_path, request, kind):
+    url = request.getfixturevalue("postgres_url") if kind == "postgres" else f"{kind}:///{tmp_path}/a.db"
+
+    def run(script):
+        if kind != "duckdb":
+            return execute(url, script)
+        with duckdb.connect(tmp_path / "a.db") as database:
+            return database.execute(script)
+
+    def versions():
+        monitor = Monitor(source={"url": url, "query": "select * from t"}, timestamp="at")
+        rows = read(monitor, monitor.source, EnvironmentConnections(), days(3), watched=days(1, 2))
+        assert not list(rows)
+        return rows.version_of(days(1)), rows.version_of(days(2))
+
+    wide = ", ".join(f"0 as c{number}" for number in range(250))
+    rows = "select '2026-01-01' as \"at\", 1 as n union all select '2026-01-02', 1 union all select '2026-01-02', 2"
+    run(f"create table t as select few.*, n as swapped, 'cat' as word, {wide} from ({rows}) few")
+    for change in ("word = 'cot'", "swapped = 3 - swapped", "c249 = 1"):
+        before = versions()
+        run(f"update t set {change} where \"at\" = '2026-01-02'")
+        assert [old != new for old, new in zip(before, versions(), strict=True)] == [False, True], change

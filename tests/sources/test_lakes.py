@@ -1,8 +1,13 @@
 """Delta and Iceberg tables give the rows that their logs say they have."""
 
+import json
+import shutil
+from unittest import mock
+
 import deltalake
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyiceberg.catalog
 import pytest
 
 from drift_tasks import ConfigError
@@ -15,6 +20,13 @@ from tests.support.pipeline import Pipeline, day, loans, on_days
 from tests.support.reading import values
 
 pytestmark = pytest.mark.filterwarnings("ignore:Delete operation did not match")
+
+
+@pytest.fixture(autouse=True)
+def catalog(tmp_path, monkeypatch):
+    """In PyIceberg's own configuration, which it reads at its import."""
+    known = {"test": {"uri": f"sqlite:///{tmp_path}/catalog.db"}}
+    monkeypatch.setattr(pyiceberg.catalog._ENV_CONFIG, "config", {"catalog": known})
 
 
 class Delta:
@@ -32,8 +44,8 @@ class Delta:
 
 class Iceberg:
     def __init__(self, folder, rows):
-        self.path = str(folder / "table")
-        table = iceberg_table(folder, self.path, rows)
+        self.path = "iceberg://test/lake.rows"
+        self.table = table = iceberg_table(folder, folder / "table", rows)
         self.overwrite, self.delete = table.overwrite, table.delete
 
 
@@ -72,6 +84,53 @@ def test_a_change_shows_in_the_version_of_its_own_window(tmp_path, kind, timesta
     before = versions()
     table.delete(f"id = {frame.id[on_days(frame, 1)].min()}")
     assert [old != new for old, new in zip(before, versions(), strict=True)] == [False, True, False]
+
+
+def test_a_failed_commit_to_iceberg_is_not_read(tmp_path):
+    rows = with_days(loans(0, 1), "at")
+    iceberg, folder = Iceberg(tmp_path, rows), tmp_path / "table"
+    committed, catalog = iceberg.table.metadata_location, iceberg.table.catalog
+    write = catalog._write_metadata
+
+    def write_and_fail(*given, **more):
+        write(*given, **more)
+        raise ConnectionError
+
+    with mock.patch.object(catalog, "_write_metadata", write_and_fail), pytest.raises(ConnectionError):
+        iceberg.table.append(rows)
+    assert len(values(iceberg.path)["id"]) == len(values(committed)["id"]) == len(rows)
+    with pytest.raises(ConfigError, match=r"only its catalog knows.*Give iceberg://CATALOG/NAMESPACE\.TABLE"):
+        values(folder)
+    assert len(values(folder / "metadata/*.metadata.json")["id"]) == 2 * len(rows)
+
+    # As Hadoop's writer names them: the failed one was never renamed.
+    *files, failed = sorted(folder.glob("metadata/*.metadata.json"))
+    for version, file in enumerate(files, 8):
+        shutil.move(file, file.with_name(f"v{version}.metadata.json"))
+    shutil.move(failed, failed.with_name("12345678-1234-1234-1234-123456789012.metadata.json"))
+    assert len(values(folder)["id"]) == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("path", "connection", "words"),
+    [
+        ("iceberg://test/lake.rwos", {}, "does not exist: lake.rwos"),
+        ("iceberg://lake.rows", {}, "as iceberg://CATALOG/NAMESPACE.TABLE"),
+        ("iceberg://prod/lake.rows", {}, "PYICEBERG_CATALOG__PROD__URI"),
+        ("iceberg://test/lake.rows", {"conn_type": "aws", "password": "hunter2"}, "describes no Iceberg catalog"),
+        (
+            "iceberg://prod/lake.rows",
+            {"conn_type": "generic", "extra": {"uri": "odd://me:hunter2@localhost"}},
+            "odd://",
+        ),
+    ],
+)
+def test_a_mistake_about_a_catalog_is_final_and_shows_no_secret(tmp_path, monkeypatch, path, connection, words):
+    Iceberg(tmp_path, with_days(loans(0, 0), "at"))
+    monkeypatch.setenv("AIRFLOW_CONN_CATALOG", json.dumps(connection))
+    with pytest.raises(ConfigError, match=words) as caught:
+        values({"path": path, "conn_id": "catalog" if connection else None})
+    assert "hunter2" not in str(caught.value)
 
 
 def test_a_delta_table_may_have_deletion_vectors(tmp_path):

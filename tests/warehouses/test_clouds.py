@@ -147,6 +147,7 @@ def test_bigquery(connect, key, conn_type):
     assert (given["project"], given["location"]) == ("acme-ml", "EU")
     assert "from `acme-ml`.scoring.loans source" in plain and "`at` < timestamp '2026-01-03 00:00:00+00:00'" in plain
     assert "farm_fingerprint(to_json_string(struct(`at`, `amount`, `region`, `dt`)))" in sample
+    assert "sum(mod((farm_fingerprint(to_json_string(struct(`at`, `amount`, `region`)))" in warehouse.queries[3]
 
 
 def test_databricks(connect):

@@ -14,7 +14,9 @@ import yaml
 
 from drift_airflow.local import LocalAirflow
 from drift_airflow.local.processes import free_port
-from drift_tasks import ConfigError
+from drift_tasks import ConfigError, Monitor
+from drift_tasks.sources.connections import EnvironmentConnections
+from drift_tasks.sources.sources import read
 from tests.support.lakes import iceberg_table, with_days
 from tests.support.loans import loans, read_lines
 from tests.support.pipeline import Pipeline
@@ -24,7 +26,7 @@ from tests.support.trino import trino_server
 pytestmark = pytest.mark.warehouses
 
 SPAN = {"start": "2024-02-08", "end": "2024-02-12"}
-KINDS = ["postgres", "mariadb", "duckdb", "trino", "delta", "iceberg", "parquet"]
+KINDS = ["postgres", "mariadb", "duckdb", "trino", "delta", "iceberg", "iceberg_metadata", "parquet"]
 
 
 @pytest.fixture(scope="module")
@@ -122,8 +124,14 @@ def iceberg(lake, frame, tmp_path_factory):
     properties = {"s3.access-key-id": "key", "s3.secret-access-key": "secret", "s3.region": "us-east-1"}
     properties |= {"s3.endpoint": lake[0]["extra"]["endpoint_url"], "py-io-impl": "pyiceberg.io.fsspec.FsspecFileIO"}
     rows = with_days(frame, "created_at")
-    iceberg_table(tmp_path_factory.mktemp("catalog"), "s3://lake/iceberg", rows, **properties).overwrite(rows)
-    return lake[0], {"path": "s3://lake/iceberg/"}
+    table = iceberg_table(tmp_path_factory.mktemp("catalog"), "s3://lake/iceberg", rows, **properties)
+    table.overwrite(rows)
+    return {"conn_type": "generic", "extra": table.catalog.properties}, {"path": "iceberg://test/lake.rows"}
+
+
+@pytest.fixture(scope="module")
+def iceberg_metadata(lake, iceberg):
+    return lake[0], {"path": "s3://lake/iceberg/metadata/*.metadata.json"}
 
 
 @pytest.fixture(scope="module")
@@ -194,6 +202,9 @@ def test_trinos_own_types_and_its_protocol(trino, connect):
     source = {"conn_id": "dwh", "table": "memory.default.logs", "partition": "dt"}
     expected = {"at": [moment(1, 10)], "request.age": [31], "request.id": ["x"], "vector": [[1.5, 2]], "price": [2.5]}
     assert values(source, days(1)) == expected
+    monitor = Monitor(source=source, timestamp="at")
+    rows = read(monitor, monitor.source, EnvironmentConnections(), days(3), watched=days(1, 2))
+    assert not list(rows) and rows.version_of(days(1)) != rows.version_of(days(2))
     connect(**trino[0] | {"extra": {"protocol": "https"}})
     with pytest.raises(ConnectionError, match="SSL"):
         values(source)

@@ -13,6 +13,8 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.sources.stores import shown
 
+CATALOG = "iceberg://"
+"""Leads the path of a table in an Iceberg catalog."""
 _FORMATS = {
     **dict.fromkeys([".parquet", ".parq", ".pq"], "parquet"),
     **dict.fromkeys([".csv", ".tsv", ".tab", ".psv"], "csv"),

@@ -17,7 +17,7 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, DataError, DriftError, UnfinishedFileError, suggestion
 from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import respell
-from drift_tasks.sources.files.finding import Found, find, folder_keys, format_of
+from drift_tasks.sources.files.finding import CATALOG, Found, find, folder_keys, format_of
 from drift_tasks.sources.files.parquet import read_parquet
 from drift_tasks.sources.files.row_groups import InPlace, version_of
 from drift_tasks.sources.files.text_files import read_text
@@ -33,6 +33,11 @@ _VERSION_DETAILS = ("size", "mtime", "created", "ETag", "etag", "LastModified", 
 def read_files(
     source: Source, options: dict[str, Any] | None, selection: Selection
 ) -> Generator[pa.RecordBatch | InPlace, None, None]:
+    if source.location.startswith(CATALOG):
+        from drift_tasks.sources.files.lakes import read_through_catalog
+
+        yield from read_through_catalog(source, options or {}, selection)
+        return
     store, pattern = open_store(source.location, options)
     is_prunable = selection.reach and (source.partition or (selection.timestamp or "").lower() in DATE_KEYS)
     try:

@@ -1,6 +1,5 @@
 """Reads the current snapshot of a Delta or Iceberg table, through the format's own library."""
 
-import re
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timezone
 from importlib.util import find_spec
@@ -14,7 +13,7 @@ import pyarrow as pa
 from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Source, Window
 from drift_tasks.config.periods import microseconds
-from drift_tasks.errors import ConfigError, DataError, suggestion
+from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.sources.columns import respell
 from drift_tasks.sources.files.finding import Found
 from drift_tasks.sources.nesting import assemble, fields_in, offered
@@ -32,13 +31,28 @@ Mark = tuple[Any, Any, str]
 def read_table(
     store: fsspec.AbstractFileSystem, found: Found, source: Source, selection: Selection
 ) -> Iterator[pa.RecordBatch]:
-    package, kind = ("deltalake", _Delta) if found.table_format == "delta" else ("pyiceberg", _Iceberg)
+    if found.table_format == "delta":
+        _require("deltalake", "delta", source)
+        return _Delta(store, found.root, source, selection).read()
+    _require("pyiceberg", "iceberg", source)
+    from drift_tasks.sources.files.iceberg import table_in_folder
+
+    return _Iceberg(table_in_folder(store, found.root), source, selection).read()
+
+
+def read_through_catalog(source: Source, settings: dict[str, Any], selection: Selection) -> Iterator[pa.RecordBatch]:
+    _require("pyiceberg", "iceberg", source)
+    from drift_tasks.sources.files.iceberg import table_in_catalog
+
+    return _Iceberg(table_in_catalog(source, settings), source, selection).read()
+
+
+def _require(package: str, extra: str, source: Source) -> None:
     if not find_spec(package):
         raise ConfigError(
-            f"{shown(source.location)} is a table in the {str(found.table_format).title()} format, which needs the "
-            f"package {package}. Install the extra {found.table_format!r}."
+            f"{shown(source.location)} is a table in the {extra.title()} format, which needs the "
+            f"package {package}. Install the extra {extra!r}."
         )
-    yield from kind(store, found.root, source, selection).read()
 
 
 class _Table(Dialect):
@@ -168,26 +182,9 @@ class _Delta(_Table):
 
 
 class _Iceberg(_Table):
-    def __init__(self, store: fsspec.AbstractFileSystem, root: str, source: Source, selection: Selection) -> None:
-        from pyiceberg.catalog.noop import NoopCatalog
-        from pyiceberg.exceptions import ValidationError
-        from pyiceberg.io.fsspec import FsspecFileIO, FsspecInputFile
-        from pyiceberg.serializers import FromInputFile
-        from pyiceberg.table import StaticTable
-
-        class ThroughStore(FsspecFileIO):
-            """With the source's own credentials."""
-
-            def new_input(self, location: str) -> FsspecInputFile:
-                return FsspecInputFile(location, store)
-
-        io, location = ThroughStore({}), _current_metadata(store, root)
-        try:
-            metadata = FromInputFile.table_metadata(io.new_input(location))
-        except (ValidationError, ValueError):
-            raise ConfigError(f"{shown(location)} is not the metadata of an Iceberg table") from None
-        super().__init__(StaticTable(("source",), metadata, location, io, NoopCatalog("none")), source, selection)
-        self.schema = self.connection.schema().as_arrow()
+    def __init__(self, table: Any, source: Source, selection: Selection) -> None:
+        super().__init__(table, source, selection)
+        self.schema = table.schema().as_arrow()
 
     def partition_columns(self) -> list[str]:
         return [field.name for field in self.connection.spec().fields]
@@ -228,21 +225,3 @@ class _Iceberg(_Table):
             return None
         value = from_bytes(field.field_type, stored)
         return np.int32(value) if time.kind == "date" else value
-
-
-def _current_metadata(store: fsspec.AbstractFileSystem, root: str) -> str:
-    """The file with the highest version, which is the one that a catalog points to after each commit."""
-    if root.endswith(".metadata.json"):
-        return root
-    versions: dict[int, list[str]] = {}
-    for path in store.ls(f"{root}/metadata", detail=False) if store.exists(f"{root}/metadata") else ():
-        if match := re.fullmatch(r"v?(\d+)\b.*\.metadata\.json", path.rpartition("/")[2]):
-            versions.setdefault(int(match[1]), []).append(path)
-    if not versions:
-        raise DataError(f"{shown(root)} is no Iceberg table: it has no metadata")
-    if len(latest := versions[max(versions)]) > 1:
-        raise OSError(
-            f"two writers have left version {max(versions)} of {shown(root)}, and only its catalog knows which counts. "
-            "Wait for the next commit, give the metadata file as the path, or read the table through SQL."
-        )
-    return latest[0]

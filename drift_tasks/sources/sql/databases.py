@@ -1,6 +1,5 @@
-"""Connects to a source's database, and tells lasting faults from those that a retry may cure."""
+"""Connects to a source's database and picks its dialect."""
 
-import re
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,8 +10,8 @@ import sqlalchemy as sa
 
 from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, DriftError
-from drift_tasks.personal import without_contacts
 from drift_tasks.sources.connections import Connections, Database
+from drift_tasks.sources.faults import explained
 from drift_tasks.sources.selection import Selection
 from drift_tasks.sources.sql.dialect import Batches, Dialect
 from drift_tasks.sources.sql.relations import Relation
@@ -31,23 +30,6 @@ _DIALECTS = {
     "redshift": "warehouses:Redshift",
 }
 _LAST_REDSHIFT_VERSION = 89_999  # it calls itself Postgres 8.0
-# Drivers agree on no error class, and Postgres gives no code for a failed connection.
-_LASTING_WORDS = re.compile(
-    "authentication failed|no password supplied|no pg_hba.conf entry|does(n't| not) exist|permission denied"
-    "|access denied|no such (table|column|function)|syntax|unrecognized token|incomplete input"
-    r"|unknown (column|database)|invalid (connection option|\w+ value|access token|_grant)|incorrect username"
-    "|jwt token is invalid|unauthorized|forbidden|(error|status.code=?) ?40[13]|(table_or_view|schema)_not_found"
-    "|unresolved_column|ambiguous column|not a (valid duckdb )?database|unable to open|malformed|readonly"
-    r"|\]: ERROR: +(?!cancel|deadlock|could not|out of|terminat)|'C': '(28|3D|42)",
-    re.IGNORECASE,
-)
-_LASTING_STATES = ("0A", "21", "22", "25006", "28", "3D", "3F", "42", "54")
-_LASTING_CLASSES = {
-    *("ProgrammingError", "DataError", "NotSupportedError"),  # of every DB-API
-    *("TrinoUserError", "TrinoAuthError"),
-    *("BadRequest", "Unauthorized", "NotFound", "DefaultCredentialsError", "MalformedError"),  # Google's
-}
-_PASSING_WORDS = re.compile("rate ?limit|too many|lock wait|(token|session).{0,20}expired", re.IGNORECASE)
 
 
 def read_database(source: Source, database: Database, selection: Selection) -> Batches:
@@ -57,7 +39,7 @@ def read_database(source: Source, database: Database, selection: Selection) -> B
     except (DriftError, MemoryError):
         raise
     except Exception as error:
-        raise _explained(getattr(error, "orig", error), database) from None
+        raise explained(error, "the source's database", database.secrets) from None
 
 
 def database_of(source: Source, connections: Connections) -> Database:
@@ -113,21 +95,3 @@ def _open(database: Database, source: Source, selection: Selection) -> Dialect:
     except BaseException:
         connection.close()
         raise
-
-
-def _explained(error: BaseException, database: Database) -> Exception:
-    reason = " ".join(re.split(r"\nLINE|Query was:|== SQL", str(error))[0].split())
-    state = getattr(error, "sqlstate", None)
-    classes = {kind.__name__ for kind in type(error).__mro__}
-    if isinstance(state, str) and state[:2] not in ("08", "HY", "n/"):
-        is_lasting = state.startswith(_LASTING_STATES)
-    else:
-        is_lasting = bool(_LASTING_WORDS.search(reason) or classes & _LASTING_CLASSES)
-    # Those of a hook that finds its connection's settings wrong. Arrow's, while rows stream, are ValueErrors too.
-    is_lasting |= type(error).__name__ in ("AirflowException", "ValueError", "TypeError", "FileNotFoundError")
-    is_lasting |= isinstance(error, ImportError)
-    for secret in sorted(database.secrets, key=len, reverse=True):
-        reason = reason.replace(" ".join(secret.split()), "***")
-    return (ConfigError if is_lasting and not _PASSING_WORDS.search(reason) else ConnectionError)(
-        f"the source's database cannot be read: {without_contacts(reason[:500]) or type(error).__name__}"
-    )

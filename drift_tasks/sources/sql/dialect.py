@@ -99,13 +99,14 @@ class Dialect:
         return None
 
     def is_hashable(self, column: Column) -> bool:
+        """Whether it is worth reading only to tell rows apart."""
         return column.kind not in ("json", "struct", "list", "other")
 
     def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
-        """Aggregates that change when values of these columns do."""
-        if hashed := self.hashed([column for column in columns if self.is_hashable(column)][:HASHED_COLUMNS]):
-            return [f"sum(mod({hashed}, 1000003))"]
-        return [f"count({self.quote(column.name)})" for column in columns[:HASHED_COLUMNS] if self.is_hashable(column)]
+        """Aggregates that change when any value of these columns does, if the database can hash them."""
+        known = [column for column in columns if column.kind != "other" or self.is_hashable(column)]
+        hashes = (self.hashed(known[first : first + HASHED_COLUMNS]) for first in range(0, len(known), HASHED_COLUMNS))
+        return [f"sum(mod({hashed}, 1000003))" for hashed in hashes if hashed]
 
     def bucket(self, column: Column, minutes: int) -> list[str]:
         """What rows of about one time have in common. Those of a bucket must be in order of time when sorted."""

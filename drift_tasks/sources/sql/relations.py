@@ -1,6 +1,7 @@
 """Reads a span of a table or a query, and asks the database for nothing beyond it."""
 
 import re
+import uuid
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -11,6 +12,7 @@ import pyarrow as pa
 
 from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Window
+from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.sources.columns import filterable, folded, respell
 from drift_tasks.sources.nesting import columns_in, fields_in, offered
@@ -122,9 +124,10 @@ class Relation:
         return column._replace(kind=kind_of_value(rows[0][0] if rows else None))
 
     def _survey(self, span: Window) -> None:
-        marks = ["count(*)", *self.dialect.marks(self.fetched, self.table)]
+        if not (marks := self.dialect.marks(self.fetched, self.table)):  # only reading the rows tells of a change
+            self.selection.traces.append(Trace(microseconds(span.start), microseconds(span.end), uuid.uuid4().hex))
         # Every zone's hours begin on a quarter.
-        if rows := list(self.dialect.rows(self.buckets(span, 15, [], marks))):
+        elif rows := list(self.dialect.rows(self.buckets(span, 15, [], ["count(*)", *marks]))):
             firsts, lasts = (self.selection.parse(to_array([row[end] for row in rows])) for end in (0, 1))
             ends = zip(as_numpy(firsts, np.int64).tolist(), as_numpy(lasts, np.int64).tolist(), rows, strict=True)
             self.selection.traces += [

@@ -1,18 +1,19 @@
 """SQLite, DuckDB, MySQL, and the databases that only SQLAlchemy knows."""
 
-import hashlib
+import marshal
+import operator
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
 from typing import Any
 
 import sqlalchemy as sa
+import xxhash
 
 from drift_tasks.config import Source, Window
 from drift_tasks.sources.columns import respell, rows_at_a_time
 from drift_tasks.sources.selection import Selection
 from drift_tasks.sources.sql.dialect import (
-    HASHED_COLUMNS,
     HASHES,
     Batches,
     Column,
@@ -38,6 +39,7 @@ class Sqlite(Dialect):
     def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
         super().__init__(connection, source, selection)
         connection.create_function("drift_hash", -1, _hash, deterministic=True)
+        connection.create_function("mod", 2, operator.mod, deterministic=True)  # not every build has it
 
     def quote(self, name: str) -> str:
         """SQLite takes an unknown name in double quotes for a string."""
@@ -58,12 +60,6 @@ class Sqlite(Dialect):
     def bucket(self, column: Column, minutes: int) -> list[str]:
         time = self.quote(column.name)
         return [f"substr({time}, 1, 8)"] if column.kind == "number" else text_bucket(time, minutes)
-
-    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
-        """A hash in Python would be slow. A number counts as itself, and a text by its length and its ends."""
-        as_number = "16384 * length({0}) + 128 * unicode({0}) + unicode(substr({0}, -1))"
-        mark = f"total(coalesce(case typeof({{0}}) when 'text' then {as_number} else {{0}} end, -0.618))"
-        return [mark.format(self.quote(column.name)) for column in columns[: 2 * HASHED_COLUMNS]]
 
 
 class DuckDb(Dialect):
@@ -190,4 +186,5 @@ class Other(Dialect):
 
 
 def _hash(*values: Any) -> int:
-    return int.from_bytes(hashlib.blake2b(repr(values).encode(), digest_size=6).digest(), "big")
+    """Marshal is many times as fast as repr, and its version 2 gives equal values the same bytes."""
+    return xxhash.xxh3_64_intdigest(marshal.dumps(values, 2)) % HASHES

@@ -28,6 +28,11 @@ class Trino(Dialect):
         texts = ", ".join(f"cast({self.quote(column.name)} as varchar)" for column in columns)
         return f"bitwise_and(from_big_endian_64(xxhash64(to_utf8(array_join(array[{texts}], '|', 'N')))), {_MASK})"
 
+    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
+        """Trino's checksum also takes rows, arrays and maps."""
+        names = ", ".join(self.quote(column.name) for column in columns if column.kind != "other")
+        return [f"to_hex(checksum(row({names})))"]
+
 
 class Snowflake(Dialect):
     aware_literal, naive_literal = "'{} +00:00'::timestamp_tz", "'{}'::timestamp_ntz"
@@ -63,10 +68,6 @@ class BigQuery(Dialect):
         names = ", ".join(self.quote(column.name) for column in columns)
         return f"(farm_fingerprint(to_json_string(struct({names}))) & {_MASK})"
 
-    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
-        """None beside the number of rows, since every column that a query names is billed."""
-        return []
-
     def hour_of(self, column: Column) -> str:
         return f"{'timestamp' if column.kind == 'aware' else 'datetime'}_trunc({self.quote(column.name)}, hour)"
 
@@ -90,7 +91,11 @@ class Databricks(Dialect):
     naive_literal = "timestamp_ntz '{}'"
 
     def hashed(self, columns: Sequence[Column]) -> str:
-        return f"(xxhash64({', '.join(self.quote(column.name) for column in columns)}) & {_MASK})"
+        """A struct or an array may hold a map, which Spark does not hash."""
+        values = (
+            self.quote(one.name) if self.is_hashable(one) else f"to_json({self.quote(one.name)})" for one in columns
+        )
+        return f"(xxhash64({', '.join(values)}) & {_MASK})"
 
     def describe(self, query: str) -> list[Column]:
         """The cursor's description does not tell a time with a zone from one without."""
@@ -122,7 +127,7 @@ class Redshift(Dialect):
         return f"json_serialize({name})" if column.type == self._SUPER else name
 
     def hashed(self, columns: Sequence[Column]) -> str:
-        values = (self.quote(one.name) + ("::int" if one.kind == "boolean" else "") for one in columns)
+        values = (self.selected(one) + ("::int" if one.kind == "boolean" else "") for one in columns)
         joined = " || '|' || ".join(f"coalesce({value}::varchar, 'N')" for value in values)
         return f"strtol(left(md5({joined}), 12), 16)"
 
