@@ -122,6 +122,10 @@ class Dialect:
     def hour_of(self, column: Column) -> str:
         return f"date_trunc('hour', {self.quote(column.name)})"
 
+    def for_buckets(self, table: Table) -> str:
+        """The table, as a query that groups its rows by time should name it."""
+        return table.name
+
     def limited(self, query: str, n_rows: int) -> str:
         return f"{query} limit {n_rows}"
 

@@ -37,7 +37,7 @@ _CASTS |= {"halfvec": "real[]", "bpchar": "text", "json": "text", "jsonb": "text
 _FIRST_USER_OID = 16_384
 # Plans that return a table's rows in the order in which they are stored, whatever the window.
 _STORED_ORDER = {"synchronize_seqscans": "off", "max_parallel_workers_per_gather": "0", "enable_indexscan": "off"}
-# The planner expects as many buckets as there are times, and would sort all rows on disk to group them.
+# Else the planner may sort all rows on disk to put them in a few buckets.
 _FEW_GROUPS = {"enable_sort": "off"}
 _TABLES = """
     select nspname, relname, relkind in ('r', 'p'), pg_table_is_visible(c.oid), array(
@@ -123,13 +123,18 @@ class Postgres(Dialect):
         origin = "timestamptz '2000-01-01Z'" if column.kind == "aware" else "timestamp '2000-01-01'"
         return [f"date_bin(interval '{minutes} minutes', {self.quote(column.name)}, {origin})"]
 
-    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
-        """A table's row names the transaction that last wrote it, which is cheaper than its values.
+    def for_buckets(self, table: Table) -> str:
+        """The planner expects a bucket for each distinct time, and so no gain from parallel workers.
 
-        Its age counts from the current transaction, and the second term takes that out again.
+        A union with no rows hides the table's statistics from it.
         """
+        rows = f"select xmin, * from {table.name}"
+        return f"({rows} union all {rows} where false)" if table.is_stored else table.name
+
+    def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
+        """A table's row names the transaction that last wrote it, which is cheaper than its values."""
         if table and table.is_stored:
-            return ["sum(age(xmin)) - count(*) * age('3'::xid)"]
+            return ["sum(hash_array(array[xmin]))"]
         return [f"sum({self._row_hash(columns)})"]
 
     def aside(self, work: Callable[[], None]) -> Callable[[], object]:

@@ -79,8 +79,8 @@ class Relation:
             yield from map(selection.keep, self.fetch(selection.reach, conditions))
         surveyed()
 
-    def select(self, values: Sequence[str], span: Window | None, *conditions: str) -> str:
-        """Of the rows near the span."""
+    def select(self, values: Sequence[str], span: Window | None, *conditions: str, rows: str = "") -> str:
+        """Of the rows near the span. `rows` names them another way."""
         picked = [f"({_as_written(self.source.where)})"] if self.source.where else []
         if span and self.time and not self.selection.since:
             picked.append(spans.near(self.dialect, self.time, span))
@@ -88,7 +88,7 @@ class Relation:
             picked.append(spans.in_partitions(self.dialect, self._partition, span))
         listed = ", ".join(f"{value} as drift_{position}" for position, value in enumerate(values))
         where = " and ".join([*picked, *conditions])
-        return f"select {listed} from {self._rows(span)}{' where ' if where else ''}{where}"
+        return f"select {listed} from {rows or self._rows(span)}{' where ' if where else ''}{where}"
 
     def fetch(self, span: Window | None, conditions: Sequence[str], more: dict[str, str] | None = None) -> Batches:
         """The chosen columns under their new names, and more expressions under theirs."""
@@ -112,7 +112,9 @@ class Relation:
         """The first time, the last time, the keys and the aggregates of each bucket. The database sends few rows."""
         assert self.time
         time, groups = self.dialect.selected(self.time), [*self.dialect.bucket(self.time, minutes), *keys]
-        return f"{self.select([f'min({time})', f'max({time})', *keys, *aggregates], span)} group by {', '.join(groups)}"
+        rows = f"{self.dialect.for_buckets(self.table)} source" if self.table else ""
+        query = self.select([f"min({time})", f"max({time})", *keys, *aggregates], span, rows=rows)
+        return f"{query} group by {', '.join(groups)}"
 
     def typed(self, column: Column) -> Column:
         """With its kind, from one of its values where the driver tells none."""
