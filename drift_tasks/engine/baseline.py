@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -32,7 +32,7 @@ from drift_tasks.engine.plan import Check, Plan, make_plan
 from drift_tasks.engine.problems.classes import Classes
 from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.results import Results
-from drift_tasks.engine.storage import pack, unpack
+from drift_tasks.engine.storage import Unparsed, pack, unpack
 from drift_tasks.engine.thresholds.limits import Habit
 from drift_tasks.engine.thresholds.neighbours import with_neighbours
 from drift_tasks.engine.thresholds.segment_changes import segment_changes
@@ -64,7 +64,8 @@ class Fit:
     min_chunk_sizes: dict[str, int]
     notes: list[str]
     table: pa.Table
-    summaries: list[Summary]
+    summaries: Iterable[Summary]
+    """Scoring reads none of them, and with many segments they are most of the stored text."""
     explainer: Explainer = field(default_factory=Explainer)
 
 
@@ -166,7 +167,7 @@ class Baseline:
     @property
     def reference(self) -> Results:
         """The reference's own chunks, scored."""
-        return Results(self, self.fit.table, self.fit.summaries, self.notes)
+        return Results(self, self.fit.table, list(self.fit.summaries), self.notes)
 
     @cached_property
     def plan(self) -> Plan:
@@ -317,7 +318,7 @@ class Baseline:
 
     @cached_property
     def _packed(self) -> bytes:
-        fit = dict(vars(self.fit))
+        fit = vars(self.fit) | {"summaries": Unparsed.text_of(self.fit.summaries)}
         fit["learned"] = [
             [*group, {**vars(learned), "habits": [[*check, habit] for check, habit in learned.habits.items()]}]
             for group, learned in self.fit.learned.items()
@@ -335,16 +336,17 @@ class Baseline:
             raise ConfigError(f"the baseline has format {stored['format']}, from a newer release; upgrade, or refit")
         if stored["format"] == 1:
             stored = first_format.upgraded(stored)
+
             data = pack(stored)
         fit, roles = stored["fit"], stored["fit"]["roles"]
         fit["roles"] = Roles(**roles | {"classes": roles["classes"] and Classes(**roles["classes"])})
         kinds = fit["roles"].watched
         fit["learned"] = {(segment, weekday): _restored(one, kinds) for segment, weekday, one in fit["learned"]}
-        fit["summaries"] = [Summary(**summary) for summary in fit["summaries"]]
+        fit["summaries"] = Unparsed(Summary, fit["summaries"])
         if "explainer" in fit:
             fit["explainer"] = Explainer.restore(fit["explainer"])
         baseline = cls(monitor or Monitor(name=stored["name"], **fit["settings"]), Fit(**fit))
-        vars(baseline).update({"_packed": bytes(data)} | ({"id": stored_id} if stored_id else {}))
+        vars(baseline).update({"id": stored_id} if stored_id else {"_packed": bytes(data)})
         return baseline
 
     def __repr__(self) -> str:

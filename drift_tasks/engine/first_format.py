@@ -12,6 +12,7 @@ from drift_tasks.engine.chunks import privacy
 from drift_tasks.engine.chunks.decoding import keys_of
 from drift_tasks.engine.metrics.base import REGISTRY
 from drift_tasks.engine.metrics.custom import state_key
+from drift_tasks.engine.storage import Unparsed
 from drift_tasks.engine.thresholds.limits import Habit
 from drift_tasks.personal import HIDDEN, identifies, names_people, without_contacts
 
@@ -88,9 +89,9 @@ def upgraded(stored: Stored) -> Stored:
     fit["small_segments"] = list(map(cleaner.segment, fit["small_segments"]))
     fit["notes"] = [cleaned_remark(note) for note in fit["notes"]]
     summaries = ((one, cleaner.summary(one["feature"], one["data"])) for one in fit["summaries"])
-    fit["summaries"] = [
+    fit["summaries"] = Unparsed.text_of(
         one | {"segment": cleaner.segment(one["segment"]), "data": data} for one, data in summaries if data
-    ]
+    )
     table = {name: fit["table"][name] for name in fit["table"].column_names}
     segments = {segment: cleaner.segment(segment) for segment in table["segment"].unique().to_pylist()}
     table["segment"] = [segments[segment] for segment in table["segment"].to_pylist()]

@@ -60,7 +60,7 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     explainer = Explainer.fit(
         monitor, sample, profiles_of(fitted.learned), {check.metric.name for check in plan.checks}, fitted.table
     )
-    fitted = replace(fitted, explainer=explainer, summaries=fitted.summaries + explainer.follow(sample))
+    fitted = replace(fitted, explainer=explainer, summaries=[*fitted.summaries, *explainer.follow(sample)])
     for note in fitted.notes:
         log.warning(note)
     return Baseline(monitor, fitted, sample=_sample(data, rows))

@@ -1,7 +1,8 @@
 """A continuous column: the reference's distribution, and chunks that are sorted once for all metrics."""
 
+import math
 from dataclasses import dataclass, replace
-from functools import cached_property, reduce
+from functools import cached_property, lru_cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ class NumericProfile:
     values: np.ndarray
     """Finite, distinct and rising."""
     counts: np.ndarray
+    """In the narrowest type that holds them, so products of two need a cast."""
     n_rows: int
     """Missing values included."""
     gets_stuck: bool = False
@@ -38,12 +40,15 @@ class NumericProfile:
     def of(cls, ordered: np.ndarray, n_rows: int, kept_values: int) -> "NumericProfile":
         is_new = np.ones(len(ordered), bool)
         np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
-        if np.count_nonzero(is_new) <= kept_values:
+        n_distinct = np.count_nonzero(is_new)
+        if n_distinct > kept_values:
+            values, counts = _rank_grid(ordered, is_new, min(_GRID, kept_values))
+        elif n_distinct == len(ordered):
+            values, counts = ordered, is_new.view(np.uint8)
+        else:
             starts = np.flatnonzero(is_new)
             values, counts = ordered[starts], np.diff(starts, append=len(ordered))
-        else:
-            values, counts = _rank_grid(ordered, is_new, min(_GRID, kept_values))
-        return cls(values, counts, n_rows)
+        return cls(values, counts.astype(np.min_scalar_type(counts.max(initial=0)), copy=False), n_rows)
 
     @cached_property
     def n(self) -> int:
@@ -52,7 +57,14 @@ class NumericProfile:
     @cached_property
     def cdf(self) -> np.ndarray:
         """The share of the reference below each value, and then 1."""
+        if len(self.values) == self.n:
+            return _even_shares(self.n)
         return np.append(0, np.cumsum(self.counts)) / self.n
+
+    @property
+    def tie_chance(self) -> float:
+        """That two of the reference's rows have the same value."""
+        return float(np.square(self.counts, dtype=float).sum()) / self.n**2
 
     def below_and_up_to(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         places = np.searchsorted(self.values, points)
@@ -61,7 +73,7 @@ class NumericProfile:
     @cached_property
     def common_values(self) -> np.ndarray:
         """Those that many rows have, and that rounding cannot make of a neighbour."""
-        places = np.flatnonzero(self.counts >= max(_COMMON * self.n, 2))
+        places = np.flatnonzero(self.counts >= max(math.ceil(_COMMON * self.n), 2))
         common = self.values[places]
         near = (self.values.searchsorted(common + side * 2 * FLOAT32 * abs(common)) for side in (1, -1))
         return common[np.subtract(*near) == 1]
@@ -93,13 +105,19 @@ class NumericProfile:
     def bin_edges(self) -> np.ndarray:
         """Each edge begins a bin. What is outside the range, and a value that fills a bin, get bins of their own."""
         ends = self.quantile(np.linspace(0, 1, _BINS + 1)[1:])
-        common = self.values[self.counts >= self.n / _BINS]
+        common = self.values[self.counts >= math.ceil(self.n / _BINS)]
         return np.unique(np.concatenate([self.values[:1], common, np.nextafter(ends, np.inf)]))
 
     @cached_property
     def cells(self) -> np.ndarray:
         ranks = np.rint(self.cdf[np.searchsorted(self.values, self.bin_edges)] * self.n)
         return np.diff(ranks, prepend=0, append=self.n)
+
+
+@lru_cache(maxsize=64)
+def _even_shares(n: int) -> np.ndarray:
+    """All columns without ties share them."""
+    return np.arange(n + 1) / n
 
 
 def _rank_grid(ordered: np.ndarray, is_new: np.ndarray, runs: int) -> tuple[np.ndarray, np.ndarray]:

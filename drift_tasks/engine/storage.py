@@ -2,7 +2,9 @@
 
 import json
 import struct
+from collections.abc import Iterable, Iterator
 from dataclasses import fields, is_dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -63,6 +65,24 @@ def unpack(data: bytes) -> Any:
         return item
 
     return json.loads(blob[length - text_length :].to_pybytes(), object_hook=decode)
+
+
+class Unparsed:
+    """Dataclasses of plain JSON data, which stay text until they are first read."""
+
+    def __init__(self, kind: type, text: str) -> None:
+        self._kind, self._text = kind, text
+
+    @staticmethod
+    def text_of(items: Iterable[Any]) -> str:
+        return json.dumps(list(items), default=vars, separators=(",", ":"), ensure_ascii=False)
+
+    @cached_property
+    def _items(self) -> list[Any]:
+        return [self._kind(**fields) for fields in json.loads(self._text)]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._items)
 
 
 def _table_bytes(table: pa.Table) -> pa.Buffer:

@@ -64,9 +64,12 @@ def add_place(connection: sa.Connection, monitor: Monitor, baseline_id: str, pla
     """Note that the baseline's data is found there too."""
     own = {"monitor": monitor.name, "id": baseline_id}
     description = connection.execute(sa.select(baselines.c.description).filter_by(**own)).scalar_one()
-    for key, known in (("places", place.address), ("place_names", place.name)):
-        description[key] = sorted({*description.get(key, []), known})
-    connection.execute(baselines.update().filter_by(**own).values(description=description))
+    connection.execute(baselines.update().filter_by(**own).values(description=_with_place(description, place)))
+
+
+def _with_place(description: dict[str, Any], place: Place | None) -> dict[str, Any]:
+    known = {"places": place.address, "place_names": place.name} if place else {}
+    return description | {key: sorted({*description.get(key, []), one}) for key, one in known.items()}
 
 
 def spend(connection: sa.Connection, monitor: Monitor, baseline: "Baseline") -> None:
@@ -114,12 +117,11 @@ def save(
             rolling=rolling is not None,
             reference_start=reference and reference.start,
             reference_end=reference and reference.end,
-            description=settings | {key: getattr(baseline, key) for key in described},
+            description=_with_place(settings | {key: getattr(baseline, key) for key in described}, place),
             state=baseline.to_bytes(),
         )
     )
-    if place:
-        add_place(connection, monitor, baseline.id, place)
+
     connection.execute(fits.delete().filter_by(**_fit(monitor, rolling)))
     connection.execute(fits.insert().values(baseline_id=baseline.id, **_fit(monitor, rolling)))
 

@@ -135,6 +135,9 @@ def _migrate(engine: sa.Engine) -> None:
     from alembic import command
     from alembic.config import Config
 
+    if engine.name == "sqlite":  # so that the file gives back the room of spent baselines and pruned windows
+        with engine.connect() as connection:
+            connection.exec_driver_sql("pragma auto_vacuum = full")
     with writing(engine, "the schema") as connection:
         config = Config(attributes={"connection": connection})
         config.set_main_option("script_location", "drift_tasks.history:migrations")

@@ -169,9 +169,9 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], dict
     declared |= {name: "categorical" for name, is_personal in monitor.personal.items() if is_personal}
     listed = monitor.features is not None
 
-    clock = None
+    clock, spaced = None, np.linspace(0, columns.n_rows - 1, min(columns.n_rows, _SPACED_ROWS)).astype(int)
     if monitor.timestamp and monitor.timestamp in columns.types and not listed and columns.n_rows:
-        times = _spaced(columns, monitor.timestamp)
+        times = columns.only(spaced).raw(monitor.timestamp)
         clock = Clock(
             parse_timestamps(times, monitor.timestamp, monitor.timezone, monitor.timestamp_format), monitor.timezone
         )
@@ -179,8 +179,7 @@ def _features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], dict
     def kind_of(name: str) -> str:
         kind = declared.get(name) or _kind(columns, name, listed)
         if clock and name not in declared and family(columns.types[name]) == "number" and kind in _TABULAR:
-            some = _spaced(columns, name)
-            kind = clock.told_by(name, numbers_of([some], len(some), name)) or kind
+            kind = clock.told_by(name, columns.numbers(name)[spaced]) or kind
 
         # A continuous column's values are stored, and a categorical one's need not be.
         is_guessed = kind == "continuous" and name not in monitor.personal
@@ -288,14 +287,3 @@ def _inspected(columns: Columns, name: str) -> Columns:
     column, run = columns.raw(name), _INSPECTED_ROWS // 100
     runs = [column.slice(columns.n_rows // 100 * part, run) for part in range(100)]
     return Columns(pa.table({name: pa.chunked_array([chunk for part in runs for chunk in part.chunks], column.type)}))
-
-
-def _spaced(columns: Columns, name: str) -> pa.ChunkedArray:
-    """The same few rows of any column, from all over the data."""
-    places = np.linspace(0, columns.n_rows - 1, min(columns.n_rows, _SPACED_ROWS)).astype(int)
-    taken, start = [], 0
-    for array in (array for part in columns.parts(name) for array in part.chunks):
-        first, last = places.searchsorted([start, start + len(array)])
-        taken.append(array.take(places[first:last] - start))
-        start += len(array)
-    return pa.chunked_array(taken)

@@ -150,13 +150,13 @@ class Rows:
 
     def in_stored_order(self) -> tuple[np.ndarray, np.ndarray]:
         """The rows' positions in rising order, and the chunk of each."""
-        positions = self.positions
+        positions, chunk = self.positions, self.chunk.astype(np.min_scalar_type(self.n_chunks))
         if isinstance(positions, slice):
-            return np.arange(positions.start, positions.stop, dtype=np.min_scalar_type(self.columns.n_rows)), self.chunk
+            return np.arange(positions.start, positions.stop, dtype=np.min_scalar_type(self.columns.n_rows)), chunk
         if (positions[1:] > positions[:-1]).all():
-            return positions, self.chunk
+            return positions, chunk
         order = np.argsort(positions, kind="stable")
-        return positions[order], self.chunk[order]
+        return positions[order], chunk[order]
 
 
 def usable_weights(values: np.ndarray) -> np.ndarray:

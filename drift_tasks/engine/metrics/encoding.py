@@ -63,9 +63,9 @@ def map_blocks(
         values = np.empty((len(names), len(chunk)))
         for name, (column, places), centre, out in zip(names, columns, centres[group], values, strict=True):
             if places is None:
-                np.subtract(column[where], centre, out=out)
+                np.subtract(_at(column, where), centre, out=out)
             else:
-                tables[group][name].take(places.take(column[where]), out=out, mode="wrap")
+                tables[group][name].take(places.take(_at(column, where)), out=out, mode="wrap")
         return work(Block(number, group, values, chunk))
 
     def jobs() -> Iterator[Callable[[], Outcome]]:
@@ -78,9 +78,8 @@ def map_blocks(
                 first, last = positions.searchsorted(np.array([start, start + piece.n_rows], positions.dtype))
                 for at in range(first, last, size):
                     block = slice(at, min(at + size, last))
-                    yield partial(
-                        run, columns, next(numbers), group, positions[block].astype(np.intp) - start, chunk[block]
-                    )
+                    places = positions[block].astype(np.intp) - start
+                    yield partial(run, columns, next(numbers), group, places, chunk[block].astype(np.intp))
             start += piece.n_rows
 
     return thread_stream(lambda job: job(), jobs(), size * len(names) if len(groups[0]) > size else 0)
@@ -105,6 +104,10 @@ def _table(how: dict[str, Any], known: np.ndarray) -> np.ndarray:
     table = np.full(len(known) + 2, how["numbers"][-2])
     table[known.searchsorted(how["keys"])], table[-1] = how["numbers"][:-2], how["numbers"][-1]
     return table
+
+
+def _at(column: np.ndarray, where: slice | np.ndarray) -> np.ndarray:
+    return column[where] if isinstance(where, slice) else column.take(where)  # twice as quick as an index
 
 
 def _in_chunk_order(positions: np.ndarray, chunk: np.ndarray) -> tuple[slice | np.ndarray, np.ndarray]:

@@ -26,7 +26,7 @@ class KolmogorovSmirnov(DriftMetric):
         z = gap * growth / np.sqrt(unit)
         p_value = kolmogorov(z + np.sqrt(unit) / 6 + (z - 1) * unit / 4)  # Vrbik's correction for small samples
         # The moments of Kolmogorov's distribution. Ties lower its mean, by Siegmund's correction for a discrete walk.
-        ties = np.sqrt(reference.counts @ reference.counts) / reference.n
+        ties = np.sqrt(reference.tie_chance)
         noise = Distance(
             evidence=(gap * growth) ** 2,
             mean=unit * ((0.8687 - 0.583 * ties) ** 2 + 0.0678),
