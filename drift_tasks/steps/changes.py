@@ -29,13 +29,14 @@ def fingerprint_of(rows: Dataset, timestamp: str, columns: Sequence[str]) -> Fin
         return Fingerprint(total_rows(rows), first)
     from pandas.util import hash_pandas_object
 
-    plain = [name for name in present if not pa.types.is_nested(rows.schema.field(name).type)]
     parts, size = [], 0
-    for part in rows.parts(plain):
+    for part in rows.parts(present):
         parts.append(part)
         if (size := size + part.nbytes) > _MOST_DIGESTED_BYTES:  # texts and vectors
             return Fingerprint(total_rows(rows), first)
     frame = pa.concat_tables(parts).to_pandas()
+    for name in (name for name in present if pa.types.is_nested(rows.schema.field(name).type)):
+        frame[name] = frame[name].map(lambda cell: np.asarray(cell).tobytes(), na_action="ignore")
     total = hash_pandas_object(frame, index=False).to_numpy().sum()  # a sum, since their order may differ
     return Fingerprint(total_rows(rows), first, digest=short_hash([present, int(total)]))
 

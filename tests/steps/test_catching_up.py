@@ -2,6 +2,7 @@
 
 from datetime import datetime, timedelta, timezone
 
+import numpy as np
 import pandas as pd
 import pytest
 import sqlalchemy as sa
@@ -161,6 +162,15 @@ def test_how_far_back_changes_are_noticed(make, recheck, is_told):
     pipeline.run(0, 8)
     pipeline.write(FRAME.assign(age=FRAME.age.mask(on_days(FRAME, 0)))).live(9)
     assert bool(pipeline.digests()) == is_told
+
+
+def test_vectors_that_change_in_place_are_scored_again(make):
+    vectors = np.random.default_rng(0).normal(size=(len(FRAME), 8))
+    pipeline = make(FRAME.assign(vector=list(vectors)), embeddings=["vector"])
+    pipeline.live(0)
+    vectors[on_days(FRAME, 0)] = 0
+    pipeline.write(FRAME.assign(vector=list(vectors))).live(1)
+    assert told(pipeline) == [("opened", "vector")]
 
 
 def test_late_rows_change_the_rolling_references_of_the_days_after(make):
