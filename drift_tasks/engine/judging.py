@@ -95,7 +95,7 @@ def _judge_one(
 ) -> np.ndarray:
     """Fills in one check's numbers and notes, and returns its statuses."""
     metric, rule = each.check.metric, each.check.rule
-    alpha *= _GUARD_BUDGET if each.check.is_guard else 1
+    alpha *= _GUARD_BUDGET if each.check.is_guard else metric.budget_parts
     limits = band(metric, rule, scores, each.group.learned.habits[each.check.key], alpha, monitor.min_effect)
     value, lower, upper, error, p_value, severity = (np.asarray(row) for row in numbers)
     value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper * (1 + doubled)

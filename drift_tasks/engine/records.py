@@ -30,7 +30,8 @@ MEASUREMENT = pa.schema(
         "needs_target": pa.bool_(),  # whether late labels can change this row
     }
 )
-
+PUBLIC_COLUMNS = MEASUREMENT.names[: MEASUREMENT.names.index("needs_target") + 1]
+"""Those that frames, exports and the SQL view have."""
 
 ORDER = [(name, "ascending") for name in ("segment", "chunk_index", "metric", "feature")]
 

@@ -63,6 +63,8 @@ class Metric(Settings):
     is_sign: ClassVar[bool] = False
     """A sign of breakage. Unless a monitor lists it, it watches the whole data, and leaves a row only if it alerts."""
 
+    has_wild_chunks: ClassVar[bool] = False
+    """It measures drift. Where chunks differ much by nature, one that is only just past its limit proves none."""
     budget_parts: ClassVar[int] = 1
     """How many parts of the false-alarm budget each of its checks gets. More for one that searches many places."""
 
@@ -115,7 +117,7 @@ class DriftMetric(ColumnMetric):
     """A distance between a chunk's distribution and the reference's."""
 
     covers = "all"
-    is_drift = True
+    is_drift = has_wild_chunks = True
     upper_only = True
 
 
