@@ -73,6 +73,7 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
     with single_threaded_blas():
         reads_labels = groups[0].rows.is_reference or any(check.needs_target for check in plan.checks)
         unlike = _unlike_labels(groups) if reads_labels else {}
+        pa.default_memory_pool().release_unused()  # what cutting took; numpy cannot use it
         found = thread_map(lambda job: _column(columns, groups, *job), jobs, columns.n_rows)
         if part == 0:
             pa.default_memory_pool().release_unused()

@@ -1,6 +1,7 @@
 """How badly the reference's principal axes reconstruct a row. It rises when the features stop moving together."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from drift_tasks.engine.chunks.decoding import commonest_first
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
-from drift_tasks.engine.metrics.encoding import Block, map_blocks, sum_blocks
+from drift_tasks.engine.metrics.encoding import Block, Sums, map_blocks, sum_blocks
 from drift_tasks.engine.noise import Level, allowing_for_skew
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.engine.wording import change, percent
@@ -57,17 +58,21 @@ class ReconstructionError(SummedMetric):
 
         # Axes fit the rows they were found from better than new rows, so each fold is also scored by the others' axes.
         others = [found[:, :dropped].T / sd for _, found in without_a_fold]
-        unseen = {name: _as_if_unseen(how, len(reference)) for name, how in encoding.items()}
-        [held_out] = sum_blocks([reference], [unseen], lambda block: _held_out(block, others), 3, _FOLDS)
+        as_new = np.array([[_shift_if_new(how, len(reference))] for how in encoding.values()])
+        both = partial(_held_out_and_errors, others=others, shift=as_new, residual=residual)
+        [sums] = sum_blocks([reference], [encoding], both, 4 + len(names), _FOLDS)
+        held_out = sums[:3]
         mean, square, cube = held_out.sum(axis=1) / len(reference)
         variance = max(square - mean**2, 0)
 
         state = {"encoding": encoding, "residual": residual, "held_out": held_out[0] / reference.sizes}
         state |= {"variance": variance, "skewness": (cube - 3 * mean * variance - mean**3) / (variance**1.5 or 1)}
-        state["squares"] = (residual * total).sum(axis=1) / len(reference)
+        state |= {"squares": (residual * total).sum(axis=1) / len(reference), "sums": sums[3:]}
         return {self.name: state}
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
+        if groups[0].is_reference:  # the fit has them from its last pass, and need not store them
+            return [state[self.name].pop("sums") for state in states]
         encodings, residuals = ([state[self.name][key] for state in states] for key in ("encoding", "residual"))
         return sum_blocks(
             groups, encodings, lambda block: _errors(block, residuals[block.group]), 1 + len(encodings[0])
@@ -132,14 +137,14 @@ def _coding(reference: Rows, name: str) -> dict[str, Any]:
     return {"keys": column.keys[order], "numbers": numbers, "counts": counts}
 
 
-def _as_if_unseen(how: dict[str, Any], n_rows: int) -> dict[str, Any]:
+def _shift_if_new(how: dict[str, Any], n_rows: int) -> float:
     """A reference row adds one to its own level's count; a new row does not. That matters when levels are rare."""
     if "centre" in how:
-        return how
+        return 0
     counts = how["counts"]
     mean = counts @ counts / n_rows
     by_chance = (counts - mean) ** 2 @ counts / n_rows >= (mean - 1) / 2  # not, say, each hour once a day
-    return {**how, "numbers": how["numbers"] - by_chance / n_rows}
+    return -float(by_chance) / n_rows
 
 
 def _filled(block: Block) -> np.ndarray:
@@ -154,14 +159,17 @@ def _scatter(block: Block) -> tuple[int, np.ndarray]:
     return block.number % _FOLDS, values @ values.T
 
 
-def _held_out(block: Block, others: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    residuals = others[block.number % _FOLDS] @ _filled(block)
+def _held_out_and_errors(block: Block, others: list[np.ndarray], shift: np.ndarray, residual: np.ndarray) -> Sums:
+    """The first three powers of the errors by the other folds' axes, and then the sums of `_errors`."""
+    axes = others[block.number % _FOLDS]
+    residuals = axes @ _filled(block) + axes @ shift
     squares = np.einsum("ij,ij->j", residuals, residuals)
     errors = np.sqrt(squares)
-    return block.sum_by_chunk(np.stack([errors, squares, errors * squares]))
+    chunks, sums = _errors(block, residual)
+    return chunks, np.vstack([block.sum_by_chunk(np.stack([errors, squares, errors * squares]))[1], sums])
 
 
-def _errors(block: Block, residual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _errors(block: Block, residual: np.ndarray) -> Sums:
     """For each chunk, the sum of the rows' errors and then each feature's part of their squares.
 
     A part is the feature's value times its residual. The squared residual alone would spread one feature's jump over
