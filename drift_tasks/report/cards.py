@@ -7,11 +7,11 @@ from typing import Any
 from drift_tasks.alerts.digest import listing
 from drift_tasks.engine.explain.causes import Causes, Pair
 from drift_tasks.engine.wording import counted, number
-from drift_tasks.history.rollup import MULTIVARIATE
+from drift_tasks.history.rollup import BREAK, MULTIVARIATE
 from drift_tasks.report.charts import distributions, relations, series
 from drift_tasks.report.charts.style import ByChunk, Figure
 from drift_tasks.report.glossary import describe, describe_measure
-from drift_tasks.report.incidents import rows_affected
+from drift_tasks.report.incidents import rows_affected, words_of
 from drift_tasks.report.labels import digits_for, expected_range
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.site import Site
@@ -35,11 +35,14 @@ class Choice:
 class Card:
     title: str
     meaning: str
-    figure: Figure
+    figure: Figure | None
+    """None if there is nothing to draw, as the notes then say."""
     notes: Sequence[str] = field(default_factory=list)
     choice: Choice | None = None
     link: str | None = None
     """Of its title."""
+    doubt: str = ""
+    """Why its last value cannot be judged. Neighbouring cards say the same thing once."""
 
 
 def metric(track: Track, name: str, feature: str = "") -> Card:
@@ -47,27 +50,39 @@ def metric(track: Track, name: str, feature: str = "") -> Card:
     is_sparse = len(own.alerting()) == len(own.points) < len(own.scored)  # as a sign of breakage is stored
     if is_sparse:
         meaning = f"{meaning} It has a value only where it alerts.".strip()
-    return Card(title, meaning, series.metric_chart(own), _latest("Last" if is_sparse else "Latest", own))
+    return _over_time(title, meaning, series.metric_chart(own), {"Last" if is_sparse else "Latest": own})
 
 
 def performance(track: Track, measure: str, cell: str) -> Card:
     title, meaning = describe_measure(measure)
-    notes = [
-        note for source in SOURCES[::-1] for note in _latest(source.title(), track.of(f"{source}_{measure}", cell))
-    ]
-    return Card(f"{title}: {cell}" if cell else title, meaning, series.performance_chart(track, measure, cell), notes)
+    lines = {source.title(): track.of(f"{source}_{measure}", cell) for source in reversed(SOURCES)}
+    return _over_time(
+        f"{title}: {cell}" if cell else title, meaning, series.performance_chart(track, measure, cell), lines
+    )
+
+
+def _over_time(title: str, meaning: str, figure: Figure, lines: Mapping[str, Track]) -> Card:
+    lasts = {name: last for name, line in lines.items() if (last := line.last(lambda point: point.value is not None))}
+    points = [point for line in lines.values() for point in line.points]
+    if points and not lasts and all(point.status == "no_data" for point in points):
+        return Card(title, meaning, None, [f"No value: {points[-1].note or 'no data'}"])
+    notes = [_in_words(name, point, lines[name].scored[point.chunk]) for name, point in lasts.items()]
+    doubts = (words_of(point) for point in lasts.values() if point.cannot_tell)
+    return Card(title, meaning, figure, notes, doubt=next(doubts, ""))
 
 
 def harm(causes: Causes, slot: Slot, segment: str) -> list[Card]:
     """To the main measure, if it is known."""
     if not (causes.harms and (found := causes.harms[0]).by_feature):
         return []
+    title = _of_all_rows("Harm by feature", segment)
     measure = describe_measure(found.measure).title
-    meaning = (
-        f"How much worse each feature's change makes {measure} in {slot.title}, by an estimate. Below 0 is a gain."
-    )
-    notes = [f"It may be more for {listing(found.beyond)}: the reference lacks such values."] if found.beyond else []
-    return [Card(_of_all_rows("Harm by feature", segment), meaning, relations.harm(found.by_feature), notes)]
+    meaning = f"{measure}, {slot.title}: how much worse each feature's change makes it, by an estimate."
+    moved = {name: value for name, value in found.by_feature.items() if value}
+    notes = [] if moved else [f"None was found for {listing(list(found.by_feature))}."]
+    notes += [f"It may be more for {listing(found.beyond)}: the reference lacks such values."] if found.beyond else []
+    is_gain = min(moved.values(), default=0) < 0
+    return [Card(title, meaning + " Below 0 is a gain." * is_gain, relations.harm(moved) if moved else None, notes)]
 
 
 def comparison(selection: Selection, site: Site, view: View) -> list[Card]:
@@ -80,12 +95,12 @@ def comparison(selection: Selection, site: Site, view: View) -> list[Card]:
     chunks, said = site.choosable(track, focus), track.notes()
     notes = {chunk: [distributions.in_words(summaries.get(chunk)), *said[chunk]] for chunk in chunks}
     for chunk, causes in selection.causes(track.alerting().intersection(chunks)).items():
-        if found := causes.slices.get(view.feature):
+        if (found := causes.slices.get(view.feature)) and (found.scope == "slice" or not view.segment):
             notes[chunk].append(rows_affected(found, view.segment))
     references = selection.reference_summaries(view.segment, view.feature)
     charts = distributions.comparison(track, summaries, {chunk: references[chunk] for chunk in chunks})
     meaning, is_renewed = distributions.meaning(track, summaries), any("normal" in one for one in summaries.values())
-    if selection.settings.get("by_weekday") and not is_renewed:
+    if selection.settings.get("reference", {}).get("by_weekday") and not is_renewed:
         meaning += " The reference is drawn with all its weekdays; a chunk is judged by its own."
     title = "Against its normal" if is_renewed else "Against the reference"
     return [_of_chunk(title, meaning, charts, track, focus, notes)]
@@ -109,13 +124,13 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
 
     With `view.feature`, it is one of the two. The pair is taken from the chosen chunk, else from the last of `among`.
     """
-    alerting = {chunk.id for name in MULTIVARIATE for chunk in selection.troubled(f"chunk:{name}", view.segment)}
+    subjects = [*(f"chunk:{name}" for name in MULTIVARIATE), f"{BREAK}:{view.feature}"]
+    alerting = {chunk.id for subject in subjects for chunk in selection.troubled(subject, view.segment)}
     among = _ends_of_runs(selection.ids, alerting) if among is None else among
     candidates = [
         (one, pair)
         for one in [*among, *(one for one in selection.ids if one == view.chunk)]
-        for pair in selection.changed_pairs(one, view.segment)
-        if view.feature in ("", pair.x, pair.y)
+        for pair in selection.changed_pairs(one, view.segment, view.feature)
     ]
     if not candidates:
         return []
@@ -151,22 +166,18 @@ def _of_chunk(
     return Card(title, meaning, charts.at(focus), said[focus], Choice(focus, track, charts.changes, said))
 
 
-def _latest(name: str, track: Track) -> list[str]:
-    """The last value, with the range that was expected of it."""
-    valued = {point.chunk: point for point in track.points if point.value is not None}
-    if (last := next((key for key in reversed(track.scored) if key in valued), None)) is None:
-        return []
-    point, slot = valued[last], track.scored[last]
+def _in_words(name: str, point: Point, slot: Slot) -> str:
+    """A value, with the range that was expected of it."""
     digits = digits_for([point.value, point.lower_threshold, point.upper_threshold])
     expected = expected_range(point.lower_threshold, point.upper_threshold, digits)
     basis = f", {counted(point.n_rows or 0, 'label')}" if name == "Realized" else ""
     told = f"{name} {number(point.value or 0, digits)} ({slot.label}{basis})" + (expected and f", expected {expected}")
     # Volume follows its trend, and performance is pooled, so a verdict can differ from what the range alone says.
     if point.status == "alert":
-        return [told + (": alert" if point.is_outside or not expected else ": alert, with the chunks before it")]
+        return told + (": alert" if point.is_outside or not expected else ": alert, with the chunks before it")
     if point.cannot_tell:
-        return [f"{told}: {point.note or 'cannot tell'}"]
-    return [told + (": no alert, by the recent trend" if point.is_outside and point.metric == "row_count" else "")]
+        return f"{told}: cannot tell"
+    return told + (": no alert, by the recent trend" if point.is_outside and point.metric == "row_count" else "")
 
 
 def _ends_of_runs(ids: list[int], alerting: set[int]) -> list[int]:

@@ -2,7 +2,9 @@
 
 from typing import NamedTuple
 
+from drift_tasks.alerts.digest import listing
 from drift_tasks.config.parts import PERFORMANCE
+from drift_tasks.history.rollup import MULTIVARIATE
 
 
 class Entry(NamedTuple):
@@ -103,12 +105,23 @@ _INCIDENTS = {
     "drift": "Drift in {}",
     "segment": "Segment {} appeared or stopped",
 }
+_CHECKS = {"realized_performance", "estimated_performance", *MULTIVARIATE}
 
 
-def incident_title(kind: str, name: str) -> str:
+def is_check(name: str) -> bool:
+    """Whether an error of this name is that of a check which reads many columns, and not a column's."""
+    return name in _CHECKS
+
+
+def incident_title(kind: str, *names: str) -> str:
+    """Of one incident, or of several of one kind."""
+    if kind == "error":
+        names = tuple(describe(name).title.lower() if is_check(name) else name for name in names)
     if kind in _INCIDENTS:
-        return _INCIDENTS[kind].format(name)
-    title = describe(name).title
+        return _INCIDENTS[kind].format(listing(list(names)))
+    name, title = names[0], describe(names[0]).title
+    if name == "domain_classifier":
+        return "Rows differ from the reference's"
     return f"{title} changed" if kind == "performance" else f"Unusual {title.lower() if name in _METRICS else title}"
 
 

@@ -9,7 +9,7 @@ from drift_tasks.config.parts import LOSSES
 from drift_tasks.engine.thresholds.pooling import SPANS, pooled_span
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.report.glossary import describe
-from drift_tasks.report.labels import expected_range
+from drift_tasks.report.labels import expected_range, sentence_case
 from drift_tasks.report.state import Sign
 from drift_tasks.report.timeline import SOURCES, Point, Track, measure_of
 
@@ -51,7 +51,7 @@ def _reading(track: Track, has_incident: bool) -> Reading:
     is_lost = points[-1].status == "error" or (not is_realized and points[-1].value is None)
     if is_lost or not (pool := _pool(points)):
         why = points[-1].note or "no value in these chunks"
-        return Reading(label, Sign("no_data", "Unknown"), why[:1].upper() + why[1:])
+        return Reading(label, Sign("no_data", "Unknown"), sentence_case(why))
     values, sizes = [point.value or 0 for point in pool], [point.n_rows or 1 for point in pool]
     value, n_rows = sum(one * size for one, size in zip(values, sizes, strict=True)) / sum(sizes), sum(sizes)
     first, last = slots[pool[0].chunk], slots[pool[-1].chunk]

@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from drift_tasks.alerts import actions
 from drift_tasks.alerts.evidence import rose
-from drift_tasks.engine.explain.causes import Causes
+from drift_tasks.engine.explain.causes import RELATIONS, Causes
 from drift_tasks.engine.wording import number
-from drift_tasks.history.rollup import MULTIVARIATE
 from drift_tasks.report import cards, health
 from drift_tasks.report.glossary import describe
-from drift_tasks.report.incidents import Incident, in_words, incidents_in, tell
+from drift_tasks.report.incidents import WITHOUT_SLICE, Incident, in_words, incidents_in, repeats_last, tell
 from drift_tasks.report.labels import digits_for, expected_range
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.site import Site
@@ -21,7 +20,7 @@ from drift_tasks.report.view import View
 _MOST_FINDINGS = 6
 _MOST_OTHERS = 8
 _USUAL_SNOOZE = timedelta(days=7)
-_NOT_IN_A_DISTRIBUTION = ("missing_rate", "error")
+_NOT_IN_A_DISTRIBUTION = ("missing_rate", "far_rate", "round_rate", "extra_digits_rate", "association")
 
 
 class Finding(NamedTuple):
@@ -46,18 +45,23 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | No
     there = View(segment=lead.segment if lead else "", feature=feature)
     causes = selection.causes([last.id])[last.id]
     segments = list(dict.fromkeys(one.segment for one in told.findings))
+    found = causes.slices.get(feature) if row.kind not in WITHOUT_SLICE else None
+    findings = list(map(_finding, told.findings))
+    if row.kind == "error":  # every metric and segment has the same to say
+        findings = list({one.words: one for one in reversed(findings)}.values())[::-1]
     today = site.now.astimezone(selection.zone).date()
     return {
         "incident": told,
         "row": row,
         "last_alert": next(slot.title for slot in selection.slots if slot.key == last.id),
-        "findings": [_finding(one) for one in told.findings[:_MOST_FINDINGS]],
-        "slice": causes.slices.get(feature),
+        "findings": findings[:_MOST_FINDINGS],
+        "n_more_findings": len(findings[_MOST_FINDINGS:]),
+        "slice": found if found and (found.scope == "slice" or not there.segment) else None,
         "is_overall": "" in segments,
-        "alerting_segments": [segment for segment in segments if segment],
+        "alerting_segments": [segment for segment in segments if segment and row.kind != "segment"],
         "proof": _proof(selection, site, replace(there, chunk=view.chunk or last.id), incident, lead),
         "there": there,
-        "others": others_told,
+        "others": repeats_last(others_told),
         "n_others": len(others),
         **_model(selection, there, incidents, incident, causes),
         "actions": actions.actions_of(selection.history, selection.monitor.name, row),
@@ -82,10 +86,10 @@ def _proof(selection: Selection, site: Site, view: View, incident: Incident, lea
     if is_performance(metric):
         return [cards.performance(track, measure_of(metric), feature)]
     over_time = [cards.metric(track, metric, feature)] if (metric, feature) in track.checks else []
-    if metric in MULTIVARIATE and rose(lead):
+    if metric in RELATIONS and lead.status == "alert" and (feature or rose(lead)):
         pair = cards.changed_pair(selection, site, view, [incident.chunks[-1].id])
-        return [*(pair or cards.blame(selection, site, view)), *over_time]
-    has_shape = feature and incident.row.kind not in _NOT_IN_A_DISTRIBUTION
+        return [*(pair or ([] if feature else cards.blame(selection, site, view))), *over_time]
+    has_shape = feature and lead.status == "alert" and metric not in _NOT_IN_A_DISTRIBUTION
     return [*cards.comparison(selection, site, view), *over_time] if has_shape else over_time
 
 

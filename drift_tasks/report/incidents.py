@@ -13,6 +13,9 @@ from drift_tasks.report.selection import Selection
 from drift_tasks.report.state import Sign, standing_of, urgency_of
 from drift_tasks.report.timeline import is_performance, moment_text
 
+WITHOUT_SLICE = ("performance", "segment", "error")
+"""The kinds whose feature is no column that changed, even if a column of that name has."""
+
 
 class Incident(NamedTuple):
     row: Any
@@ -27,6 +30,7 @@ class Told(NamedTuple):
     """An incident in words."""
 
     id: str
+    kind: str
     name: str
     title: str
     standing: Sign
@@ -69,8 +73,10 @@ def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapp
     found = [one for one in findings.get(f"{row.kind}:{row.name}", ()) if segment in ("", one.segment)]
     last, lead = (chunks[-1].id, found[0]) if found else (0, None)
     pairs = selection.changed_pairs(last, lead.segment) if lead and lead.metric in MULTIVARIATE else []
-    where = selection.causes([last])[last].slices.get(lead.feature) if lead and row.kind != "performance" else None
+    where = selection.causes([last])[last].slices.get(lead.feature) if lead and row.kind not in WITHOUT_SLICE else None
     title, evidence = incident_title(row.kind, row.name), _evidence(found, segment)
+    if lead and row.kind == "segment":
+        title = f"Segment {row.name} {'appeared' if lead.value else 'stopped'}"
     if lead and pairs:
         title = f"The relation of {pairs[0].x} and {pairs[0].y} changed"
         evidence = f"{evidence}; in all segments together, {sentence(pairs[0])}" if lead.segment else sentence(pairs[0])
@@ -78,6 +84,7 @@ def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapp
     since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
     return Told(
         id=row.id,
+        kind=row.kind,
         name=row.name,
         title=title,
         standing=Sign("alert", "Open then") if is_open and row.resolved_at else standing_of(row, selection.zone),
@@ -91,13 +98,23 @@ def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapp
     )
 
 
+def repeats_last(told: Sequence[Told]) -> list[Told]:
+    """One missing column stops several checks, which must not crowd out the other news."""
+    first = {one.evidence: one.id for one in reversed(told)}
+    return sorted(told, key=lambda one: one.kind == "error" and first[one.evidence] != one.id)
+
+
 def rows_affected(found: Slice, segment: str) -> str:
     return f"Rows affected{', in all segments together' if segment else ''}: {sentence(found)}"
 
 
+def words_of(measurement: Any) -> str:
+    """What its note says, without the warning about few rows."""
+    return "; ".join(part for part in measurement.note.split("; ") if not part.startswith(SMALL_CHUNK))
+
+
 def in_words(finding: Any) -> str:
-    """What a measurement's note says, without the warning about few rows."""
-    words = "; ".join(part for part in finding.note.split("; ") if not part.startswith(SMALL_CHUNK))
+    words = words_of(finding)
     if not words and finding.value is not None:
         words = f"{describe(finding.metric).title} {number(finding.value)}"
     if is_performance(finding.metric):  # the engine's notes go by a measure's technical name

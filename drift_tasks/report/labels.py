@@ -29,6 +29,10 @@ def abbreviated(names: Sequence[str], length: int) -> list[str]:
     return distinct(short)
 
 
+def sentence_case(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def distinct(labels: Iterable[str]) -> list[str]:
     """Number the repeats, because an axis of categories would merge them."""
     seen: Counter[str] = Counter()
@@ -51,6 +55,11 @@ def digits_for(values: Iterable[float | None]) -> int:
 def decimals_for(span: float, digits: int) -> int:
     """The decimals that give a span so many significant digits."""
     return digits - 1 - math.floor(math.log10(span or 1))
+
+
+def part_of(part: float, whole: float) -> str:
+    """With the decimals that give the whole two digits, so that next to nothing is 0."""
+    return number(round(part, decimals_for(abs(whole), 2)) + 0.0, _MOST_DIGITS)
 
 
 def expected_range(lower: float | None, upper: float | None, digits: int) -> str:

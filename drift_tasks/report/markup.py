@@ -15,7 +15,7 @@ from markupsafe import Markup
 from drift_tasks.engine.explain.telling import sentence
 from drift_tasks.engine.wording import number, percent
 from drift_tasks.report.glossary import describe_measure
-from drift_tasks.report.labels import abbreviated
+from drift_tasks.report.labels import abbreviated, part_of, sentence_case
 from drift_tasks.report.timeline import moment_text, span_text
 from drift_tasks.report.view import View
 
@@ -50,6 +50,7 @@ _TEMPLATES = Environment(
 )
 _TEMPLATES.globals |= {"moment_text": moment_text, "span_text": span_text, "number": number, "percent": percent}
 _TEMPLATES.globals |= {"abbreviated": abbreviated, "describe_measure": describe_measure, "View": View}
-_TEMPLATES.globals["sentence"] = sentence
+_TEMPLATES.globals |= {"sentence": sentence, "part_of": part_of}
+_TEMPLATES.filters["sentence_case"] = sentence_case
 _TEMPLATES.filters["quote"] = shlex.quote
 _TEMPLATES.filters["pack"] = lambda value: pack([json.dumps(value, separators=(",", ":"), allow_nan=False)])

@@ -7,8 +7,7 @@ from typing import Any
 from drift_tasks.history.rollup import MULTIVARIATE
 from drift_tasks.report import cards, health, timeline
 from drift_tasks.report.charts.heat_map import heat_map
-from drift_tasks.report.glossary import describe
-from drift_tasks.report.incidents import incidents_in, tell
+from drift_tasks.report.incidents import incidents_in, repeats_last, tell
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.site import Site
 from drift_tasks.report.timeline import Track
@@ -38,12 +37,13 @@ def content(selection: Selection, site: Site, view: View, columns: Mapping[str, 
     told = tell(selection, [*still_open[:_MOST_INCIDENTS], *past[:_MOST_INCIDENTS]], view.segment)
 
     def of_worst(name: str) -> cards.Card:
-        metric = timeline.metrics_of(name, tallies)[0]
-        card = cards.metric(track, metric, name)
-        return replace(card, title=name, meaning=describe(metric).title, link=site.link(view.but(feature=name)))
+        card = cards.metric(track, timeline.metrics_of(name, tallies)[0], name)
+        return replace(
+            card, title=name, meaning=f"{card.title}. {card.meaning}".strip(), link=site.link(view.but(feature=name))
+        )
 
     return {
-        "open": [one for one in told if not one.ended],
+        "open": repeats_last([one for one in told if not one.ended]),
         "past": [one for one in told if one.ended],
         "n_open": len(still_open),
         "n_past": len(past),

@@ -9,10 +9,10 @@ from zoneinfo import ZoneInfo
 
 from drift_tasks.alerts.actions import actions_of
 from drift_tasks.alerts.evidence import rose
-from drift_tasks.engine.explain.causes import Causes, Pair
+from drift_tasks.engine.explain.causes import RELATIONS, Causes, Pair
 from drift_tasks.history import causes, page_queries, queries
 from drift_tasks.history.actions import Action
-from drift_tasks.history.rollup import MULTIVARIATE, subject_of
+from drift_tasks.history.rollup import BREAK, MULTIVARIATE, subject_of
 from drift_tasks.history.store import History
 from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Slot, Tally, Track, slots_of
 from drift_tasks.report.view import MOST_CHUNKS
@@ -144,11 +144,16 @@ class Selection:
                 self._causes |= dict.fromkeys(unread, Causes()) | causes.of_chunks(connection, unread)
         return {one: self._causes[one] for one in ids}
 
-    def changed_pairs(self, chunk: int, segment: str) -> list[Pair]:
-        """Those behind an alert for whole rows. Filled-in nulls lower the reconstruction error; no pair is to blame."""
+    def changed_pairs(self, chunk: int, segment: str, feature: str = "") -> list[Pair]:
+        """Those behind an alert for whole rows or, of those with this feature, for its tie to another column.
+
+        Filled-in nulls lower the reconstruction error, and then no pair is to blame.
+        """
         found = self.findings([chunk])[chunk]
-        alerts = [row for name in MULTIVARIATE for row in found[f"chunk:{name}"] if row.segment == segment]
-        return self.causes([chunk])[chunk].pairs if any(map(rose, alerts)) else []
+        alerts = [row for name in MULTIVARIATE for row in found[f"chunk:{name}"] if rose(row)]
+        alerts += [row for row in found[f"{BREAK}:{feature}"] if row.metric in RELATIONS]
+        pairs = self.causes([chunk])[chunk].pairs if any(row.segment == segment for row in alerts) else []
+        return [pair for pair in pairs if feature in ("", pair.x, pair.y)]
 
     def correlations(self, x: str, y: str) -> tuple[dict[int, float], dict[int, float]]:
         """Of two columns, in these chunks and in those of the reference."""

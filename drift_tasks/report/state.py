@@ -17,7 +17,7 @@ from drift_tasks.history.queries import Rows
 from drift_tasks.history.rollup import FAULTS, MISSING_DATA, is_muted, split_subject
 from drift_tasks.history.store import History
 from drift_tasks.report.fates import Fate, fate_of_file
-from drift_tasks.report.glossary import incident_title
+from drift_tasks.report.glossary import incident_title, is_check
 from drift_tasks.report.timeline import moment_text, span_text
 
 STRIP_LENGTH = 30
@@ -94,9 +94,11 @@ def standing_of(incident: Any, zone: ZoneInfo) -> Sign:
     return Sign(kind, incident.state.capitalize())
 
 
-def urgency_of(incident: Any) -> tuple[bool, bool, bool, float]:
+def urgency_of(incident: Any) -> tuple[float, ...]:
     """What nobody has seen to comes first. Then faults, which often explain the rest, and then a hurt model."""
-    return incident.state != "open", incident.kind not in FAULTS, incident.kind != "performance", -incident.severity
+    is_consequence = incident.kind == "error" and is_check(incident.name)  # mostly of a column that cannot be read
+    later = incident.state != "open", incident.kind not in FAULTS, is_consequence, incident.kind != "performance"
+    return *later, -incident.severity
 
 
 def _state(history: History, monitor: Any, chunks: Rows, incidents: Rows, now: datetime, fate: Fate | None) -> State:
@@ -146,7 +148,7 @@ def _causes(history: History, name: str, still_open: Rows) -> list[str]:
         alike[row.kind, row.name if row.kind in ("chunk", "performance") else ""].append(row)
     phrases = []
     for (kind, _), rows in list(alike.items())[:_MOST_CAUSES]:
-        phrase = incident_title(kind, listing([row.name for row in rows]))
+        phrase = incident_title(kind, *(row.name for row in rows))
         why = page_queries.first_error(history, name, rows[0].last_seen) if kind == "error" else None
         phrases.append(f"{phrase}: {shorten(why, 150)}" if why else phrase)
     n_more = sum(map(len, list(alike.values())[_MOST_CAUSES:]))

@@ -1,7 +1,7 @@
 """What charts are drawn from, whether it comes from history or from results in memory."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, time, timedelta
 from functools import cached_property
@@ -45,6 +45,11 @@ class Point(NamedTuple):
         if self.value is None or self.lower_threshold is None or self.upper_threshold is None:
             return self.is_above
         return self.value > (self.lower_threshold + self.upper_threshold) / 2
+
+    @property
+    def is_only_measured(self) -> bool:
+        """It has no limits, and so is not known to be usual."""
+        return self.status == "ok" and self.lower_threshold is None and self.upper_threshold is None
 
     @property
     def cannot_tell(self) -> bool:
@@ -128,6 +133,10 @@ class Track:
     def scored(self) -> dict[int, Slot]:
         """The slots that are chunks, by their keys."""
         return {slot.key: slot for slot in self.slots if slot.key is not None}
+
+    def last(self, is_wanted: Callable[[Point], bool]) -> Point | None:
+        wanted = {point.chunk: point for point in self.points if is_wanted(point)}
+        return next((wanted[key] for key in reversed(self.scored) if key in wanted), None)
 
     def alerting(self) -> set[int]:
         return {point.chunk for point in self.points if point.status == "alert"}

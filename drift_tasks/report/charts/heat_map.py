@@ -87,13 +87,17 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
     dates = style.axis(type="category", side="top", showgrid=False, tickangle=0, range=[-0.5, len(labels) - 0.5])
     few, many = spread(labels, 2), spread(labels, 7)
     row_ticks = {"tickvals": names, "ticktext": _row_names(rows, 32), "ticklabelstandoff": 8}
+    places = [(place / size - 0.5, slot) for place, slot in enumerate(track.slots)]
     figure = style.figure(
         traces,
         height,
         narrow={"height": height + 24, "yaxis.ticktext": _row_names(rows, 17), **style.date_ticks(few, few, "xaxis.")},
         xaxis=dates | {**style.date_ticks(many, many), "ticks": "outside", "tickcolor": GREY},
         yaxis=style.axis(type="category", showgrid=False, range=[len(rows) - 0.5, -0.5], fixedrange=True) | row_ticks,
-        shapes=style.marks((place / size - 0.5, slot.mark) for place, slot in enumerate(track.slots)),
+        shapes=[
+            *style.unscored((x, x + 1 / size) for x, slot in places if slot.key is None),
+            *style.marks((x, slot.mark) for x, slot in places),
+        ],
     )
     figure["layout"]["legend"] |= {
         "xref": "container",
@@ -117,6 +121,9 @@ def _worst_cells(track: Track, size: int) -> dict[tuple[str, str], dict[int, _Ce
     places = {slot.key: place for place, slot in enumerate(track.slots)}
     worst: dict[tuple[str, str], dict[int, _Cell]] = defaultdict(dict)
     for check, points in track.checks.items():
+        judged = [point for point in points if point.status != "no_data"]
+        if judged and all(point.is_only_measured for point in judged):  # as the share of rows with a label is
+            continue
         cells = worst[_row_of(*check)]
         for point in points:
             place, level = places[point.chunk], _level(point)

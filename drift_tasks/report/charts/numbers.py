@@ -98,7 +98,11 @@ def over_time(stretches: list[Stretch]) -> Figure:
     if stretches[0].colour == GREY:
         usual = _quantiles(stretches[0])[_MEDIAN]
         line = {"type": "line", "xref": "x domain", "x0": 0, "x1": 1, "yref": "y", "y0": usual, "y1": usual}
-        look = {"line": {"color": GREY, "width": 1, "dash": "dot"}, "name": "Its median", "showlegend": True}
+        look = {
+            "line": {"color": GREY, "width": 1, "dash": "dot"},
+            "name": f"{stretches[0].label} median",
+            "showlegend": True,
+        }
         shapes.append(line | look)
     yaxis = style.axis(range=[edges[0].item(), (edges[-1] + width[0]).item()])
     xaxis = style.axis(range=[-0.6, len(stretches)])

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 from itertools import groupby, pairwise
 from statistics import median
 from typing import Any, NamedTuple
@@ -71,7 +72,7 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
             if axis == "x":
                 name = "Alert" if len(lines) == 1 else f"{line.name} alert"
                 drawn += _alerts(track, name, place, height(1.01 + 0.05 * place) if is_crowded else None)
-                drawn += _warnings(track, digits, height(0.035)) if line is first and has_limits else []
+                drawn += _warnings(track, digits, height(0.035), line is first) if has_limits else []
             else:  # only scored chunks can be chosen
                 drawn = [{key: value for key, value in trace.items() if key != "customdata"} for trace in drawn]
             traces += [trace | {"xaxis": axis, "legendgroup": trace["name"]} for trace in drawn if track.points]
@@ -83,29 +84,31 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
         named.add(trace["name"])
 
     slots = first.scored.slots
+    gaps = [(slot.x, following.x) for slot, following in pairwise(slots) if slot.key is None]
     layout: dict[str, Any] = {
         "xaxis": _time_axis(slots),
         "yaxis": yaxis,
-        "shapes": [*_unscored(slots), *style.marks((slot.x, slot.mark) for slot in slots)],
+        "shapes": [*style.unscored(gaps), *style.marks((slot.x, slot.mark) for slot in slots)],
     }
     if earlier := next((line.reference.slots for line in lines if line.reference.points), None):
         share = min(max(len(earlier) / (len(earlier) + len(slots)), 0.16), 0.3)
         layout["xaxis"]["domain"] = [share + 0.015, 1]
-        layout["xaxis2"] = _time_axis(earlier) | {"domain": [0, share], "showticklabels": False, "anchor": "y"}
+        middle = {"tickvals": [earlier[len(earlier) // 2].x], "ticktext": ["Reference"]}
+        layout["xaxis2"] = _time_axis(earlier) | {"domain": [0, share], "anchor": "y", **middle}
         layout["yaxis"]["anchor"] = "x2"
-        whole = {"xref": "x2 domain", "yref": "y domain"}
-        layout["shapes"].append(style.shade(0, 1) | whole)
-        inside = {"x": 0.5, "y": 0, "yanchor": "bottom", "showarrow": False, "font": {"size": 11}}
-        layout["annotations"] = [{"text": "Reference", **inside, **whole}]
+        layout["shapes"].append(style.shade(0, 1) | {"xref": "x2 domain"})
     return style.figure(traces, 270, narrow={"height": 310, **_ticks(slots, 2, "xaxis.")}, **layout)
 
 
 def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
-    """It spans all the slots, also where few have a value."""
-    axis = style.axis(showgrid=False, tickangle=0, autorangeoptions={"include": [slots[0].x, slots[-1].x]})
-    if isinstance(slots[0].x, str):
-        return axis | {"type": "date", "nticks": 6} | (_ticks(slots, 3) if len(slots) < 7 else {})
-    return axis | {"type": "linear", "tickprefix": "chunk ", "dtick": len(slots) // 5 + 1}
+    """It spans all the slots, also where few have a value, and so little more that no date falls beside them."""
+    axis, first, last = style.axis(showgrid=False, tickangle=0), slots[0].x, slots[-1].x
+    if isinstance(first, int) and isinstance(last, int):
+        return axis | {"range": [first - 0.5, last + 0.5], "tickprefix": "chunk ", "dtick": len(slots) // 5 + 1}
+    start, end = (datetime.fromisoformat(str(x)) for x in (first, last))
+    room = (end - start) / 40 or timedelta(hours=12)
+    axis |= {"type": "date", "nticks": 6, "range": [str(start - room), str(end + room)]}
+    return axis | (_ticks(slots, 3) if len(slots) < 7 else {})
 
 
 def _ticks(slots: Sequence[Slot], most: int, prefix: str = "") -> dict[str, Any]:
@@ -118,7 +121,7 @@ def _value_axis(points: list[Point]) -> dict[str, Any]:
     values = [point.value for point in points if point.value is not None]
     sides = [point.lower_threshold for point in points], [point.upper_threshold for point in points]
     known = [sorted(limit for limit in side if limit is not None) for side in sides]
-    limits = [side[round(share * (len(side) - 1))] for side, share in zip(known, (0.2, 0.8), strict=True) if side]
+    limits = [side[round(share * (len(side) - 1))] for side, share in zip(known, (0.1, 0.9), strict=True) if side]
     positive = [one for one in (*values, *limits) if one > 0]
     if values and limits and min(values) > 0 and max(values) > _TOWERING * max(limits) > 0:
         low, high = math.log10(min(positive)), math.log10(max(positive))
@@ -230,9 +233,9 @@ def _band(track: Track, digits: int, is_hidden: bool) -> list[Trace]:
     return [style.dots(x, y, "Sampling noise", {}, **look, visible="legendonly" if is_hidden else True)]
 
 
-def _warnings(track: Track, digits: int, height: float) -> list[Trace]:
-    """A row of signs along the bottom."""
-    pairs = [(slot, point) for slot, point in _aligned(track) if point]
+def _warnings(track: Track, digits: int, height: float, is_first: bool) -> list[Trace]:
+    """A row of signs along the bottom. A second line adds only those of values that would pass for judged ones."""
+    pairs = [(slot, point) for slot, point in _aligned(track) if point and (is_first or point.cannot_tell)]
     traces = []
     for name, marker, applies in (
         ("Small chunk", {"symbol": "triangle-up", "color": GREY, "size": 6}, lambda point: SMALL_CHUNK in point.note),
@@ -244,8 +247,3 @@ def _warnings(track: Track, digits: int, height: float) -> list[Trace]:
             text = [_hover("Value", slot, point, digits) for slot, point in found]
             traces.append(style.dots([slot.x for slot, _ in found], [height] * len(found), name, marker, text=text))
     return traces
-
-
-def _unscored(slots: Sequence[Slot]) -> list[dict[str, Any]]:
-    gaps = [(slot.x, following.x) for slot, following in pairwise(slots) if slot.key is None]
-    return [style.shade(*gap) | {"name": "Not scored", "showlegend": place == 0} for place, gap in enumerate(gaps)]

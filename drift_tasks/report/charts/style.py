@@ -132,6 +132,10 @@ def marks(places: Iterable[tuple[Any, str]]) -> list[dict[str, Any]]:
     return lines
 
 
+def unscored(gaps: Iterable[tuple[Any, Any]]) -> list[dict[str, Any]]:
+    return [shade(*gap) | {"name": "Not scored", "showlegend": place == 0} for place, gap in enumerate(gaps)]
+
+
 def upright(start: Any, end: Any) -> dict[str, Any]:
     """The place of a shape that runs from a chart's top to its bottom."""
     return {"xref": "x", "x0": start, "x1": end, "yref": "y domain", "y0": 0, "y1": 1}

@@ -85,7 +85,11 @@ function choose(chart, { figure, changes, notes }, chunk) {
 }
 
 function fitToPhone({ data, layout }) {
-  for (const trace of data) if (trace.xgap && trace.x?.length > 40) trace.xgap = 0; // gaps would leave no cell
+  const nColumns = data[0]?.xgap ? data[0].x?.length : 0;
+  if (nColumns > 16) {
+    data[0].xgap = nColumns > 40 ? 0 : 1; // wider gaps would leave no cell
+    for (const sign of data.slice(1)) if (sign.x[0] != null) sign.marker.size = 4;
+  }
   for (const [path, value] of Object.entries(layout.meta.narrow)) {
     const [key, inner] = path.split(".");
     layout[key] = inner ? { ...layout[key], [inner]: value } : value;
