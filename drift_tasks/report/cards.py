@@ -5,9 +5,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from drift_tasks.alerts.digest import listing
-from drift_tasks.engine.explain.causes import Causes, Pair
+from drift_tasks.engine.explain.causes import RELATIONS, Causes, Pair
 from drift_tasks.engine.wording import counted, number
-from drift_tasks.history.rollup import BREAK, MULTIVARIATE
 from drift_tasks.report.charts import distributions, relations, series
 from drift_tasks.report.charts.style import ByChunk, Figure
 from drift_tasks.report.glossary import describe, describe_measure
@@ -100,7 +99,7 @@ def comparison(selection: Selection, site: Site, view: View) -> list[Card]:
     references = selection.reference_summaries(view.segment, view.feature)
     charts = distributions.comparison(track, summaries, {chunk: references[chunk] for chunk in chunks})
     meaning, is_renewed = distributions.meaning(track, summaries), any("normal" in one for one in summaries.values())
-    if selection.settings.get("reference", {}).get("by_weekday") and not is_renewed:
+    if selection.setting("reference", {}).get("by_weekday") and not is_renewed:
         meaning += " The reference is drawn with all its weekdays; a chunk is judged by its own."
     title = "Against its normal" if is_renewed else "Against the reference"
     return [_of_chunk(title, meaning, charts, track, focus, notes)]
@@ -124,8 +123,8 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
 
     With `view.feature`, it is one of the two. The pair is taken from the chosen chunk, else from the last of `among`.
     """
-    subjects = [*(f"chunk:{name}" for name in MULTIVARIATE), f"{BREAK}:{view.feature}"]
-    alerting = {chunk.id for subject in subjects for chunk in selection.troubled(subject, view.segment)}
+    points = selection.track(view.segment, {"", view.feature}).points
+    alerting = {point.chunk for point in points if point.metric in RELATIONS and point.status == "alert"}
     among = _ends_of_runs(selection.ids, alerting) if among is None else among
     candidates = [
         (one, pair)

@@ -76,17 +76,19 @@ class Selection:
     @cached_property
     def acceptances(self) -> list[Action]:
         """Those that were made by the end of these chunks, and that the reference has not caught up with."""
-        end, fitted_to = self.chunks[-1].window_end, self.baselines[0].reference_end if self.baselines else None
-        done = (action for action in actions_of(self.history, self.monitor.name) if not action.is_undone)
-        made = [action for action in done if action.since and action.as_of <= end]
-        if not fitted_to or self.chunks[-1].rolling:
-            return made
-        return [action for action in made if action.since and action.since >= fitted_to]
+        last, done = self.chunks[-1], actions_of(self.history, self.monitor.name)
+        made = [one for one in done if not one.is_undone and one.as_of <= last.window_end]
+        edge = self.baseline and (self.baseline.reference_start if last.rolling else self.baseline.reference_end)
+        return [one for one in made if one.since and not (edge and one.since < edge)]
 
     @cached_property
-    def settings(self) -> dict[str, Any]:
-        """Those of the newest baseline."""
-        return self.baselines[0].description["settings"] if self.baselines else {}
+    def baseline(self) -> Any:
+        """The last chunk's, if it is stored."""
+        return next((row for row in self.baselines if row.id == self.chunks[-1].baseline_id), None)
+
+    def setting(self, name: str, default: Any = None) -> Any:
+        """As that baseline was fitted."""
+        return self.baseline.description["settings"].get(name, default) if self.baseline else default
 
     def troubled(self, subject: str, segment: str = "") -> list[Any]:
         """The chunks in which the subject was a trouble: anywhere, or in this segment."""
@@ -189,7 +191,8 @@ class Selection:
         for action in self.acceptances:
             if later := [chunk for chunk in self.chunks if chunk.window_end > action.as_of]:
                 is_on_screen = later[0] is not self.chunks[0] or later[0].window_start <= action.as_of
-                for name in action.accepted_names:
+                is_feature = self.baseline and action.name in self.baseline.description["features"]
+                for name in (*action.accepted_names, *(MULTIVARIATE if is_feature else ())):  # those are fitted again
                     found.setdefault(name, set()).update([later[0].id] * is_on_screen)
         return found
 

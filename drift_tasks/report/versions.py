@@ -27,7 +27,7 @@ class Versions(NamedTuple):
 
 
 def versions(selection: Selection) -> Versions | None:
-    column = selection.settings.get("version")
+    column = selection.setting("version")
     segments = [segment for segment in selection.tallies if column and segment.startswith(f"{column}=")]
     tracks = {segment: selection.track(segment, [""]) for segment in segments}
     served = {segment: places for segment, track in tracks.items() if (places := _places_with_rows(track))}

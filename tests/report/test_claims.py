@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 from datetime import date, timedelta
 
 import pytest
@@ -19,6 +20,7 @@ from drift_tasks.history import queries
 from drift_tasks.report import html
 from drift_tasks.report.downloads import csv_pieces
 from drift_tasks.report.glossary import describe
+from drift_tasks.report.labels import part_of
 from drift_tasks.report.pages import overview
 from drift_tasks.report.view import View
 from tests.support.browser import figures, traces
@@ -246,3 +248,39 @@ def test_a_features_page_says_that_its_normal_was_accepted(history):
     assert "amount accepted from 2026-03-01" in page(history, feature="amount")
     undo(history, "loans", action.id, by="ana")
     assert "accepted" not in page(history, feature="amount")
+
+
+def test_one_missing_column_is_told_once_and_crowds_out_no_other_news(history):
+    gone = {"status": "error", "note": "column 'zip' is missing"}
+    stopped = [row("", metric=metric, **gone) for metric in ("reconstruction_error", "estimated_roc_auc")]
+    live_through(
+        history, [*stopped, row("zip", **gone), row("zip", metric="missing_rate", **gone), row(status="alert")]
+    )
+    titles = re.findall(r"Cannot score \w+|Drift in \w+", text_of(page(history), "incidents"))
+    assert titles[:2] == ["Cannot score zip", "Drift in amount"] and "Cannot score reconstruction" in titles
+    incident = next(one for one in queries.incidents(history) if one.name == "zip")
+    assert text_of(page(history, incident=incident.id), "change").count("is missing") == 1
+
+
+def test_a_value_without_limits_is_not_painted_as_usual(history):
+    live_through(history, [row(), row("", metric="label_coverage", value=0, upper_threshold=None)])
+    charts = figures(page(history))
+    assert charts["Heat map of features by time"]["data"][0]["y"] == ["amount"] and "Rows with a label" in charts
+
+
+def test_a_check_that_never_had_a_value_gives_its_reason_and_no_chart(history):
+    live_through(history, [row(), realized("no_data", n_rows=0, note="no labels yet")])
+    assert "AUROC" not in figures(page(history)) and "No value: no labels yet" in page(history)
+
+
+def test_a_realized_value_that_cannot_be_judged_is_marked_beside_the_estimate(history):
+    doubtful = realized("no_data", **ENOUGH, note="cannot tell: another selection")
+    live_through(history, [row(), row("", metric="estimated_roc_auc", **ENOUGH), doubtful])
+    assert traces(figures(page(history))["AUROC"], "Cannot tell") and "Cannot tell: another selection" in page(history)
+
+
+@pytest.mark.parametrize(
+    ("part", "whole", "shown"), [(-1.6e-17, 2.3, "0"), (0.0123, -0.08, "0.012"), (1234, 5000, "1200")]
+)
+def test_a_part_of_a_loss_is_as_exact_as_the_whole(part, whole, shown):
+    assert part_of(part, whole) == shown

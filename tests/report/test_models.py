@@ -1,15 +1,17 @@
-"""Harm, the parts of a loss, versions, texts and vectors on the pages, from the real pipeline."""
+"""Harm, the parts of a loss, ties, new normals, versions, texts and vectors on the pages, from the real pipeline."""
 
 import re
 
 import numpy as np
 import pytest
 
+from drift_tasks.alerts.actions import accept
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
+from drift_tasks.report.view import View
 from tests.support.browser import figures, traces
-from tests.support.pages import page, text_of
-from tests.support.pipeline import MODEL, Pipeline, loans, on_days
+from tests.support.pages import page, select, text_of
+from tests.support.pipeline import MODEL, Pipeline, day, loans, on_days
 
 
 @pytest.fixture
@@ -71,3 +73,38 @@ def test_a_text_shows_its_words_and_a_vector_its_map(history_of):
     assert before["x"][place] is None and after["x"][place] == pytest.approx(1 / 3, abs=0.1)
     grids = figures(page(history, feature="vector"))["Against the reference"]["data"][:2]
     assert [np.nansum(np.array(grid["z"], float)) for grid in grids] == pytest.approx([100, 100], abs=0.5)
+
+
+def test_a_shuffled_column_is_shown_against_its_partner(history_of):
+    frame, random = loans(last=2, rows_a_day=600), np.random.default_rng(1)
+    frame["age"] = frame["amount"] / 2 + random.normal(0, 2, len(frame))
+    frame.loc[on_days(frame, 1), "age"] = random.permutation(frame.loc[on_days(frame, 1), "age"])
+    history = history_of(frame, metrics=["kolmogorov_smirnov", "association"])
+    for html in (page_of_incident(history, "age"), page(history, feature="age")):
+        before, after = traces(figures(html)["Correlation of amount and age"], "Value")[0]["y"]
+        assert before > 0.9 and abs(after) < 0.15
+
+
+def test_after_an_accept_each_chunk_is_drawn_against_what_judged_it(tmp_path):
+    frame = loans(last=5)
+    frame.loc[on_days(frame, 1, 4), "amount"] += 50
+    pipeline = Pipeline(tmp_path).write(frame)
+    pipeline.run(0, 2)
+    with History(pipeline.db_url) as history:
+        accept(history, "loans", "amount", day(1), by="ana")
+        pipeline.run(3, 4)
+        earlier, later = (
+            figures(page(history, feature="amount", chunk=select(history, View()).ids[place])) for place in (2, 4)
+        )
+        other = figures(page(history, feature="age"))
+
+    def usual(charts):
+        bars = charts["Against its normal"]["data"][0]
+        return bars["name"], round(np.average(bars["x0"] + bars["dx"] * np.arange(32), weights=bars["y"]), -1)
+
+    assert (usual(earlier), usual(later)) == (("Reference", 100), ("New normal", 150))
+    assert traces(later["Distribution over time"], "New normal")[-1]["y"] == [pytest.approx(150, abs=2)]
+    distance = later["Distribution shift (KS)"]["layout"]
+    assert [(one["name"], one["x0"][:10]) for one in distance["shapes"]] == [("Change accepted", str(day(3).date()))]
+    assert "xaxis2" not in distance and "xaxis2" in other["Distribution shift (KS)"]["layout"]
+    assert "Against the reference" in other

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drift_tasks.alerts.outbox import announce
+from drift_tasks.alerts.outbox import announce, announce_failure
 from drift_tasks.engine.records import Summary
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
@@ -45,6 +45,9 @@ def awkward_rows(rows_a_day=1200):
         "f2": np.where(late, -f1, f1) + random.normal(0, 0.2, n),
         "swing": random.normal(size=n) + (number == 2) - (number == 3),
         "zeros": np.where(random.random(n) < 0.83, 0, random.lognormal(3, 0.5, n)),
+        "heavy": random.lognormal(0, 1.5, n),
+        "constant": np.full(n, 5.0),
+        "spike": np.where(np.arange(n) == n - 4 * rows_a_day, 1e9, random.normal(size=n)),
         "large": random.normal(1.7e9, 1000, n),
         "few": sometimes(0.1, "c22", np.char.add("c", random.integers(23, size=n).astype(str))),
         "many": sometimes(
@@ -74,6 +77,29 @@ def store_a_year(history):
     announce(history, monitor, "run", [], notify=False)
 
 
+def store_misleading_days(history):
+    """Labels trickle in after a loss, the reconstruction error falls, and `age` drifts only on the third day."""
+    monitor, north = monitor_with("claims"), {"segment": "region=north"}
+    fell = row("", "alert", metric="reconstruction_error", value=0.7, lower_threshold=1.0, upper_threshold=1.2)
+    for number, (status, n_rows, lower) in enumerate([("alert", 1000, 0.8), *[("ok", 14, 0.3)] * 2], 1):
+        rows = [row("age", "alert" if number == 3 else "ok"), row(status="alert", note="all amounts"), fell]
+        rows += [realized(status, value=0.46, n_rows=n_rows, lower_threshold=lower, upper_threshold=None)]
+        rows += [row(status="alert", note="northern amounts", **north), realized("ok", value=0.9, n_rows=14, **north)]
+        store(history, days(number), rows, [Summary("", 0, "", {"contributions": {"amount": 0.94}})], monitor=monitor)
+    announce(history, monitor, "run", [], notify=False)
+
+
+def store_states(history):
+    renamed = row(status="error", note="column 'amount' is missing")
+    for monitor, one in (
+        (monitor_with("renamed"), renamed),
+        (monitor_with("muted", mute=["amount"]), row(status="alert")),
+    ):
+        store(history, days(3), [one], monitor=monitor)
+        announce(history, monitor, "run", [], notify=False)
+    announce_failure(history, monitor_with("failing"), "run", "no table " + "x" * 200, [], notify=False)
+
+
 @pytest.fixture(scope="module")
 def folder(tmp_path_factory):
     folder, (frame, features) = tmp_path_factory.mktemp("screens"), awkward_rows()
@@ -83,11 +109,14 @@ def folder(tmp_path_factory):
     pipeline.run(0, 3)
     with History(pipeline.db_url) as history:
         store_a_year(history)
+        store_misleading_days(history)
+        store_states(history)
+        write_report(history, "claims", folder / "claims.html", end=days(2).end)
         hourly = [row(), row("", metric="row_count")]
         store(history, days(1, 5), hourly, monitor=monitor_with("hourly"), length=timedelta(hours=1))
         for name in ("loans", "year", "hourly"):
             write_report(history, name, folder / f"{name}.html")
-        listed = overview(history, queries.monitors(history), site(day(4)))
+        listed = overview(history, queries.monitors(history), site(days(3).end))
     document = render(
         "page.html", title="Monitors", content=listed, static=f"{ASSETS['drift.css'].parent.as_uri()}/", home=""
     )
@@ -181,6 +210,18 @@ def test_zeros_are_a_stem_with_nothing_below_it(visit):
     assert min(y for trace in data_of(page.locator("#over-time")) for y in trace["y"] if y is not None) == 0
 
 
+def test_a_heavy_tail_a_constant_and_one_spike_show_only_values_that_exist(visit):
+    def drawn(page):
+        return [y for trace in data_of(page.locator("#over-time")) for y in trace["y"] if y is not None]
+
+    assert min(drawn(visit(feature="heavy"))) > 0
+    assert set(drawn(page := visit(feature="constant"))) == {5}
+    assert "all are 5" in page.locator("#comparison .textpoint").text_content()
+    page = visit(feature="spike")
+    assert page.locator("#over-time .chart").evaluate("chart => chart.layout.yaxis.range[1]") < 5
+    assert str(data_of(page.locator("#over-time"))).count("to 1,000,000,000") == 1
+
+
 def test_large_values_keep_the_digits_that_differ(visit):
     page = visit(feature="large")
     ticks = page.locator("#over-time .ytick").all_text_contents()
@@ -210,6 +251,14 @@ def test_a_segments_rows_open_and_its_download_is_its_own(visit):
     assert "New segment: the reference does not have it" in said and "no labels" not in said
 
 
+def test_a_segment_shows_the_causes_of_its_alerts_and_says_whose_they_are(visit):
+    page = visit(segment="region=north")
+    said = page.locator("#incidents").text_content()
+    assert 'Rows affected, in all segments together: those where channel is "shop"' in said
+    assert "The relation of f1 and f2 changed" in said
+    assert page.locator("#relations h3").first.inner_text() == "f2 against f1, in all segments together"
+
+
 def test_arrow_keys_browse_a_menu_and_enter_chooses(visit):
     page = visit(feature="zeros")
     menu = page.get_by_label("Feature", exact=True)
@@ -222,8 +271,11 @@ def test_arrow_keys_browse_a_menu_and_enter_chooses(visit):
     page.keyboard.press("Escape")
 
 
-def test_a_saved_picture_has_the_cards_background(visit):
+@pytest.mark.parametrize(("scheme", "colour"), [("light", [255] * 4), ("dark", [31, 39, 59, 255])])
+def test_a_saved_picture_has_the_cards_background(visit, scheme, colour):
     page = visit(feature="zeros")
+    page.emulate_media(color_scheme=scheme)
+    page.locator("html.dark").wait_for(state="attached" if scheme == "dark" else "detached")
     corner = """async chart => {
         const picture = Object.assign(new Image(), {src: await Plotly.toImage(chart)});
         await picture.decode();
@@ -231,8 +283,7 @@ def test_a_saved_picture_has_the_cards_background(visit):
         canvas.drawImage(picture, 0, 0);
         return [...canvas.getImageData(0, 0, 1, 1).data];
     }"""
-    is_dark = page.locator("html.dark").count()
-    assert page.locator(".chart").first.evaluate(corner) == ([31, 39, 59, 255] if is_dark else [255] * 4)
+    assert page.locator(".chart").first.evaluate(corner) == colour
 
 
 def test_a_drag_zooms_on_a_laptop_and_a_swipe_scrolls_on_a_phone(visit):
@@ -266,7 +317,28 @@ def test_hours_stand_under_their_dates(visit):
     assert visit("hourly").locator("#heat-map .xtick text").first.locator("tspan").count() == 2
 
 
-def test_the_overview_fits(tab, folder):
-    tab.page.goto((folder / "overview.html").as_uri())
-    assert tab.page.evaluate("document.documentElement.scrollWidth") <= tab.page.viewport_size["width"]
-    assert tab.page.locator(".cause").first.bounding_box()["width"] > 250
+def test_few_labels_are_pooled_or_called_too_few_and_a_segment_has_its_own(visit):
+    said = visit("claims").locator("#model").inner_text()
+    assert "Worse" in said and "2026-03-01 to 2026-03-02, 1,014 labels pooled over 2 chunks" in said
+    page = visit("claims", segment="region=north")
+    assert "Too few labels" in page.locator("#model").inner_text()
+    assert page.locator("#incidents li p:last-child").all_inner_texts() == ["northern amounts"]
+
+
+def test_an_error_that_fell_blames_nothing_and_a_reports_end_hides_later_incidents(visit):
+    said = visit("claims").locator("main").text_content()
+    assert "Unusual reconstruction error" in said and "behind the rise" not in said
+    assert "Drift in amount" in said and "Drift in age" not in said and "2026-03-03" not in said
+
+
+def test_the_overview_fits_and_tells_a_renamed_column_a_muted_one_and_a_failure(tab, folder):
+    page = tab.page
+    page.goto((folder / "overview.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
+    assert page.locator(".cause").first.bounding_box()["width"] > 250
+    renamed, muted, failing = (
+        page.locator("tr", has=page.get_by_role("link", name=name)) for name in ("renamed", "muted", "failing")
+    )
+    assert renamed.locator(".cause").inner_text() == "Cannot score amount: column 'amount' is missing"
+    assert muted.locator(".badge").all_inner_texts() == ["Healthy"]
+    assert re.search(r"Its run failed on \d{4}-.*no table", failing.inner_text())

@@ -11,7 +11,8 @@ from playwright.sync_api import sync_playwright
 
 from tests.support.environment import need
 
-LAPTOP = {"width": 1366, "height": 768}
+LAPTOP = {"width": 1280, "height": 768}
+PHONE = {"width": 390, "height": 800}
 
 
 @contextmanager

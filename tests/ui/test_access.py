@@ -24,7 +24,7 @@ from drift_tasks.alerts.outbox import announce, announce_failure
 from drift_tasks.engine.records import Summary
 from drift_tasks.history import page_queries, queries
 from drift_tasks.history.store import History
-from tests.support.browser import Tab, figures, wait_for_charts
+from tests.support.browser import LAPTOP, PHONE, Tab, figures, wait_for_charts
 from tests.support.postgres import PostgresServer
 from tests.support.servers import mail_server
 from tests.support.stored_results import days, monitor_with, row, store
@@ -354,8 +354,30 @@ def test_the_link_in_a_mail_leads_to_the_incident_and_accepting_it_quiets_the_ov
     assert [cell.get_attribute("class") for cell in line.locator("i").all()] == ["ok", "ok", "handled", "handled"]
 
 
-def test_dates_paging_and_the_download_in_the_tab_of_a_dag(airflow, from_mail):
+@pytest.fixture(params=[LAPTOP, PHONE], ids=["laptop", "phone"])
+def screen(request, from_mail):
     page, frame = from_mail
+    page.set_viewport_size(request.param)
+    return page, frame
+
+
+def assert_fits(frame):
+    assert frame.locator("html").evaluate("root => root.scrollWidth <= root.clientWidth")
+
+
+def test_drift_in_the_navigation_leaves_a_monitor(airflow, screen):
+    page, frame = screen
+    page.goto(f"{airflow.url}/plugin/drift")
+    frame.get_by_role("link", name="orders").click()
+    wait_for_charts(frame)
+    assert_fits(frame)
+    page.get_by_role("link", name="Drift", exact=True).click()
+    frame.locator(".overview").wait_for()
+    assert_fits(frame)
+
+
+def test_dates_paging_the_download_and_the_way_back_in_the_tab_of_a_dag(airflow, screen):
+    page, frame = screen
     page.goto(f"{airflow.url}/dags/drift_orders/plugin/drift-charts")
     frame.get_by_label("First day").fill(days_ago(3))
     frame.get_by_label("Last day").fill(days_ago(2))
@@ -380,14 +402,19 @@ def test_dates_paging_and_the_download_in_the_tab_of_a_dag(airflow, from_mail):
     assert "orders" in frame.locator("h1").text_content()
 
 
-def test_a_broken_monitor_says_when_and_leads_to_the_log(airflow, history, from_mail):
-    page, frame = from_mail
+@pytest.fixture(scope="module")
+def failed_run(airflow, history, mail):
     [run] = airflow.api("GET", "dags/drift_orders/dagRuns")["dag_runs"]
     task = f"dags/drift_orders/dagRuns/{quote(run['dag_run_id'])}/taskInstances/compute_drift"
     airflow.api("PATCH", task, json={"new_state": "failed"})
     announce_failure(history, monitor_with("orders"), f"{run['dag_run_id']}#0a1b2c3d", "no table", [], notify=False)
+
+
+def test_a_broken_monitor_says_when_and_leads_to_the_log(airflow, failed_run, screen):
+    page, frame = screen
     page.goto(f"{airflow.url}/plugin/drift/team/airflow/drift/monitors/orders")
     assert re.search(rf"failed on {TODAY}[ :\d]*: no table", frame.get_by_role("alert").text_content())
+    assert_fits(frame)
     frame.get_by_role("link", name="Read its log").click()
     page.wait_for_url("**/dags/drift_orders/runs/*/tasks/compute_drift")
     page.get_by_role("heading", name="compute_drift").wait_for()
