@@ -11,7 +11,7 @@ import pyarrow as pa
 from drift_tasks.engine.chunks.chunking import Cut
 from drift_tasks.engine.explain import priority, telling
 from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, Causes
-from drift_tasks.engine.records import ORDER, Summary
+from drift_tasks.engine.records import ORDER, PUBLIC_COLUMNS, Summary
 from drift_tasks.engine.storage import pack, unpack
 from drift_tasks.engine.versions import side_by_side
 from drift_tasks.engine.wording import counted
@@ -38,7 +38,7 @@ class Results:
 
     def to_frame(self) -> "pandas.DataFrame":
         """One row for each segment, chunk, metric and feature. Times are in the monitor's zone."""
-        return self._local(self.table.to_pandas())
+        return self._local(self.table.select(PUBLIC_COLUMNS).to_pandas())
 
     def plot(self, kind: str | None = None, **options: Any) -> Any:
         """A Plotly figure. The options are metric, feature, chunk and segment."""

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import sqlalchemy as sa
 
-from drift_tasks.engine.records import MEASUREMENT
+from drift_tasks.engine.records import MEASUREMENT, PUBLIC_COLUMNS
 from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.history import bulk, tables
 from drift_tasks.history.store import History
@@ -17,10 +17,9 @@ from drift_tasks.history.windows import overlapping
 Rows = Sequence[sa.Row[Any]]
 
 _MOMENT = MEASUREMENT.field("chunk_start").type
-STORED_MEASUREMENT = pa.schema(
-    [*MEASUREMENT, ("baseline_id", pa.string()), ("window_start", _MOMENT), ("window_end", _MOMENT)]
-)
-_WITH_IDS = pa.schema([*STORED_MEASUREMENT, ("id", pa.int64()), ("chunk_id", pa.int64())])
+_OF_WINDOWS = [("baseline_id", pa.string()), ("window_start", _MOMENT), ("window_end", _MOMENT)]
+STORED_MEASUREMENT = pa.schema([*map(MEASUREMENT.field, PUBLIC_COLUMNS), *_OF_WINDOWS])
+_WITH_IDS = pa.schema([*MEASUREMENT, *_OF_WINDOWS, ("id", pa.int64()), ("chunk_id", pa.int64())])
 _CHUNK_ORDER = tables.chunks.c["chunk_start", "chunk_index"]
 _CHUNK_FIELDS = [column for column in tables.chunks.c if column.name not in ("troubles", "unscored", "fingerprint")]
 

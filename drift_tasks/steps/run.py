@@ -1,7 +1,7 @@
 """What every step of one run is given."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -12,6 +12,7 @@ from drift_tasks.config.schedule import windows_in
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
+    from drift_tasks.engine.baseline import Baseline
     from drift_tasks.history.origins import Origin
     from drift_tasks.sources.connections import Connections
 
@@ -50,6 +51,8 @@ class Run:
     has_ended: Callable[[str], bool] = lambda owner: False
     on_window: Callable[[Window], None] = lambda window: None
     """Called when a window is done, to show progress."""
+    loaded: dict[str, "Baseline"] = field(default_factory=dict, init=False, compare=False)
+    """The baseline that was last used, by its id, for steps that share a process."""
 
     @cached_property
     def windows(self) -> list[Window]:

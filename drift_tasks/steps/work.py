@@ -44,7 +44,6 @@ class Work:
         self.jobs = jobs_for(run.monitor, run.windows)
         """The run's own, without those that it catches up on."""
         self._descriptions: dict[str, Any] = {}
-        self._loaded: Baseline | None = None
         settled = handover if handover.get("settings") == run.monitor.settings_hash else {}
         if not settled:
             self._begin()
@@ -142,10 +141,12 @@ class Work:
 
     def fit(self, rolling: Window | None) -> str:
         """Returns the id of the baseline in force."""
-        self._loaded = fitting.fit(self, rolling)
+        fitted = fitting.fit(self, rolling)
+        self.run.loaded.clear()
+        self.run.loaded[fitted.id] = fitted
         if rolling is None:
-            self.baseline_id = self._loaded.id
-        return self._loaded.id
+            self.baseline_id = fitted.id
+        return fitted.id
 
     def baseline(self, job: Job, baseline_id: str | None = None) -> "Baseline":
         """What judges the job: its reference's baseline, with the normals that have been learned since."""
@@ -169,10 +170,12 @@ class Work:
                 return self.history.load_baseline(self.monitor, baseline_id)
             baseline_id = None
         baseline_id = baseline_id or self.find_baseline(job) or self.fit(job.rolling)
-        if self._loaded is None or self._loaded.id != baseline_id:
+        if baseline_id not in self.run.loaded:
+            self.run.loaded.clear()
             load = self.history.load_in_force if job.rolling else self.history.load_baseline
-            self._loaded = load(self.monitor, baseline_id)
-        return self._loaded or self._of_reference(job)  # another run has just spent it
+            if baseline := load(self.monitor, baseline_id):
+                self.run.loaded[baseline_id] = baseline
+        return self.run.loaded.get(baseline_id) or self._of_reference(job)  # another run has just spent it
 
     def examine(
         self,

@@ -61,7 +61,9 @@ class CategoricalSketch:
         shown = np.arange(len(row))
         if len(row) > _FEW_LEVELS:
             shown = np.union1d(shown[:_COMMONEST], self._by_move(row)[:_MOST_MOVED])
-        shares = {self._levels[place]: round(float(row[place]), _DECIMALS) for place in shown}
+        shares = dict(
+            zip((self._levels[at] for at in shown.tolist()), row[shown].round(_DECIMALS).tolist(), strict=True)
+        )
         if not self._unseen_share[chunk]:
             return {"shares": shares}
         new = {name: round(float(share), _DECIMALS) for name, share in self._new.get(chunk, {}).items()}

@@ -12,7 +12,7 @@ from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
 from drift_tasks.engine.metrics.encoding import Block, Sums, map_blocks, sum_blocks
-from drift_tasks.engine.noise import Level, allowing_for_skew
+from drift_tasks.engine.noise import Level, Numbers, allowing_for_skew
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.engine.wording import change, percent
 
@@ -22,11 +22,15 @@ _SHOWN_FEATURES = 10
 
 class ReconstructionError(SummedMetric):
     names = ("reconstruction_error",)
+    has_wild_chunks = True
 
     variance: float = Field(default=0.65, gt=0, lt=1)
     """Keep the fewest axes that hold more than this share of the variance."""
     components: int | None = Field(default=None, ge=1)
     """Keep this many axes instead."""
+
+    def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray, str]:
+        return (upper > 10 * usual) & (usual > 0), "ten times the usual error"
 
     def unsuited(self, roles: Roles) -> str | None:
         return None if len(self.columns(roles)) >= 2 else "needs two features or more"
