@@ -78,11 +78,13 @@ def _is_number(kind: pa.DataType) -> bool:
 
 def conform(values: pa.Array | None, kind: pa.DataType, rows: int) -> pa.Array:
     """The values in their column's common type. A file that lacks the column gives nulls."""
+    if values is not None and values.type == kind:
+        return values
     if values is None or pa.types.is_null(kind) or pa.types.is_null(values.type):
         return pa.nulls(rows, kind)
-    if is_list(kind) and pa.types.is_null(kind.value_type) and values.type != kind:
+    if is_list(kind) and pa.types.is_null(kind.value_type):
         return pa.nulls(rows, kind)
-    return values if values.type == kind else values.cast(kind, safe=False)
+    return values.cast(kind, safe=False)
 
 
 def filterable(values: pa.Array) -> pa.Array:

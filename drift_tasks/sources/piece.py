@@ -191,7 +191,7 @@ class Piece:
             raise content
         if isinstance(content, Exception) or checksum(content) != expected:
             raise _discard(self._store, block.index_path)
-        return pa.ipc.open_stream(content).read_next_batch().column(0)
+        return pa.ipc.open_stream(pa.BufferReader(content)).read_next_batch().column(0)
 
     def _is_lost(self, block: Block) -> bool:
         """Whether the block lies past the end of its file, which an object store answers with an error."""

@@ -13,6 +13,8 @@ from drift_tasks.sources.piece import KEPT, checksum
 Part: TypeAlias = pa.RecordBatch | InPlace
 
 _BUFFER_BYTES = 12 * 2**20
+# A column of a block takes some 30 µs to write and to read, however short it is.
+_COLUMN_BYTES, _MOST_BUFFER_BYTES = 64 * 2**10, 64 * 2**20
 
 
 class Written(NamedTuple):
@@ -47,7 +49,8 @@ class Writer:
                 runs[-1].append(part)
                 batch = part.copied if isinstance(part, InPlace) else part
                 size += batch.get_total_buffer_size() + 500 * batch.num_columns  # small arrays are mostly overhead
-                if size >= _BUFFER_BYTES * (1 if len(pending) == 1 else 4):  # many pieces make small blocks
+                wanted = max(_BUFFER_BYTES, _COLUMN_BYTES * batch.num_columns * len(pending))
+                if size >= min(wanted, _MOST_BUFFER_BYTES):
                     writing.result()
                     writing, pending, size = pool.submit(self._flush, pending), {}, 0
             writing.result()
