@@ -91,6 +91,8 @@ class Sample:
         self.rows, self.bins = rows, bins
         self._columns: dict[str, np.ndarray | Categories] = {}
         self._places: dict[str, np.ndarray] = {}
+        self.order: np.ndarray | None = None
+        """What puts the rows in the order of their times, once `add_hours` has read those."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -102,8 +104,8 @@ class Sample:
             return None
         raw = self.rows.columns.raw(name).take(np.r_[self.rows.positions])
         times = parse_timestamps(raw, name, monitor.timezone, monitor.timestamp_format)
-        clock = pc.local_timestamp(times.cast(pa.timestamp("us", stored_zone(monitor)))).cast(pa.int64())
-        hours = clock.to_numpy() // _HOUR
+        clock = pc.local_timestamp(times.cast(pa.timestamp("us", stored_zone(monitor)))).cast(pa.int64()).to_numpy()
+        self.order, hours = np.argsort(clock, kind="stable"), clock // _HOUR
         self._columns[TIME_OF_DAY] = hours % 24.0
         return hours.astype(float)
 

@@ -32,6 +32,8 @@ class Slice:
     share: float | None = None
     """Of the chunk's rows."""
     n_rows: int | None = None
+    strength: int = field(default=0, compare=False)
+    """How clearly these rows stand out, as a log likelihood ratio."""
 
 
 @dataclass(frozen=True)

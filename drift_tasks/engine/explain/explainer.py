@@ -12,14 +12,14 @@ import pyarrow.compute as pc
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import PERFORMANCE
 from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.explain import relations
+from drift_tasks.engine.explain import relations, telling
 from drift_tasks.engine.explain.bins import TIME_OF_DAY, Bins, Sample, crossed, mark_of
 from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, CORRELATIONS, RELATIONS
 from drift_tasks.engine.explain.dependence import Link, find_links
 from drift_tasks.engine.explain.harm import LossModel
 from drift_tasks.engine.explain.inquiry import Inquiry
 from drift_tasks.engine.explain.losses import explained_measures
-from drift_tasks.engine.explain.sampling import counted_part, explained_columns, weekdays_of
+from drift_tasks.engine.explain.sampling import counted_part, explained_columns, sample_of, weekdays_of
 from drift_tasks.engine.explain.symptoms import natural_variation
 from drift_tasks.engine.parallel import single_threaded_blas
 from drift_tasks.engine.records import SEGMENT_ROWS, Row, Summary
@@ -125,8 +125,7 @@ class Explainer:
         """The causes of the table's alerts, from the rows that gave it, their `sample_of` and the profiles in force."""
         if not (notable := self.notable(table)):
             return []
-        errors = table.filter((pc.field("status") == "error") & (pc.field("feature") != "")).to_pylist()
-        sample.columns.refused |= {row["feature"]: row["note"] for row in errors}
+        _refuse_errors(table, sample)
         sizes, summaries = rows.sampled().total_sizes.tolist(), []
         with single_threaded_blas():
             for (chunk, by_labels), found in notable.items():
@@ -134,6 +133,21 @@ class Explainer:
                 causes = Inquiry(monitor, self, profiles, own, sizes[chunk], found).causes()
                 summaries += causes.to_summaries(CAUSES_BY_LABELS if by_labels else CAUSES, chunk)
         return summaries
+
+    @np.errstate(all="ignore")
+    def leads(self, monitor: Monitor, table: pa.Table, rows: Rows, profiles: Mapping[str, Any]) -> list[dict[str, Any]]:
+        """Records of the slices that stand out in columns which do not alert. `rows` gave the table."""
+        sample, sizes, found = sample_of(rows), rows.sampled().total_sizes.tolist(), []
+        _refuse_errors(table, sample)
+        with single_threaded_blas():
+            for chunk in np.flatnonzero(sample.sizes).tolist():
+                own = table.filter(pc.field("chunk_index") == chunk)
+                alerts = own.filter(pc.field("status") == "alert").to_pylist()
+                inquiry = Inquiry(
+                    monitor, self, profiles, Sample(sample.only_chunks([chunk]), self.bins), sizes[chunk], alerts
+                )
+                found += [telling.lead(own.slice(0, 1).to_pylist()[0], one) for one in inquiry.leads()]
+        return found
 
     def notable(self, table: pa.Table) -> dict[tuple[int, bool], list[Row]]:
         """The measurements that call for causes: alerts, and performance on its way to one.
@@ -148,6 +162,12 @@ class Explainer:
         for row in table.filter(is_notable).to_pylist():
             found[row["chunk_index"], row["needs_target"]].append(row)
         return found
+
+
+def _refuse_errors(table: pa.Table, sample: Rows) -> None:
+    """A column that could not be measured is no part of a cause."""
+    errors = table.filter((pc.field("status") == "error") & (pc.field("feature") != "")).to_pylist()
+    sample.columns.refused |= {row["feature"]: row["note"] for row in errors}
 
 
 def _usual_performance(table: pa.Table, weekdays: np.ndarray) -> dict[str, list[float]]:

@@ -15,7 +15,7 @@ from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain.bins import Bins, Sample
 from drift_tasks.engine.explain.causes import Harm, Part, Split
 from drift_tasks.engine.explain.losses import counted_rows, row_losses
-from drift_tasks.engine.explain.symptoms import CUTS, USUAL, Symptom, shift
+from drift_tasks.engine.explain.symptoms import CUTS, Shift
 
 _FEWEST_ROWS = 200
 _FEWEST_NEW_ROWS = 20
@@ -135,7 +135,7 @@ class LossModel:
         concept = _part(loss - inputs, unsure + by_labels + self.variation)
         return Split(self.measure, _rounded(before), _rounded(after), _part(inputs, unsure), concept)
 
-    def surprise(self, sample: Sample) -> Symptom | None:
+    def surprise(self, sample: Sample) -> Shift | None:
         """How each row's error stands to what its inputs lead one to expect. Call it only where there is a split."""
         counted = counted_rows(sample.rows, self.measure)
         places = np.flatnonzero(counted)
@@ -150,8 +150,8 @@ class LossModel:
             grades[places] = self.ratios.searchsorted(_ratios(losses, expected, self.mean))
         else:
             wrong = np.clip(expected, 0.01, 0.99)
-            grades[places] = shift(losses.astype(np.intp), np.stack([1 - wrong, wrong, 0 * wrong], 1), True).grades
-        return Symptom(grades, USUAL, counted)
+            grades[places] = Shift.of(losses.astype(np.intp), np.stack([1 - wrong, wrong, 0 * wrong], 1), True).grades
+        return Shift(grades, counted)
 
     def _inputs(self, sample: Sample, places: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
         """Each term, with the bins of these rows."""

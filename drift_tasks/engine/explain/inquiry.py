@@ -16,7 +16,7 @@ from drift_tasks.engine.explain.causes import RELATIONS, Causes, Harm, Pair, Sli
 from drift_tasks.engine.explain.conditions import Axis, axes_of
 from drift_tasks.engine.explain.relations import changed_pairs
 from drift_tasks.engine.explain.sampling import explained_columns, weekdays_of
-from drift_tasks.engine.explain.slices import locate, locate_errors, locate_marked
+from drift_tasks.engine.explain.slices import Locator
 from drift_tasks.engine.explain.symptoms import Normal
 from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.records import SIGNS, Row
@@ -30,6 +30,7 @@ _SEARCHED_PAIRS, _FEWEST_COLUMNS = 10_000, 10
 """Of an alerting column and another. Only a table of over 100 columns has more."""
 _SEARCHED_VALUES = 50_000
 """When many columns alert at once, each is searched on fewer rows."""
+_LEAST_LEAD = 10
 
 
 @dataclass
@@ -81,30 +82,40 @@ class Inquiry:
         return sample, list(axes_of(self.monitor, sample, inputs, sample.add_hours(self.monitor)))
 
     def _slices(self) -> Iterator[Slice]:
-        metrics_of, kinds = self._metrics_of, self.sample.rows.roles.watched
-        if not metrics_of:
-            return
-        sample, axes = self._searched
-        partners = {axis.name for axis in axes if axis.name == TIME_OF_DAY or self._holds(axis.name)}
+        most = max(_SEARCHED_PAIRS // max(len(self._columns), 1), _FEWEST_COLUMNS)
+        for place, name in enumerate(self._metrics_of):
+            yield self.slice_of(name) if place < most else Slice(name, "unknown", "too many columns alert")
+
+    def leads(self) -> list[Slice]:
+        """The slices that stand out in columns which do not alert, the clearest first."""
+        quiet = [name for name in self._columns if name in self.profiles and name not in self._metrics_of]
+        found = (one for one in map(self.slice_of, quiet) if one.strength >= _LEAST_LEAD)
+        return sorted(found, key=lambda one: -one.strength)
+
+    def slice_of(self, name: str) -> Slice:
+        """The column need not alert."""
+        (sample, axes), kinds = self._searched, self.sample.rows.roles.watched
+        metrics_of, metrics = self._metrics_of, self._metrics_of.get(name, set())
         suspects = {name for name in metrics_of if kinds[name] == "continuous"}
         emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
-        broken = {name for name in suspects if not metrics_of[name].isdisjoint(SIGNS)}
-        overall = {row["feature"] for row in self._alerts if not row["segment"]}
-        most = max(_SEARCHED_PAIRS // max(len(axes), 1), _FEWEST_COLUMNS)
-        yield from (Slice(name, "unknown", "too many columns alert") for name in list(metrics_of)[most:])
-        for name, metrics in list(metrics_of.items())[:most]:
-            # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.
-            alike = emptied if name in emptied else set()
-            others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
-            others = [axis.without_missing() if axis.name in alike else axis for axis in others]
-            if name in self._columns:
-                normal = self._normal(name, partners - alike)
-                found = locate(name, sample, self.n_rows, normal, metrics, others, suspects)
-            else:
-                marked = KINDS[kinds[name]].marked(sample.rows, name, self.profiles[name], metrics)
-                found = locate_marked(name, marked, self.n_rows, others, suspects)
-            is_overclaimed = found.scope == "everywhere" and name not in overall
-            yield Slice(name, "unknown", "only segments alert") if is_overclaimed else found
+        broken = {name for name in suspects if metrics_of[name] & set(SIGNS) - RELATIONS}
+        # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.
+        alike = emptied if name in emptied else set()
+        others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
+        others = [axis.without_missing() if axis.name in alike else axis for axis in others]
+        locator = Locator(name, self.n_rows, others, suspects)
+        if name in self._columns:
+            found = locator.of_values(sample, self._normal(name, self._partners - alike), metrics)
+        else:
+            marked = KINDS[kinds[name]].marked(sample.rows, name, self.profiles[name], metrics)
+            found = locator.of_marked(marked)
+        is_overall = any(row["feature"] == name and not row["segment"] for row in self._alerts)
+        return found if is_overall or found.scope != "everywhere" else Slice(name, "unknown", "only segments alert")
+
+    @cached_property
+    def _partners(self) -> set[str]:
+        """The columns that can tell what to expect of another."""
+        return {axis.name for axis in self._searched[1] if axis.name == TIME_OF_DAY or self._holds(axis.name)}
 
     def _normal(self, name: str, partners: set[str]) -> Normal:
         known, profile = self.known, self.profiles[name]
@@ -149,7 +160,9 @@ class Inquiry:
             ):
                 is_concept = bool(self._alerts) and split.concept.low > 0
                 surprise = model.surprise(self._searched[0]) if is_concept else None
-                yield replace(split, rows=surprise and locate_errors(surprise, self.n_rows, self._searched[1]))
+                yield replace(
+                    split, rows=surprise and Locator("", self.n_rows, self._searched[1], set()).of_errors(surprise)
+                )
 
     def _has_new_version(self) -> bool:
         name = self.sample.rows.roles.version

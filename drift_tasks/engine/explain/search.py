@@ -11,7 +11,6 @@ from functools import cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import xlogy
 
 from drift_tasks.engine.explain.bins import crossed
 from drift_tasks.engine.explain.conditions import Among, Axis, Between, Condition, Levels, Missing, Numbers
@@ -40,8 +39,9 @@ class Search:
         self._symptom, self._axes, self._suspects = symptom, axes, suspects
         self._grades, self._total = symptom.grades, symptom.counts()
         self._n = int(self._total.sum())
-        self._surprise = np.log((self._total + 0.5) / (self._n * symptom.usual + 0.5))
-        self._weights = self._surprise[self._grades]
+        self._surprise = symptom.fitted(self._total)
+        self._leads = symptom.leads
+        self._weights = self._leads[self._grades]
         self._cost_of_an_axis = 1 + math.log(max(len(axes), 1))
         if len(axes) > _MOST_AXES:
             self._axes = [axis for _, axis in self._screened(axes, np.flatnonzero(symptom.counted))[:_MOST_AXES]]
@@ -99,7 +99,7 @@ class Search:
         steps = counts[:-2]
         if isinstance(axis, Levels):
             sizes = steps.sum(axis=1)
-            weights = self._evidence(self._rows(like)) if like else self._surprise
+            weights = self._evidence(self._rows(like)) if like else self._leads
             means = (steps @ weights + weights @ counts.sum(axis=0) / max(len(inside), 1)) / (sizes + 1)
             order = np.argsort(np.where(sizes, -means, np.inf), kind="stable")[:_MOST_LEVELS]
             tried, choices = steps[order].cumsum(axis=0), np.arange(1, len(order) + 1)
@@ -137,21 +137,17 @@ class Search:
 
     def _evidence(self, rows: np.ndarray) -> np.ndarray:
         """How much each grade speaks for being among these rows."""
-        inside, prior = self._symptom.counts(rows), (self._total + 0.1) / self._n
-        sides = [(counts + prior) / (counts + prior).sum() for counts in (inside, self._total - inside)]
-        return np.log(sides[0] / sides[1])
+        inside = self._symptom.counts(rows)
+        return self._symptom.fitted(inside) - self._symptom.fitted(self._total - inside)
 
     def _gains(self, inside: np.ndarray) -> np.ndarray:
         """For each row of counts by grade. The inside must be the side that is further from the usual."""
-        fits, distances = [], []
-        for counts in (inside, self._total - inside, self._total[None]):
-            n = counts.sum(axis=1)
-            fits.append(xlogy(counts, counts).sum(axis=1) - xlogy(n, n))
-            distances.append((fits[-1] - counts @ np.log(self._symptom.usual)) / np.maximum(n, 1))
+        fits = [
+            np.einsum("ij,ij->i", counts, self._symptom.fitted(counts)) for counts in (inside, self._total - inside)
+        ]
         n = inside.sum(axis=1)
-        is_slice = (n >= FEWEST_ROWS) & (n <= self._n - FEWEST_ROWS) & (distances[0] > distances[1])
-        by_chance = np.count_nonzero(self._total) - 1
-        return np.where(is_slice, fits[0] + fits[1] - fits[2] - by_chance, -np.inf)
+        is_slice = (n >= FEWEST_ROWS) & (n <= self._n - FEWEST_ROWS) & (fits[0] * (self._n - n) > fits[1] * n)
+        return np.where(is_slice, fits[0] + fits[1] - self._total @ self._surprise - self._symptom.by_luck, -np.inf)
 
     def _cost(self, axis: Axis, choices: np.ndarray | int) -> np.ndarray | float:
         """The log of how many such conditions there are."""

@@ -1,7 +1,9 @@
 """In which rows one column changed: a slice, or everywhere."""
 
-from collections.abc import Collection, Sequence
-from functools import partial
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -9,159 +11,218 @@ from drift_tasks.engine.explain.bins import Sample
 from drift_tasks.engine.explain.causes import Slice
 from drift_tasks.engine.explain.conditions import Axis, Numbers
 from drift_tasks.engine.explain.dependence import chances, main_partner
+from drift_tasks.engine.explain.faults import faults
+from drift_tasks.engine.explain.jumps import jump
 from drift_tasks.engine.explain.search import Found, Search
-from drift_tasks.engine.explain.symptoms import Normal, Symptom, jump, shift, signs, two_grades
+from drift_tasks.engine.explain.symptoms import Fault, Normal, Shift
 from drift_tasks.engine.kinds.base import Marked
 
-_FEWEST_TO_SEARCH = 30
+_FEWEST_TO_SEARCH, _FAULTS_TRIED = 30, 3
+_HINT, _CLEAR, _PLAIN_ROW = 2, 15, 4
+"""Log likelihood ratios: to look for a fault's rows, to believe in it, and of a row that is broken beyond doubt."""
 _LEFT_OVER = 0.15
 """How much of a slice's change the other rows may hold between them."""
-_RATE_OUTSIDE = 0.2
+_RATE_OUTSIDE, _PURE, _NEARLY_PURE = 0.2, 0.9, 0.75
 _BEYOND_NATURE = 2.5
 _FAINT_LINK, _CLOSE_LINK, _NEARLY_A_COPY = 0.02, 0.1, 0.3
 _MOST_ROWS = 0.5
-_SLIGHT, _GROSS = 0.03, 0.1
-"""Distances: those of a shift by about 0.5 and 1 standard deviation."""
-_PURE = 0.75
+_SLIGHT, _GROSS, _VAST = 0.03, 0.1, 0.45
+"""Distances: those of a shift by about 0.5, 1 and 2 standard deviations."""
+_TOO_FEW = "too few rows show the change"
 
 
-def locate(
-    name: str,
-    sample: Sample,
-    n_rows: int,
-    normal: Normal,
-    metrics: Collection[str],
-    axes: Sequence[Axis],
-    suspects: set[str],
-) -> Slice:
-    """`metrics` are those that alert on the column, and `n_rows` is the size of the chunk."""
-    if len(sample) < _FEWEST_TO_SEARCH:
-        return Slice(name, "unknown", "the chunk is too small")
-    everywhere = Slice(name, "everywhere", "everywhere")
-    unclear = Slice(name, "unknown", "too few rows show the change")
-    column = sample.column(name)
-    places, expected = normal.bins.place(column), chances(sample, normal.counts, normal.links or [])
+class Suspected(NamedTuple):
+    """A fault, and the rows that have the most of it."""
 
-    described = partial(_described, name, n_rows, axes)
-    shifted = shift(places, expected, normal.bins.is_ordered)
-    # Values that are plainly broken tell the most, whatever the column's other values do.
-    if shown := [sign for sign in signs(column, places, expected, normal, metrics) if sign.shows()]:
-        sign = max(shown, key=lambda sign: (sign.distance()[0], sign.is_plain))
-        found = Search(sign, axes, suspects).best()
-        if not (found and _holds_the_broken(sign, found.rows())):
-            return everywhere
-        is_sure = sign.is_plain or normal.links is None or _is_rest_usual(shifted, found, normal)
-        return described(found) if is_sure else everywhere
-    if set(metrics) == {"missing_rate"}:
-        return unclear
+    fault: Fault
+    found: Found | None
 
-    if normal.links:
-        alone = shift(places, chances(sample, normal.counts, []), normal.bins.is_ordered)
-        if alone.shows() and shifted.distance()[0] < _LEFT_OVER * alone.distance()[0]:
-            return Slice(name, "everywhere", f"everywhere, in step with {main_partner(sample, normal.links)[0]}")
-    if not shifted.shows():
-        return unclear
-    # Columns that go together also move together. Then the far values of one mark those of the other, everywhere.
-    moved = suspects & {link.x for link in normal.links or () if link.strength > _FAINT_LINK}
-    others = [axis for axis in axes if axis.name not in moved]
-    found = Search(shifted, others, suspects).best(partial(_leaves_little, shifted, normal))
-    if found and _holds_the_shift(shifted, found, normal):
-        return described(found)
-    if normal.links is None:
-        return Slice(name, "unknown", "the baseline does not know how this column goes with the others")
-    pure = _jumped(column, expected, normal, others, suspects) if isinstance(column, np.ndarray) else None
-    if pure and (_is_rest_usual(shifted, pure, normal) or not _is_on_partners(pure, normal)):
-        return described(pure)
-    if found and not shifted.shows(~found.rows()):
-        return Slice(name, "unknown", "no slice stands out clearly")
-    if shifted.distance()[0] < normal.variation:
-        return Slice(name, "unknown", "the column varies this much by nature")
-    return everywhere
+    @property
+    def evidence(self) -> float:
+        return self.fault.evidence() + (self.found.score if self.found else 0)
+
+    def slice(self) -> Found | None:
+        """Those rows, if the others have little of it."""
+        if not self.found:
+            return None
+        fault, rows = self.fault, self.found.rows()
+        (inside, n_inside), (outside, n_outside) = ((fault.rate(one), fault.counts(one).sum()) for one in (rows, ~rows))
+        is_pure = inside >= _PURE
+        is_rest = rows.mean() <= _MOST_ROWS or n_outside >= len(rows) * (0.05 if is_pure else 0.2)
+        is_most = outside * n_outside <= inside * n_inside * (2 if is_pure else 0.5)
+        is_sure = is_pure or self.found.score > _CLEAR
+        return self.found if is_rest and is_most and is_sure and outside <= _RATE_OUTSIDE * inside else None
 
 
-def locate_marked(name: str, marked: Marked | None, n_rows: int, axes: Sequence[Axis], suspects: set[str]) -> Slice:
-    """For a column whose kind marks the rows itself, such as text."""
-    if marked is None:
-        return Slice(name, "unknown", "this change does not show in single rows")
-    sign = two_grades(marked.is_marked, marked.usual, marked.counted)
-    if marked.counted.sum() < _FEWEST_TO_SEARCH or not sign.shows():
-        return Slice(name, "unknown", "too few rows show the change")
-    found = Search(sign, axes, suspects).best()
-    if found and _holds_the_broken(sign, found.rows()):
-        return _described(name, n_rows, axes, found)
-    return Slice(name, "everywhere", "everywhere")
+@dataclass
+class Locator:
+    """For one column, or with an empty name for a model's errors."""
+
+    name: str
+    n_rows: int
+    """Of the whole chunk."""
+    axes: Sequence[Axis]
+    suspects: set[str]
+    """The axes that have changed themselves."""
+
+    def of_values(self, sample: Sample, normal: Normal, metrics: Collection[str]) -> Slice:
+        """`metrics` are those that alert on the column. The plainest sign that it shows decides."""
+        if len(sample) < _FEWEST_TO_SEARCH:
+            return self._unknown("the chunk is too small")
+        column, links = sample.column(self.name), normal.links
+        places, expected = normal.bins.place(column), chances(sample, normal.counts, links or [])
+        shift, alone = (
+            Shift.of(places, each, normal.bins.is_ordered) for each in (expected, chances(sample, normal.counts, []))
+        )
+        judge = _Judge(shift, normal, bool(metrics) or alone.shows())
+
+        if suspected := self._likeliest(faults(column, places, expected, normal, metrics)):
+            found = suspected.slice()
+            if found and judge.is_all_of_it(suspected, found):
+                return self._described(found)
+            if metrics and not found and suspected.fault.evidence() > max(_CLEAR, judge.evidence):
+                return self._everywhere()
+        if set(metrics) == {"missing_rate"}:
+            return self._unknown(_TOO_FEW)
+
+        apart = jump(column, expected, normal, sample.order) if isinstance(column, np.ndarray) else None
+        if apart and (found := self._pure(apart)) and judge.bears_out(found):
+            return self._described(found)
+
+        if links and alone.shows() and shift.distance()[0] < _LEFT_OVER * alone.distance()[0]:
+            return self._everywhere(f", in step with {main_partner(sample, links)[0]}")
+        if not shift.shows():
+            return self._unknown(_TOO_FEW)
+        # Columns that go together also move together. Then the far values of one mark those of the other, everywhere.
+        moved = self.suspects & judge.partners(_FAINT_LINK)
+        axes = [axis for axis in self.axes if axis.name not in moved]
+        found = Search(shift, axes, self.suspects).best(judge.leaves_little)
+        if found and judge.holds_the_shift(found):
+            return self._described(found)
+        if links is None:
+            return self._unknown("the baseline does not know how this column goes with the others")
+        if found and not shift.shows(~found.rows()):
+            return self._unknown("no slice stands out clearly")
+        if shift.distance()[0] < normal.variation:
+            return self._unknown("the column varies this much by nature")
+        return self._everywhere()
+
+    def of_marked(self, marked: Marked | None) -> Slice:
+        """For a column whose kind marks the rows itself, such as text."""
+        if marked is None:
+            return self._unknown("this change does not show in single rows")
+        fault = Fault.marked(marked.is_marked, min(marked.usual, 0.5), marked.counted)
+        suspected = self._likeliest([fault]) if marked.counted.sum() >= _FEWEST_TO_SEARCH else None
+        if not suspected or suspected.evidence < _CLEAR / 2:
+            return self._unknown(_TOO_FEW)
+        return self._described(found) if (found := suspected.slice()) else self._everywhere()
+
+    def of_errors(self, surprise: Shift) -> Slice | None:
+        """Where a model errs more than its inputs lead one to expect. None if it does not, as far as these rows show."""
+        if not surprise.shows():
+            return None
+        found = Search(surprise, self.axes, self.suspects).best()
+        if not found:
+            return self._everywhere()
+        (inside, n_inside), (outside, n_outside) = (surprise.distance(rows) for rows in (found.rows(), ~found.rows()))
+        holds_it = n_outside * (outside - surprise.by_chance(n_outside)) <= _LEFT_OVER * n_inside * inside
+        if holds_it and found.rows().mean() <= _MOST_ROWS and inside > _BEYOND_NATURE * outside:
+            return self._described(found)
+        return self._everywhere() if surprise.shows(~found.rows()) else None
+
+    def _likeliest(self, possible: Iterable[Fault]) -> Suspected | None:
+        hinted = sorted((one for one in possible if one.evidence() > _HINT), key=lambda one: -one.evidence())
+        tried = (Suspected(one, Search(one, self.axes, self.suspects).best()) for one in hinted[:_FAULTS_TRIED])
+        return max(tried, key=lambda one: one.evidence, default=None)
+
+    def _pure(self, marked: Fault) -> Found | None:
+        """The slice that is nearly the same as the marked rows."""
+        least = _NEARLY_PURE * marked.counts()[-1]
+        found = Search(marked, self.axes, self.suspects).best(lambda rows: bool(marked.counts(rows)[-1] >= 0.8 * least))
+        inside = marked.counts(found.rows() if found else False)
+        return found if inside[-1] >= max(_NEARLY_PURE * inside.sum(), least) else None
+
+    def _described(self, found: Found) -> Slice:
+        conditions = sorted(found.conditions, key=lambda one: self.axes.index(one.axis))
+        words, where = " and ".join(one.words() for one in conditions), " AND ".join(one.sql() for one in conditions)
+        share = float(found.rows().mean())
+        return Slice(self.name, "slice", words, where, round(share, 4), round(share * self.n_rows), round(found.score))
+
+    def _everywhere(self, how: str = "") -> Slice:
+        return Slice(self.name, "everywhere", f"everywhere{how}")
+
+    def _unknown(self, why: str) -> Slice:
+        return Slice(self.name, "unknown", why)
 
 
-def locate_errors(surprise: Symptom, n_rows: int, axes: Sequence[Axis]) -> Slice | None:
-    """Where a model errs more than its inputs lead one to expect. None if it does not, as far as these rows show."""
-    if not surprise.shows():
-        return None
-    found = Search(surprise, axes, set()).best()
-    if not found:
-        return Slice("", "everywhere", "everywhere")
-    (inside, n_inside), (outside, n_outside) = (surprise.distance(rows) for rows in (found.rows(), ~found.rows()))
-    holds_it = n_outside * (outside - surprise.by_chance(n_outside)) <= _LEFT_OVER * n_inside * inside
-    if holds_it and found.rows().mean() <= _MOST_ROWS and inside > _BEYOND_NATURE * outside:
-        return _described("", n_rows, axes, found)
-    return Slice("", "everywhere", "everywhere") if surprise.shows(~found.rows()) else None
+@dataclass
+class _Judge:
+    """Holds a slice against how far its rows, and the others, are from what the reference leads one to expect.
 
+    A change that is everywhere also shows more in some rows than in others. But it leaves none as they were.
+    """
 
-def _described(name: str, n_rows: int, axes: Sequence[Axis], found: Found) -> Slice:
-    conditions = sorted(found.conditions, key=lambda one: axes.index(one.axis))
-    words, where = " and ".join(one.words() for one in conditions), " AND ".join(one.sql() for one in conditions)
-    share = float(found.rows().mean())
-    return Slice(name, "slice", words, where, round(share, 4), round(share * n_rows))
+    shift: Shift
+    normal: Normal
+    has_moved: bool
+    """Whether the column has changed as a whole."""
 
+    @cached_property
+    def evidence(self) -> float:
+        """Half of the log likelihood ratio for any change beyond the column's nature."""
+        distance, n = self.shift.distance()
+        return 2 * n * (distance - self.normal.variation)
 
-def _jumped(
-    column: np.ndarray, expected: np.ndarray, normal: Normal, axes: Sequence[Axis], suspects: set[str]
-) -> Found | None:
-    """A long tail also stands apart, and a column that is nearly a copy would mark its rows. So that one is no axis."""
-    times = [axis.codes for axis in axes if isinstance(axis, Numbers) and axis.is_time]
-    if not (symptom := jump(column, expected, normal, times)):
-        return None
-    copies = {link.x for link in normal.links or () if link.strength > _NEARLY_A_COPY}
-    others = [axis for axis in axes if not (isinstance(axis, Numbers) and axis.name in copies)]
-    least = _PURE * symptom.counts()[1]
-    found = Search(symptom, others, suspects).best(lambda rows: bool(symptom.counts(rows)[1] >= 0.8 * least))
-    inside = symptom.counts(found.rows() if found else False)
-    return found if inside[1] >= max(_PURE * inside.sum(), least) else None
+    def partners(self, strength: float) -> set[str]:
+        return {link.x for link in self.normal.links or () if link.strength > strength}
 
+    def is_all_of_it(self, suspected: Suspected, found: Found) -> bool:
+        """Rather than the tip of a change that has moved the other rows too."""
+        fault, rows = suspected.fault, found.rows()
+        is_plain = fault.evidence(rows) > _PLAIN_ROW * fault.counts(rows).sum()
+        is_most = suspected.evidence > self.evidence or fault.rate(rows) >= _PURE
+        return suspected.evidence > _CLEAR and (
+            is_plain or (is_most and self._is_usual(~rows) and not self._is_misfit(found))
+        )
 
-def _holds_the_broken(sign: Symptom, rows: np.ndarray) -> bool:
-    sides = sign.counts(rows), sign.counts(~rows)
-    inside, outside = (counts[1] - sign.usual[1] * counts.sum() for counts in sides)
-    is_rest = rows.mean() <= _MOST_ROWS or sides[1].sum() >= len(rows) / 20
-    return bool(
-        is_rest and outside / sides[1].sum() <= _RATE_OUTSIDE * inside / sides[0].sum() and outside <= inside / 2
-    )
+    def bears_out(self, found: Found) -> bool:
+        """Values that stand apart may be the column's nature, above all along the columns that it goes with."""
+        rows = found.rows()
+        inside, outside = self.shift.distance(rows)[0], self.shift.distance(~rows)[0]
+        if self._is_on(found, _NEARLY_A_COPY):
+            return inside > max(_VAST, 1.5 * outside)
+        if all(isinstance(one.axis, Numbers) and one.axis.is_time for one in found.conditions):
+            return inside > outside + _GROSS  # any two jumps have a time between them
+        return self._is_usual(~rows) or not self._is_on(found, _CLOSE_LINK)
 
+    def leaves_little(self, rows: np.ndarray) -> bool:
+        """Whether the other rows have changed much less than all. A slice's first condition must do that already."""
+        shift = self.shift
+        outside, n = shift.distance(~rows)
+        could_be_clear = shift.distance(rows)[0] > _SLIGHT / 3
+        return could_be_clear and outside < 0.6 * shift.distance()[0] + self.normal.variation + shift.by_chance(n)
 
-def _leaves_little(shifted: Symptom, normal: Normal, rows: np.ndarray) -> bool:
-    """Whether the other rows have changed much less than all. A slice's first condition must do that already."""
-    outside, n = shifted.distance(~rows)
-    could_be_clear = shifted.distance(rows)[0] > _SLIGHT / 3
-    return could_be_clear and outside < 0.6 * shifted.distance()[0] + normal.variation + shifted.by_chance(n)
+    def holds_the_shift(self, found: Found) -> bool:
+        rows, variation = found.rows(), self.normal.variation
+        (inside, n_inside), (outside, n_outside) = self.shift.distance(rows), self.shift.distance(~rows)
+        beyond_chance = outside - self.shift.by_chance(n_outside)
+        if inside <= max(min(_BEYOND_NATURE * variation, _VAST), _BEYOND_NATURE * outside, _SLIGHT) or self._is_misfit(
+            found
+        ):
+            return False
+        if rows.mean() > _MOST_ROWS:
+            return n_outside >= len(rows) / 4 and beyond_chance < inside / 50
+        if self._is_on(found, _CLOSE_LINK):
+            return beyond_chance < inside / (10 if inside > _VAST else 50)
+        return n_outside * (beyond_chance - variation) <= _LEFT_OVER * n_inside * inside
 
+    def _is_misfit(self, found: Found) -> bool:
+        """A few bins of a few partners never tell exactly what to expect, so some of their rows always look odd."""
+        return not self.has_moved and self._is_on(found, _FAINT_LINK)
 
-def _is_rest_usual(shifted: Symptom, found: Found, normal: Normal) -> bool:
-    outside, n = shifted.distance(~found.rows())
-    return outside < _BEYOND_NATURE * normal.variation + shifted.by_chance(n) + _GROSS
+    def _is_usual(self, rows: np.ndarray) -> bool:
+        distance, n = self.shift.distance(rows)
+        return self.normal.links is None or distance < self.normal.variation + self.shift.by_chance(n) + _GROSS
 
-
-def _is_on_partners(found: Found, normal: Normal) -> bool:
-    """A change that is everywhere shows most unevenly along the columns that this one goes with."""
-    partners = {link.x for link in normal.links or () if link.strength > _CLOSE_LINK}
-    return any(one.axis.name in partners for one in found.conditions)
-
-
-def _holds_the_shift(shifted: Symptom, found: Found, normal: Normal) -> bool:
-    """A change that is everywhere also shows more in some rows than in others. But it leaves none as they were."""
-    rows = found.rows()
-    (inside, n_inside), (outside, n_outside) = shifted.distance(rows), shifted.distance(~rows)
-    beyond_chance = outside - shifted.by_chance(n_outside)
-    if inside <= max(_BEYOND_NATURE * max(normal.variation, outside), _SLIGHT):
-        return False
-    if rows.mean() > _MOST_ROWS or _is_on_partners(found, normal):
-        return n_outside >= len(rows) / 10 and beyond_chance < inside / 50
-    return n_outside * (beyond_chance - normal.variation) <= _LEFT_OVER * n_inside * inside
+    def _is_on(self, found: Found, strength: float) -> bool:
+        return any(one.axis.name in self.partners(strength) for one in found.conditions)

@@ -39,9 +39,10 @@ def sentence(cause: Slice | Pair | Harm | Split) -> str:
             told = [f"{name} {number(harm, 2)}" for name, harm in worst if harm >= _LEAST_SHOWN * worst[0][1]]
             return _harm(cause.measure, ", ".join(told), cause.beyond)
         case Split():
+            inputs, concept = (_interval(part, cause.after - cause.before) for part in (cause.inputs, cause.concept))
             return (
-                f"{cause.measure} {change(cause.before, cause.after)}; of that loss, {_interval(cause.inputs)} is due "
-                f"to changed inputs and {_interval(cause.concept)} to concept drift"
+                f"{cause.measure} {change(cause.before, cause.after)}; of that loss, {inputs} is due to changed inputs "
+                f"and {concept} to concept drift"
             )
 
 
@@ -57,8 +58,9 @@ def _harm(measure: str, amounts: str, beyond: list[str]) -> str:
     return f"estimated harm to {measure}: {f'{amounts}, and maybe more' if amounts else 'cannot tell'}, {why}"
 
 
-def _interval(part: Part) -> str:
-    return f"{number(part.loss, 2)} ± {number(part.high - part.loss, 2)}"
+def _interval(part: Part, whole: float) -> str:
+    loss, reach = (one if abs(one) >= abs(whole) / 1_000 else 0 for one in (part.loss, part.high - part.loss))
+    return f"{number(loss, 2)} ± {number(reach, 2)}"
 
 
 def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]]:
@@ -71,11 +73,6 @@ def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]
         if row["feature"] and row["metric"] not in PERFORMANCE:
             worst_of.setdefault(row["feature"], row)
 
-    def record(kind: str, row: Row, told: list[str], **fields: Any) -> dict[str, Any]:
-        shared = {name: row[name] for name in ("chunk_index", "chunk_start", "chunk_end", "metric", "segment", "note")}
-        known = {"kind": kind, "feature": "", "cause": "; ".join(told), "scope": "unknown"}
-        return dict.fromkeys(CAUSE.names) | shared | known | fields
-
     found = []
     for name in sorted(worst_of, key=lambda name: -harm.by_feature.get(name, 0)):
         rows = causes.slices.get(name, Slice(name, "unknown", "its rows were not searched"))
@@ -85,11 +82,11 @@ def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]
                 [*told, _harm_of(harm, name)],
                 fields | {"measure": harm.measure, "harm": harm.by_feature[name]},
             )
-        found.append(record("column", worst_of[name], told, **fields))
+        found.append(_record("column", worst_of[name], told, **fields))
     if relation := next((row for row in alerts if row["metric"] in RELATIONS), None):
         for pair in causes.pairs:
             fields = {key: getattr(pair, key) for key in ("x", "y", "before", "after")}
-            found.append(record("relation", relation, [sentence(pair)], **fields))
+            found.append(_record("relation", relation, [sentence(pair)], **fields))
     of_model = [row for row in alerts if row["metric"] in PERFORMANCE]
     for split in causes.splits:
         if loss := next((row for row in of_model if row["metric"] == f"realized_{split.measure}"), None):
@@ -98,16 +95,28 @@ def records(causes: Causes | None, alerts: Sequence[Row]) -> list[dict[str, Any]
             told = [sentence(split)]
             if split.rows:
                 told, fields = [*told, f"rows with more errors: {sentence(split.rows)}"], fields | _of_rows(split.rows)
-            found.append(record("performance", loss, told, **fields))
+            found.append(_record("performance", loss, told, **fields))
     for name, value in harm.by_feature.items() if of_model else ():
         if name not in worst_of and value > 0:
             fields = {"feature": name, "measure": harm.measure, "harm": value}
-            found.append(record("harm", of_model[0], [_harm_of(harm, name)], **fields))
+            found.append(_record("harm", of_model[0], [_harm_of(harm, name)], **fields))
     for row in alerts:  # so that no alert goes unmentioned
         is_told = row["feature"] in worst_of or any(_family(row) == _family(one) for one in found)
         if not is_told:
-            found.append(record("other", row, [_no_cause(row, bool(worst_of))]))
+            found.append(_record("other", row, [_no_cause(row, bool(worst_of))]))
     return found
+
+
+def lead(row: Row, rows: Slice) -> dict[str, Any]:
+    """For a column that does not alert. `row` is any measurement of the chunk."""
+    unalerted = {**row, "metric": "", "segment": "", "note": "no alert, but some rows stand out"}
+    return _record("lead", unalerted, [f"rows affected: {sentence(rows)}"], **_of_rows(rows))
+
+
+def _record(kind: str, row: Row, told: list[str], **fields: Any) -> dict[str, Any]:
+    shared = {name: row[name] for name in ("chunk_index", "chunk_start", "chunk_end", "metric", "segment", "note")}
+    known = {"kind": kind, "feature": "", "cause": "; ".join(told), "scope": "unknown"}
+    return dict.fromkeys(CAUSE.names) | shared | known | fields
 
 
 def _of_rows(rows: Slice) -> dict[str, Any]:
