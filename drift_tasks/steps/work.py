@@ -142,9 +142,10 @@ class Work:
     def fit(self, rolling: Window | None) -> str:
         """Returns the id of the baseline in force."""
         fitted = fitting.fit(self, rolling)
-        self.run.loaded.clear()
-        self.run.loaded[fitted.id] = fitted
-        if rolling is None:
+        if rolling:
+            self.run.loaded.clear()
+            self.run.loaded[fitted.id] = fitted
+        else:  # it is loaded when needed, in far less memory than a fresh one takes
             self.baseline_id = fitted.id
         return fitted.id
 
