@@ -71,7 +71,7 @@ class ReconstructionError(SummedMetric):
 
         state = {"encoding": encoding, "residual": residual, "held_out": held_out[0] / reference.sizes}
         state |= {"variance": variance, "skewness": (cube - 3 * mean * variance - mean**3) / (variance**1.5 or 1)}
-        state |= {"squares": (residual * total).sum(axis=1) / len(reference), "sums": sums[3:]}
+        state |= {"squares": (residual * (total / len(reference) + as_new @ as_new.T)).sum(axis=1), "sums": sums[3:]}
         return {self.name: state}
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
