@@ -17,6 +17,7 @@ MICROSECONDS = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e
 # 1980 to 2100. Within these years a number fits one unit at most, and no date written as digits fits any.
 EPOCH_GUESS = (315_532_800e6, 4_102_444_800e6)
 _EPOCH_LIMIT = 253_402_300_800e6  # the year 10000
+_QUARTER_HOUR = 900_000_000
 _EXCEL_1970 = 25_569
 _NUMBER_FORMATS = [*MICROSECONDS, "excel"]
 
@@ -89,6 +90,13 @@ def find_day_first(column: pa.Array) -> bool | None:
     first, second = _leading_numbers(column)
     telling = np.flatnonzero((first > 12) != (second > 12))
     return bool(first[telling[0]] > 12) if len(telling) else None
+
+
+def by_quarter_hour(times: pa.Array, weights: pa.Array | None = None) -> dict[int, int]:
+    """How many times each quarter of an hour has, by its start in microseconds. Every zone's days begin on one."""
+    starts, places = np.unique(as_numpy(times, np.int64) // _QUARTER_HOUR * _QUARTER_HOUR, return_inverse=True)
+    counts = np.bincount(places, None if weights is None else as_numpy(weights.cast(pa.int64()), np.int64))
+    return dict(zip(starts.tolist(), counts.astype(int).tolist(), strict=True))
 
 
 def is_text(kind: pa.DataType) -> bool:

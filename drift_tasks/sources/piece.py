@@ -78,12 +78,13 @@ class Piece:
         self._counts: list[dict[str, Any]] = []
         schemas = []
         for path in index_paths:
-            index = json.loads(read_sealed(store, path))
+            index, *blocks = map(json.loads, read_sealed(store, path).splitlines())
             data_path = f"{path.rpartition('/')[0]}/{index['data']}"
-            for rows, columns, group in index["blocks"]:
-                self._blocks.append(Block(rows, columns, group and RowGroup(**group), data_path, path))
+            for block in blocks:
+                group = RowGroup(**block["group"]) if "group" in block else None
+                self._blocks.append(Block(block["rows"], block["columns"], group, data_path, path))
             schemas.append(pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(index["schema"]))))
-            self._counts += filter(None, [index.get("counts")])
+            self._counts += index["strata"]
         stored = common_schema(schemas)
         self._strata = [name for name in stored.names if name.startswith(STRATUM)]
         stored = pa.schema(field for field in stored if field.name not in self._strata)

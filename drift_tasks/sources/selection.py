@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timezone
 from typing import NamedTuple
@@ -13,9 +13,10 @@ import pyarrow as pa
 from drift_tasks.buffers import as_arrow, as_mask, as_numpy
 from drift_tasks.config import Window
 from drift_tasks.config.periods import microseconds
-from drift_tasks.errors import DataError, suggestion
+from drift_tasks.errors import ConfigError, DataError, suggestion
 from drift_tasks.personal import identifies
 from drift_tasks.sources.columns import MAX_COLUMNS, respell
+from drift_tasks.sources.partitions import DATE_KEYS
 from drift_tasks.sources.strata import Sampling, Stratum
 from drift_tasks.timestamps import has_day_and_month, parse_timestamps
 
@@ -132,6 +133,19 @@ class Selection:
         self.others.update(name for name in available if name not in chosen)
         self.found.update(chosen.values())
         return chosen
+
+    def partition_in(self, available: Collection[str]) -> str | None:
+        """The source's own spelling of the partition, if one is set."""
+        found = respell(available, filter(None, [self.partition]))
+        if self.partition and not found:
+            hint = suggestion(self.partition, available)
+            raise ConfigError(f"partition: the source has no folder key or column {self.partition!r}.{hint}")
+        return next(iter(found), None)
+
+    def unnamed_dates(self, keys: Collection[str]) -> set[str]:
+        """Those of a source's partition keys that are left out: as features, dates would drift every day."""
+        dates = {key for key in keys if key.lower() in (*DATE_KEYS, (self.partition or "").lower())}
+        return dates - respell(dates, self.expected).keys()
 
     def timestamp_in(self, chosen: dict[str, str]) -> str | None:
         return next((found for found, name in chosen.items() if name == self.timestamp), None)

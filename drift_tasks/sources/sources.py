@@ -9,10 +9,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.monitor import short_hash
 from drift_tasks.config.periods import microseconds
@@ -25,10 +23,8 @@ from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.patience import impatiently
 from drift_tasks.sources.selection import ALL_TIME, TALLY, Selection
 from drift_tasks.sources.stores import shown
-from drift_tasks.sources.strata import describe_strata
-from drift_tasks.timestamps import UTC, find_day_first
+from drift_tasks.timestamps import UTC, by_quarter_hour, find_day_first
 
-_QUARTER = 900_000_000  # in microseconds. Every time zone's days begin on one
 Batches = Generator[pa.RecordBatch, None, None]
 
 
@@ -100,12 +96,10 @@ class Reading:
         start, end = microseconds(span.start), microseconds(span.end)
         return short_hash(sorted(one.mark for one in self._selection.traces if one.first < end and one.last >= start))
 
-    def counts_of(self, span: Window | None) -> dict[str, Any] | None:
+    def strata_of(self, span: Window | None) -> list[dict[str, Any]]:
         """The exact counts of the span's rows, if a sample of them was read."""
-        if not self._selection.sampling:
-            return None
         start, end = microseconds((span or ALL_TIME).start), microseconds((span or ALL_TIME).end)
-        return describe_strata([one for one in self._selection.strata if start <= one.start < end])
+        return [one.describe() for one in self._selection.strata if start <= one.start < end]
 
     @property
     def undated(self) -> int:
@@ -179,12 +173,8 @@ def rows_by_time(
     """How many rows each quarter of an hour has. A database counts them itself."""
     counts: Counter[int] = Counter()
     for batch in read(monitor, source, connections, span, [], tallies=True):
-        quarters, places = np.unique(
-            as_numpy(batch.column(monitor.timestamp), np.int64) // _QUARTER, return_inverse=True
-        )
-        tallies = as_numpy(batch.column(TALLY).cast(pa.int64()), np.int64) if TALLY in batch.column_names else None
-        counts.update(dict(zip(quarters.tolist(), np.bincount(places, tallies).astype(int).tolist(), strict=True)))
-    return Counter({datetime.fromtimestamp(key * _QUARTER / 1e6, timezone.utc): rows for key, rows in counts.items()})
+        counts.update(by_quarter_hour(batch[monitor.timestamp], batch[TALLY] if TALLY in batch.column_names else None))
+    return Counter({datetime.fromtimestamp(start / 1e6, timezone.utc): rows for start, rows in counts.items()})
 
 
 def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

@@ -1,7 +1,8 @@
 """Keeps a run's rows between its tasks, in a local folder or an object store.
 
 One write makes one data file of checksummed columns, and then an index for each piece that says where its columns
-are. A piece exists once its index does. The index may also point to row groups that were left in their files.
+are, in a line of JSON for each block. A piece exists once its index does. The index may also point to row groups that
+were left in their files.
 """
 
 import copy
@@ -62,14 +63,14 @@ class Staging:
         `in_place` spares copying large local files. Workers that share no folder might not see those.
         """
         parts = _split(reading, windows, in_place and self._is_local)
-        return self.write_pieces(parts, windows, reading.empty_schema, lambda name: reading.counts_of(windows[name]))
+        return self.write_pieces(parts, windows, reading.empty_schema, lambda name: reading.strata_of(windows[name]))
 
     def write_pieces(
         self,
         parts: Iterable[tuple[str, Part]],
         names: Iterable[str],
         empty_schema: pa.Schema,
-        counts_of: Callable[[str], dict[str, Any] | None] = lambda name: None,
+        strata_of: Callable[[str], list[dict[str, Any]]] = lambda name: [],
     ) -> dict[str, int]:
         """Stage each part in the piece that it names."""
         data_name = f"{uuid.uuid4().hex}.data"
@@ -81,8 +82,8 @@ class Staging:
                 writer.write_all(parts)
             for name, blocks in writer.blocks.items():
                 schema = common_schema(writer.schemas[name] or [empty_schema]).serialize().to_pybytes().hex()
-                index = {"data": data_name, "schema": schema, "blocks": [block.describe() for block in blocks]}
-                self.put(name, json.dumps(index | {"counts": counts_of(name)}).encode())
+                head = json.dumps({"data": data_name, "schema": schema, "strata": strata_of(name)})
+                self.put(name, "\n".join([head, *blocks]).encode())
                 written.append(self._path(name))
         except BaseException:
             for path in reversed(written):
@@ -91,7 +92,7 @@ class Staging:
             with self._explaining():
                 raise
         pa.default_memory_pool().release_unused()  # what comes next is mostly numpy, which cannot use it
-        return {name: sum(block.rows for block in blocks) for name, blocks in writer.blocks.items()}
+        return writer.rows
 
     def open(self, *names: str, spelled: Iterable[str] = ()) -> Piece:
         """The pieces as one dataset. A column that differs from one in `spelled` only by case takes that name."""

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta, timezone
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -74,31 +75,22 @@ class Stratum:
         self.rows += rows
         self.nulls += nulls
 
-
-def describe_strata(strata: Sequence[Stratum]) -> dict[str, Any]:
-    """As JSON, for a piece's index."""
-    return {
-        "columns": strata[0].columns if strata else [],
-        "strata": [[one.number, one.rows, one.nulls.tolist(), one.drawn_nulls.tolist()] for one in strata],
-    }
+    def describe(self) -> dict[str, Any]:
+        """As JSON, for a piece's index."""
+        nulls, drawn = (dict(zip(self.columns, one.tolist(), strict=True)) for one in (self.nulls, self.drawn_nulls))
+        return {"number": self.number, "rows": self.rows, "nulls": nulls, "drawn_nulls": drawn}
 
 
 def sample_from(described: Sequence[dict[str, Any]], numbers: dict[str, np.ndarray], names: dict[str, str]) -> Sample:
-    """Of several pieces, given each row's strata, and the columns' staged names by their present ones."""
-    strata = sorted((*one, piece["columns"]) for piece in described for one in piece["strata"])
-    known = np.array([one[0] for one in strata], np.int64)
-    places = [{name: place for place, name in enumerate(piece["columns"])} for piece in described if piece["strata"]]
-    place_in = {tuple(one): one for one in places}
-    counted = {name: staged for name, staged in names.items() if all(staged in one for one in places)}
-    owns = [place_in[tuple(one[4])] for one in strata]
+    """Given the strata, each row's numbers of them, and the columns' staged names by their present ones."""
+    strata = sorted(described, key=itemgetter("number"))
+    known, rows = (np.array([one[key] for one in strata], np.int64) for key in ("number", "rows"))
+    counted = {name: staged for name, staged in names.items() if all(staged in one["nulls"] for one in strata)}
 
-    def by_column(position: int) -> dict[str, np.ndarray]:
-        return {
-            name: np.array([one[position][own[staged]] for one, own in zip(strata, owns, strict=True)], np.int64)
-            for name, staged in counted.items()
-        }
+    def by_column(key: str) -> dict[str, np.ndarray]:
+        return {name: np.array([one[key][staged] for one in strata], np.int64) for name, staged in counted.items()}
 
     return Sample(
         {column: np.where(own < 0, -1, known.searchsorted(own)) for column, own in numbers.items()},
-        Totals(np.array([one[1] for one in strata], np.int64), by_column(2), by_column(3)),
+        Totals(rows, by_column("nulls"), by_column("drawn_nulls")),
     )

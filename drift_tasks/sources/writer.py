@@ -1,13 +1,13 @@
 """Writes the data file of staged pieces: blocks of rows, each column an Arrow stream with a checksum."""
 
+import json
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, Any, NamedTuple, TypeAlias
+from typing import IO, TypeAlias
 
-import numpy as np
 import pyarrow as pa
 
-from drift_tasks.sources.files.row_groups import InPlace, RowGroup
+from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.piece import KEPT, checksum
 
 Part: TypeAlias = pa.RecordBatch | InPlace
@@ -17,24 +17,16 @@ _BUFFER_BYTES = 12 * 2**20
 _COLUMN_BYTES, _MOST_BUFFER_BYTES = 64 * 2**10, 64 * 2**20
 
 
-class Written(NamedTuple):
-    rows: int
-    names: list[str]
-    places: np.ndarray
-    group: RowGroup | None = None
-
-    def describe(self) -> list[Any]:
-        return [self.rows, dict(zip(self.names, self.places.tolist(), strict=True)), self.group and vars(self.group)]
-
-
 class Writer:
     """Gathers batches into blocks, and appends those to the data file while the next batches are read."""
 
     def __init__(self, file: IO[bytes], names: Iterable[str]) -> None:
         self._file = file
         self._offset = 0
-        self._known: dict[pa.Schema, tuple[pa.Schema, list[str]]] = {}  # one copy, however many blocks have it
-        self.blocks: dict[str, list[Written]] = {name: [] for name in names}
+        self._known: dict[pa.Schema, pa.Schema] = {}  # one copy, however many pieces have it
+        self.blocks: dict[str, list[str]] = {name: [] for name in names}
+        """Each piece's, as JSON, which takes less room than objects would."""
+        self.rows = dict.fromkeys(self.blocks, 0)
         self.schemas: dict[str, dict[pa.Schema, None]] = {name: {} for name in self.blocks}
 
     def write_all(self, parts: Iterable[tuple[str, Part]]) -> None:
@@ -60,34 +52,29 @@ class Writer:
         while pending:
             name, runs = pending.popitem()
             for run in runs:
-                first = run[0]
-                schema, names = self._known.setdefault(first.schema, (first.schema, first.schema.names))
-                self.schemas[name][schema] = None
-                self.blocks[name].append(self._point(first) if isinstance(first, InPlace) else self._copy(run, names))
+                self._write_block(name, run)
 
-    def _copy(self, batches: list[pa.RecordBatch], names: list[str]) -> Written:
-        table = pa.Table.from_batches(batches)
-        columns = (column.chunk(0) if column.num_chunks == 1 else column.combine_chunks() for column in table.columns)
-        return Written(table.num_rows, names, self._append(columns))
+    def _write_block(self, piece: str, run: list[Part]) -> None:
+        first = run[0]
+        table = pa.Table.from_batches([first.copied] if isinstance(first, InPlace) else run)
+        columns = {name: self._append(one) for name, one in zip(table.column_names, table.columns, strict=True)}
+        block = {"rows": table.num_rows, "columns": columns}
+        if isinstance(first, InPlace):
+            block["group"] = vars(first.group)
+            columns |= {} if first.kept is None else {KEPT: self._append(first.kept)}
+        self.blocks[piece].append(json.dumps(block))
+        self.rows[piece] += table.num_rows
+        self.schemas[piece][self._known.setdefault(first.schema, first.schema)] = None
 
-    def _point(self, rows: InPlace) -> Written:
-        columns = dict(zip(rows.copied.column_names, rows.copied.columns, strict=True))
-        columns |= {} if rows.kept is None else {KEPT: rows.kept}
-        return Written(rows.num_rows, list(columns), self._append(columns.values()), rows.group)
-
-    def _append(self, columns: Iterable[pa.Array]) -> np.ndarray:
-        """The offset, length and checksum of each."""
-        places = []
-        for column in columns:
-            batch = pa.RecordBatch.from_arrays([column], ["values"])
-            sink = pa.BufferOutputStream()
-            with pa.ipc.new_stream(sink, batch.schema) as stream:
-                stream.write_batch(batch)
-            content = memoryview(sink.getvalue())
-            self._file.write(content)
-            places.append((self._offset, len(content), checksum(content)))
-            self._offset += len(content)
-        return np.array(places, np.int64)
+    def _append(self, column: pa.Array | pa.ChunkedArray) -> list[int]:
+        """Its offset, length and checksum."""
+        table, sink = pa.Table.from_arrays([column], ["values"]).combine_chunks(), pa.BufferOutputStream()
+        with pa.ipc.new_stream(sink, table.schema) as stream:
+            stream.write_table(table)
+        content = memoryview(sink.getvalue())
+        self._file.write(content)
+        self._offset += len(content)
+        return [self._offset - len(content), len(content), checksum(content)]
 
 
 def _continues(earlier: Part, part: Part) -> bool:

@@ -14,7 +14,7 @@ from drift_tasks.buffers import as_text
 from drift_tasks.config.monitor import short_hash
 from drift_tasks.config.periods import Window, hull, microseconds
 from drift_tasks.config.source import Source
-from drift_tasks.errors import ConfigError, DataError, DriftError, UnfinishedFileError, suggestion
+from drift_tasks.errors import ConfigError, DataError, DriftError, UnfinishedFileError
 from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import respell
 from drift_tasks.sources.files.finding import CATALOG, Found, find, folder_keys, format_of
@@ -78,12 +78,8 @@ def _read_found(
             selection.traces.append(trace)
         else:
             selection.trace(mark)
-    known = [*keys, *selection.found, *selection.others]
-    if source.partition and found.files and not respell(set(known), [source.partition]):
-        raise ConfigError(
-            f"partition: the source has no folder key or column {source.partition!r}."
-            f"{suggestion(source.partition, known)}"
-        )
+    if found.files:
+        selection.partition_in({*keys, *selection.found, *selection.others})
 
 
 def _span(source: Source, selection: Selection, name: str) -> Window | None:
@@ -134,13 +130,12 @@ def _read_file(
 def _partitions(name: str, selection: Selection) -> dict[str, pa.Array]:
     """The columns in Hive's key=value folder names, each as an array of one value."""
     pairs = folder_keys(name)
-    named = respell(pairs, selection.expected)
     exact = respell(pairs, [*selection.keys, *filter(None, [selection.timestamp])])
     categories = respell(pairs, selection.categories)
-    dates = {*DATE_KEYS, (selection.partition or "").lower()}
+    left_out = selection.unnamed_dates(pairs)
     columns = {}
     for key, value in pairs.items():
-        if key in named or key.lower() not in dates:  # the date as a feature would drift every day
+        if key not in left_out:
             text = as_text([value]) if value not in ("", "__HIVE_DEFAULT_PARTITION__") else pa.nulls(1, pa.string())
             columns[key] = text if key in exact else partition_value(text, key in categories)
     return columns

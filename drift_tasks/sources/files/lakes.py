@@ -1,5 +1,6 @@
 """Reads the current snapshot of a Delta or Iceberg table, through the format's own library."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timezone
 from importlib.util import find_spec
@@ -13,17 +14,15 @@ import pyarrow as pa
 from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Source, Window
 from drift_tasks.config.periods import microseconds
-from drift_tasks.errors import ConfigError, suggestion
-from drift_tasks.sources.columns import respell
+from drift_tasks.errors import ConfigError
 from drift_tasks.sources.files.finding import Found
 from drift_tasks.sources.nesting import assemble, fields_in, offered
-from drift_tasks.sources.partitions import DATE_KEYS
 from drift_tasks.sources.selection import ALL_TIME, Selection, Trace
 from drift_tasks.sources.sql import spans
 from drift_tasks.sources.sql.dialect import Column, Dialect, kind_of_arrow
 from drift_tasks.sources.stores import object_store_options, shown
+from drift_tasks.timestamps import by_quarter_hour
 
-_QUARTER_HOUR = 900_000_000
 Mark = tuple[Any, Any, str]
 """A file's earliest and latest time as it stores them, or None, and what changes with its rows."""
 
@@ -59,6 +58,7 @@ class _Table(Dialect):
     """Both libraries take their filters as SQL, and skip the files that cannot match."""
 
     schema: pa.Schema
+    partition_columns: list[str]
 
     def scan(self, columns: Sequence[str], time: Column | None, condition: str | None) -> Iterator[pa.RecordBatch]:
         """Earlier days first, as far as the files allow, so that a rewrite of the table changes no baseline."""
@@ -71,12 +71,10 @@ class _Table(Dialect):
         selection, fields = self.selection, list(fields_in(self.schema))
         paths = {".".join(path): path for path, _ in fields}
         names = offered(paths.values(), selection.expected)
-        dates = {name for name in self.partition_columns() if name.lower() in DATE_KEYS} | {*self._partition()}
-        dates -= set(respell(dates, selection.expected))  # as features they would drift every day
+        dates = selection.unnamed_dates([*self.partition_columns, *filter(None, [selection.partition_in(names)])])
         chosen = selection.choose([name for name in names if name not in dates], shown(self.source.location))
-        timestamp, time = selection.timestamp_in(chosen), None
-        if timestamp in self.schema.names:
-            time = self._column(str(timestamp))
+        timestamp = selection.timestamp_in(chosen)
+        time = self._column(timestamp) if timestamp and timestamp in self.schema.names else None
         if selection.watched and selection.window:
             self._trace(time, selection.watched)
         if chosen and not (selection.window and selection.window.start == selection.window.end):
@@ -84,13 +82,11 @@ class _Table(Dialect):
             for batch in self.scan(columns, time, self.condition(time, selection.reach)):
                 yield selection.keep(assemble(batch, {}, chosen))
 
-    def partition_columns(self) -> list[str]:
-        return []
-
     def condition(self, time: Column | None, span: Window | None) -> str | None:
         if span is None:
             return None
-        parts = [spans.in_partitions(self, self._column(name), span) for name in self._partition()]
+        partition = self.selection.partition_in(self.schema.names)
+        parts = [spans.in_partitions(self, self._column(partition), span)] if partition else []
         parts += [spans.near(self, time, span)] if time and time.kind != "text" and self.selection.window else []
         return " and ".join(parts) or None
 
@@ -108,12 +104,6 @@ class _Table(Dialect):
         type = self.schema.field(name).type
         return Column(name, kind_of_arrow(type), type)
 
-    def _partition(self) -> list[str]:
-        name, known = self.source.partition, self.schema.names
-        if name and not respell(known, [name]):
-            raise ConfigError(f"partition: the source has no column {name!r}.{suggestion(name, known)}")
-        return list(respell(known, [name])) if name else []
-
 
 class _Delta(_Table):
     def __init__(self, store: fsspec.AbstractFileSystem, root: str, source: Source, selection: Selection) -> None:
@@ -127,9 +117,7 @@ class _Delta(_Table):
             raise ConfigError(f"{shown(source.location)} cannot be read as a Delta table: {str(error)[:300]}") from None
         super().__init__(table, source, selection)
         self.schema = pa.schema(table.schema().to_arrow())
-
-    def partition_columns(self) -> list[str]:
-        return self.connection.metadata().partition_columns
+        self.partition_columns = table.metadata().partition_columns
 
     def scan(self, columns: Sequence[str], time: Column | None, condition: str | None) -> Iterator[pa.RecordBatch]:
         from deltalake import QueryBuilder
@@ -165,29 +153,22 @@ class _Delta(_Table):
         added = pa.table(self.connection.get_add_actions(flatten=True))
 
         def bound(end: str) -> list[Any]:
-            name = next(
-                (one for one in (f"partition.{time.name}", f"{end}.{time.name}") if one in added.schema.names), 0
-            )
-            return added[name].to_pylist() if name else [None] * len(added)
+            names = [name for name in (f"partition.{time.name}", f"{end}.{time.name}") if name in added.schema.names]
+            return added[names[0]].to_pylist() if names else [None] * len(added)
 
         return list(zip(bound("min"), bound("max"), added["path"].to_pylist(), strict=True))
 
     def _count_rows(self, time: Column, condition: str | None) -> None:
-        counts: dict[int, int] = {}
+        counts: Counter[int] = Counter()
         for batch in self.scan([time.name], None, condition):
-            quarters = as_numpy(self.selection.parse(batch.column(0)).drop_null(), np.int64) // _QUARTER_HOUR
-            for quarter, count in zip(*(one.tolist() for one in np.unique(quarters, return_counts=True)), strict=True):
-                counts[quarter * _QUARTER_HOUR] = counts.get(quarter * _QUARTER_HOUR, 0) + count
+            counts.update(by_quarter_hour(self.selection.parse(batch.column(0)).drop_null()))
         self.selection.traces += [Trace(start, start, f"{start} {count}") for start, count in counts.items()]
 
 
 class _Iceberg(_Table):
-    def __init__(self, table: Any, source: Source, selection: Selection) -> None:
-        super().__init__(table, source, selection)
-        self.schema = table.schema().as_arrow()
-
-    def partition_columns(self) -> list[str]:
-        return [field.name for field in self.connection.spec().fields]
+    def prepare(self) -> None:
+        self.schema = self.connection.schema().as_arrow()
+        self.partition_columns = [field.name for field in self.connection.spec().fields]
 
     def literal(self, value: date | int) -> str:
         moment = value.astimezone(timezone.utc) if isinstance(value, datetime) and value.tzinfo else value

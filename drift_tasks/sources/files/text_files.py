@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
-from typing import Protocol
+from typing import TYPE_CHECKING, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -17,15 +17,10 @@ from drift_tasks.sources.nesting import assemble
 from drift_tasks.sources.selection import Selection
 from drift_tasks.timestamps import parse_timestamps
 
+if TYPE_CHECKING:
+    from drift_tasks.sources.files.json_files import JsonFile
 
-class TextFile(Protocol):
-    @property
-    def names(self) -> list[str]: ...
-
-    @property
-    def delimiter(self) -> str | None: ...
-
-    def batches(self, names: Sequence[str]) -> Iterator[pa.RecordBatch]: ...
+TextFile: TypeAlias = "CsvFile | JsonFile"
 
 
 def read_text(

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import date, datetime, timezone
 from decimal import Decimal
 from itertools import chain, groupby, islice
@@ -22,8 +22,8 @@ Kind = Literal["aware", "naive", "date", "number", "text", "boolean", "json", "s
 Batches = Generator[pa.RecordBatch, None, None]
 
 HASHES = 2**48
-"""`Dialect.hashed` gives a whole number below this."""
 HASHED_COLUMNS = 100
+PAGE_ROWS = 10_000
 _NAME_PART = r'"((?:[^"]|"")+)"|`([^`]+)`|\[([^\]]+)\]|([^.]+)'
 _TYPE_NAMES: dict[str, Kind] = {
     r"array|list|vector|.*\[\d*\]$": "list",
@@ -56,6 +56,8 @@ class Table(NamedTuple):
 
 
 class Dialect:
+    """Each {} stands for a value or an expression."""
+
     quote_mark = '"'
     aware_literal = "timestamp '{}+00:00'"
     naive_literal = "timestamp '{}'"
@@ -63,9 +65,17 @@ class Dialect:
     no_rows = "where 1 = 0"
     hidden_columns: Sequence[Column] = ()
     """Those that `select *` leaves out."""
+    hour = "date_trunc('hour', {})"
+    hash = ""
+    """Of a list of values: a whole number that is spread evenly below HASHES. Empty if the database has none."""
+    hashes_any_type = False
 
     def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
         self.connection, self.source, self.selection = connection, source, selection
+        self.prepare()
+
+    def prepare(self) -> None:
+        """Set up the session."""
 
     def close(self) -> None:
         self.connection.close()
@@ -94,33 +104,33 @@ class Dialect:
         """A condition for a time of a type that only this database has."""
         return None
 
-    def hashed(self, columns: Sequence[Column]) -> str | None:
-        """An expression whose values are spread evenly below HASHES, if the database has one."""
-        return None
+    def hashed(self, columns: Sequence[Column]) -> str:
+        return self.hash.format(", ".join(map(self.to_hash, columns)))
 
-    def is_hashable(self, column: Column) -> bool:
-        """Whether it is worth reading only to tell rows apart."""
-        return column.kind not in ("json", "struct", "list", "other")
+    def to_hash(self, column: Column) -> str:
+        """The column, in a type that the hash takes."""
+        return self.quote(column.name)
+
+    def telling(self, columns: Sequence[Column]) -> list[Column]:
+        """Those to hash where rows only have to be told apart."""
+        return [one for one in columns if self.hashes_any_type or one.kind not in ("json", "struct", "list", "other")]
 
     def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
-        """Aggregates that change when any value of these columns does, if the database can hash them."""
-        known = [column for column in columns if column.kind != "other" or self.is_hashable(column)]
-        hashes = (self.hashed(known[first : first + HASHED_COLUMNS]) for first in range(0, len(known), HASHED_COLUMNS))
-        return [f"sum(mod({hashed}, 1000003))" for hashed in hashes if hashed]
+        """Aggregates that change when any value of these columns does."""
+        known = [column for column in columns if self.hashes_any_type or column.kind != "other"]
+        groups = (known[first : first + HASHED_COLUMNS] for first in range(0, len(known), HASHED_COLUMNS))
+        return [f"sum(mod({self.hashed(group)}, 1000003))" for group in groups]
 
     def bucket(self, column: Column, minutes: int) -> list[str]:
         """What rows of about one time have in common. Those of a bucket must be in order of time when sorted."""
         time = self.quote(column.name)
         if column.kind in ("aware", "naive"):
-            return [self.hour_of(column), f"floor(extract(minute from {time}) / {minutes})"]
+            return [self.hour.format(time), f"floor(extract(minute from {time}) / {minutes})"]
         if column.kind == "number":  # 20260109, epochs by 100 s, and 20260109120000 by 10 minutes
             steps = {10**8: 1, 10**11: 100, 10**13: 10**5, 10**14: 10**3, 10**17: 10**8}
             cases = " ".join(f"when {time} < {limit} then {step}" for limit, step in steps.items())
             return [f"floor({time} / case {cases} else {10**11} end)"]
         return text_bucket(time, minutes) if column.kind == "text" else [time]
-
-    def hour_of(self, column: Column) -> str:
-        return f"date_trunc('hour', {self.quote(column.name)})"
 
     def for_buckets(self, table: Table) -> str:
         """The table, as a query that groups its rows by time should name it."""
@@ -132,15 +142,19 @@ class Dialect:
     def cursor(self) -> Any:
         return self.connection.cursor()
 
-    def rows(self, query: str, at_a_time: int = 10_000) -> Iterator[Sequence[Any]]:
+    @contextmanager
+    def executing(self, query: str) -> Iterator[Any]:
         with closing(self.cursor()) as cursor:
             cursor.execute(query)
-            while some := cursor.fetchmany(at_a_time):
+            yield cursor
+
+    def rows(self, query: str) -> Iterator[Sequence[Any]]:
+        with self.executing(query) as cursor:
+            while some := cursor.fetchmany(PAGE_ROWS):
                 yield from (tuple(row.values()) if isinstance(row, Mapping) else row for row in some)
 
     def describe(self, query: str) -> list[Column]:
-        with closing(self.cursor()) as cursor:
-            cursor.execute(query)
+        with self.executing(query) as cursor:
             cursor.fetchall()
             return [Column(entry[0], self.kind_of(entry[1]), entry[1]) for entry in cursor.description]
 
@@ -159,8 +173,9 @@ class Dialect:
 
         Not by their values, which would sort the rows of a day into chunks that differ.
         """
-        hashable = [column for column in columns if self.is_hashable(column)][:HASHED_COLUMNS]
-        ties = list(table.key if table else []) or list(filter(None, [self.hashed(hashable) if hashable else None]))
+        ties = list(table.key if table else [])
+        if not ties and self.hash and (telling := self.telling(columns)):
+            ties = [self.hashed(telling[:HASHED_COLUMNS])]
         order = [*([self.quote(time.name)] if time else []), *ties]
         query += f" order by {', '.join(order)}" if order else ""
         if ties or not time:

@@ -11,19 +11,8 @@ import psycopg
 import pyarrow as pa
 from psycopg.conninfo import make_conninfo
 
-from drift_tasks.config import Source
 from drift_tasks.sources.columns import respell
-from drift_tasks.sources.selection import Selection
-from drift_tasks.sources.sql.dialect import (
-    HASHES,
-    Batches,
-    Column,
-    Dialect,
-    Kind,
-    Table,
-    find_table,
-    name_parts,
-)
+from drift_tasks.sources.sql.dialect import HASHES, Batches, Column, Dialect, Kind, Table, find_table, name_parts
 
 _BATCH_BYTES = 16 * 2**20
 _LOCK_WAIT = timedelta(minutes=1)  # then the task frees its slot, and retries
@@ -65,12 +54,13 @@ def kind_of_oid(oid: int) -> Kind:
 
 class Postgres(Dialect):
     aware_literal = "timestamptz '{}+00:00'"
+    hash, hashes_any_type = f"(hash_record_extended(row({{}}), 0) & {HASHES - 1})", True
 
-    def __init__(self, connection: psycopg.Connection, source: Source, selection: Selection) -> None:
-        super().__init__(connection, source, selection)
+    def prepare(self) -> None:
+        connection = self.connection
         self._address = make_conninfo(connection.info.dsn, password=connection.info.password or None)
         self._surveying = ThreadPoolExecutor(1)
-        lock_timeout = min(source.timeout, _LOCK_WAIT) // timedelta(milliseconds=1)
+        lock_timeout = min(self.source.timeout, _LOCK_WAIT) // timedelta(milliseconds=1)
         self._settings = {"lock_timeout": str(lock_timeout), "jit": "off"}  # compiling takes longer than it saves
         # One snapshot, which is older than that of the rows, so that the traces may be taken while those are read.
         connection.read_only, connection.isolation_level = True, psycopg.IsolationLevel.REPEATABLE_READ
@@ -111,11 +101,8 @@ class Postgres(Dialect):
         cast = _CASTS.get(column.type, "text" if column.kind == "other" else None)
         return f"{name}::{cast}" if cast else name
 
-    def is_hashable(self, column: Column) -> bool:
-        return True
-
-    def hashed(self, columns: Sequence[Column]) -> str:
-        return f"({self._row_hash(columns)} & {HASHES - 1})"
+    def to_hash(self, column: Column) -> str:
+        return self.selected(column)
 
     def bucket(self, column: Column, minutes: int) -> list[str]:
         if column.kind not in ("aware", "naive"):
@@ -133,9 +120,7 @@ class Postgres(Dialect):
 
     def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
         """A table's row names the transaction that last wrote it, which is cheaper than its values."""
-        if table and table.is_stored:
-            return ["sum(hash_array(array[xmin]))"]
-        return [f"sum({self._row_hash(columns)})"]
+        return ["sum(hash_array(array[xmin]))"] if table and table.is_stored else super().marks(columns, table)
 
     def aside(self, work: Callable[[], None]) -> Callable[[], object]:
         """In a thread, which then gives up the connection and its locks. The rows come through another."""
@@ -151,7 +136,7 @@ class Postgres(Dialect):
     ) -> Batches:
         if table and table.is_stored and not (table.key or self.selection.sampling):
             return self._copy(query, self._settings | _STORED_ORDER)
-        ties = table.key if table and table.key else [self._row_hash(columns)]
+        ties = table.key if table and table.key else [self.hashed(columns)]
         return self.batches(f"{query} order by {', '.join([*([self.quote(time.name)] if time else []), *ties])}", width)
 
     def batches(self, query: str, width: int) -> Batches:
@@ -165,9 +150,6 @@ class Postgres(Dialect):
             connection.set_autocommit(False)  # one transaction, so that the settings hold behind a pooler too
             list(_run(connection, _setting({"transaction_read_only": "on", **settings})))
             yield from _run(connection, query)
-
-    def _row_hash(self, columns: Sequence[Column]) -> str:
-        return f"hash_record_extended(row({', '.join(map(self.selected, columns))}), 0)"
 
 
 def _setting(settings: dict[str, str]) -> str:

@@ -13,7 +13,6 @@ import pyarrow as pa
 from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Window
 from drift_tasks.config.periods import microseconds
-from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.sources.columns import filterable, folded, respell
 from drift_tasks.sources.nesting import columns_in, fields_in, offered
 from drift_tasks.sources.selection import ALL_TIME, TALLY, Trace
@@ -36,11 +35,13 @@ class Relation:
         names = [column.name for column in described]
         self.columns = {column.name: column for column in described}
         self.unique = [self.columns[name] for name, count in Counter(names).items() if count == 1]
-        self._partition = self._find_partition()
+        known = {column.name: column for column in dialect.hidden_columns} | self.columns
+        partition = self.selection.partition_in(known)
+        self._partition = self.typed(known[partition]) if partition else None
         self._nested = [column for column in self.unique if self._has_wanted_fields(column)]
-        # A partition's date as a feature would drift every day.
-        unnamed = {column.name for column in (*self._nested, self._partition) if column}
-        unnamed -= set(respell(unnamed, self.selection.expected))
+        nested = {column.name for column in self._nested}
+        unnamed = nested - respell(nested, self.selection.expected).keys()
+        unnamed |= self.selection.unnamed_dates([partition] if partition else [])
         where = f"the table {self.source.table}" if self.table else "the query"
         self.chosen = self.selection.choose([name for name in names if name not in unnamed], where)
         timestamp = self.selection.timestamp_in(self.chosen)
@@ -126,10 +127,12 @@ class Relation:
         return column._replace(kind=kind_of_value(rows[0][0] if rows else None))
 
     def _survey(self, span: Window) -> None:
-        if not (marks := self.dialect.marks(self.fetched, self.table)):  # only reading the rows tells of a change
+        if not self.dialect.hash:  # only reading the rows tells of a change
             self.selection.traces.append(Trace(microseconds(span.start), microseconds(span.end), uuid.uuid4().hex))
+            return
+        marks = ["count(*)", *self.dialect.marks(self.fetched, self.table)]
         # Every zone's hours begin on a quarter.
-        elif rows := list(self.dialect.rows(self.buckets(span, 15, [], ["count(*)", *marks]))):
+        if rows := list(self.dialect.rows(self.buckets(span, 15, [], marks))):
             firsts, lasts = (self.selection.parse(to_array([row[end] for row in rows])) for end in (0, 1))
             ends = zip(as_numpy(firsts, np.int64).tolist(), as_numpy(lasts, np.int64).tolist(), rows, strict=True)
             self.selection.traces += [
@@ -147,14 +150,6 @@ class Relation:
 
     def _names_ends(self) -> bool:
         return any(_ENDS.findall(self.source.query or ""))
-
-    def _find_partition(self) -> Column | None:
-        if not (name := self.source.partition):
-            return None
-        known = {column.name: column for column in self.dialect.hidden_columns} | self.columns
-        if not (found := respell(known, [name])):
-            raise ConfigError(f"partition: the source has no column {name!r}.{suggestion(name, known)}")
-        return self.typed(known[next(iter(found))])
 
     def _has_wanted_fields(self, column: Column) -> bool:
         """Text counts as JSON only where the monitor names a field of it."""

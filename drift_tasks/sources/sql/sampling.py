@@ -66,12 +66,12 @@ class _Sampler:
         assert relation.time
         self.relation, self.sampling, self.time = relation, sampling, relation.time
         self.dialect, self.selection = relation.dialect, relation.selection
-        if not self.dialect.hashed([self.time]):
+        if not self.dialect.hash:
             raise ConfigError("sample is not available for this kind of database; remove it")
         segments = respell(relation.columns, sampling.segments)
-        self.segments = {name: str(self.dialect.hashed([relation.columns[own]])) for own, name in segments.items()}
+        self.segments = {name: self.dialect.hashed([relation.columns[own]]) for own, name in segments.items()}
         # Not by the columns that this read happens to want, or a read for late labels would get other rows.
-        usable = {column.name: column for column in relation.unique if self.dialect.is_hashable(column)}
+        usable = {column.name: column for column in self.dialect.telling(relation.unique)}
         barred = {self.time.name, *respell(usable, sampling.unhashed)}
         listed = respell(usable, sampling.hashed) if sampling.hashed else usable
         self.hashed = [self.time, *(usable[name] for name in usable if name in listed and name not in barred)]
@@ -135,7 +135,7 @@ class _Sampler:
 
     def _fair_sample(self, chunks: list[_Chunk], hashed: Sequence[Column]) -> list[pa.RecordBatch] | None:
         batches, room = [], 2 * sum(chunk.most_drawn for chunk in chunks) + 1000
-        with closing(self._fetch(chunks, str(self.dialect.hashed(hashed)))) as drawn:
+        with closing(self._fetch(chunks, self.dialect.hashed(hashed))) as drawn:
             for batch in drawn:
                 batches.append(batch)
                 if (room := room - batch.num_rows) < 0:

@@ -35,11 +35,11 @@ _MYSQL_KINDS.update(dict.fromkeys((15, 247, 249, 250, 251, 252, 253, 254), "text
 
 class Sqlite(Dialect):
     aware_literal, naive_literal, date_literal = "'{}'", "'{}'", "'{}'"
+    hash = "drift_hash({})"
 
-    def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
-        super().__init__(connection, source, selection)
-        connection.create_function("drift_hash", -1, _hash, deterministic=True)
-        connection.create_function("mod", 2, operator.mod, deterministic=True)  # not every build has it
+    def prepare(self) -> None:
+        self.connection.create_function("drift_hash", -1, _hash, deterministic=True)
+        self.connection.create_function("mod", 2, operator.mod, deterministic=True)  # not every build has it
 
     def quote(self, name: str) -> str:
         """SQLite takes an unknown name in double quotes for a string."""
@@ -54,9 +54,6 @@ class Sqlite(Dialect):
         order = [self.quote(column) for (column,) in key] or (["_rowid_"] if is_stored else [])
         return Table(schema + self.quote(found), is_stored, order)
 
-    def hashed(self, columns: Sequence[Column]) -> str:
-        return f"drift_hash({', '.join(self.quote(column.name) for column in columns)})"
-
     def bucket(self, column: Column, minutes: int) -> list[str]:
         time = self.quote(column.name)
         return [f"substr({time}, 1, 8)"] if column.kind == "number" else text_bucket(time, minutes)
@@ -64,20 +61,15 @@ class Sqlite(Dialect):
 
 class DuckDb(Dialect):
     aware_literal = "timestamptz '{}+00:00'"
+    hash, hashes_any_type = f"(hash(hash({{}})) % {HASHES})::bigint", True
 
-    def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
-        super().__init__(connection, source, selection)
+    def prepare(self) -> None:
         # Else a condition would mean something else on each worker.
-        connection.execute("set timezone = ?", [selection.timezone]).execute("set enable_progress_bar = false")
+        self.connection.execute("set timezone = ?", [self.selection.timezone])
+        self.connection.execute("set enable_progress_bar = false")
 
     def selected(self, column: Column) -> str:
         return self.quote(column.name) + ("::text" if column.kind == "other" else "")
-
-    def hashed(self, columns: Sequence[Column]) -> str:
-        return f"(hash(hash({', '.join(self.quote(column.name) for column in columns)})) % {HASHES})::bigint"
-
-    def is_hashable(self, column: Column) -> bool:
-        return True
 
     def bucket(self, column: Column, minutes: int) -> list[str]:
         if column.kind in ("aware", "naive"):
@@ -89,7 +81,7 @@ class DuckDb(Dialect):
         kinds = ("other" if str(type).startswith("MAP") else kind_named(str(type)) for _, type, *_ in described)
         return [Column(name, kind) for (name, *_), kind in zip(described, kinds, strict=True)]  # type: ignore[arg-type]
 
-    def rows(self, query: str, at_a_time: int = 0) -> Iterator[Sequence[Any]]:
+    def rows(self, query: str) -> Iterator[Sequence[Any]]:
         return (row for batch in self.batches(query, 1) for row in zip(*batch.to_pydict().values(), strict=True))
 
     def batches(self, query: str, width: int) -> Batches:
@@ -102,6 +94,8 @@ class MySql(Dialect):
 
     quote_mark = "`"
     aware_literal = "timestamp '{}'"
+    hour = "left({}, 13)"
+    hash, hashes_any_type = "cast(conv(left(md5(concat_ws('|', {})), 12), 16, 10) as signed)", True
 
     def cursor(self) -> Any:
         """One that streams tuples, whichever the connection would give. MySQL's own connector does so unasked."""
@@ -138,21 +132,11 @@ class MySql(Dialect):
         low, high = (max(int(one.timestamp()), 1) for one in (span.start - room, span.end + room))
         return f"{self.quote(column.name)} between from_unixtime({low}) and from_unixtime({high})"
 
-    def hashed(self, columns: Sequence[Column]) -> str:
-        return f"cast(conv(left(md5({self._joined(columns)}), 12), 16, 10) as signed)"
-
-    def is_hashable(self, column: Column) -> bool:
-        return True
+    def to_hash(self, column: Column) -> str:
+        return f"coalesce(cast({self.quote(column.name)} as binary), 'N')"
 
     def marks(self, columns: Sequence[Column], table: Table | None) -> list[str]:
-        return [f"sum(crc32({self._joined(columns)}))"]
-
-    def hour_of(self, column: Column) -> str:
-        return f"left({self.quote(column.name)}, 13)"
-
-    def _joined(self, columns: Sequence[Column]) -> str:
-        values = ", ".join(f"coalesce(cast({self.quote(column.name)} as binary), 'N')" for column in columns)
-        return f"concat_ws('|', {values})"
+        return [f"sum(crc32(concat_ws('|', {', '.join(map(self.to_hash, columns))})))"]
 
 
 class Other(Dialect):
