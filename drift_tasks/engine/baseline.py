@@ -81,7 +81,9 @@ class Baseline:
     @cached_property
     def id(self) -> str:
         """A hash of the settings and of all that was learned from the reference."""
-        return hashlib.sha256(self.monitor.settings_hash.encode() + self._packed).hexdigest()[:16]
+        digest = hashlib.sha256(self.monitor.settings_hash.encode())
+        digest.update(self._packed)
+        return digest.hexdigest()[:16]
 
     @property
     def n_rows(self) -> int:

@@ -18,7 +18,8 @@ _MARK = b"DRIFT\x00\x00\x01"
 
 def pack(tree: Any) -> bytes:
     """Dataclasses become dicts, and tuples lists."""
-    blob = pa.BufferOutputStream()
+    sink = pa.BufferOutputStream()
+    blob = pa.CompressedOutputStream(sink, "zstd")
 
     def place(write: Any, content: Any) -> list[int]:
         blob.write(bytes(-blob.tell() % 8))
@@ -43,7 +44,8 @@ def pack(tree: Any) -> bytes:
     text = json.dumps(tree, default=encode, separators=(",", ":")).encode()
     arrays = blob.tell()
     blob.write(text)
-    return _HEADER.pack(_MARK, len(text), arrays + len(text)) + pa.compress(blob.getvalue(), "zstd", asbytes=True)
+    blob.close()
+    return b"".join([_HEADER.pack(_MARK, len(text), arrays + len(text)), sink.getvalue()])
 
 
 def unpack(data: bytes) -> Any:

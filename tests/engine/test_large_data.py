@@ -39,7 +39,7 @@ class OnDisk:
 
 
 def lower_limits(monkeypatch, gathered):
-    for limit, value in {"_LOADED_VALUES": 0, "_CACHED_VALUES": 0, "_VALUES_IN_A_PIECE": 1500}.items():
+    for limit, value in {"_KEPT_VALUES": 0, "_KEPT_VALUES_OF_A_TABLE": 0, "_VALUES_IN_A_PIECE": 1500}.items():
         monkeypatch.setattr(columns, limit, value)
     monkeypatch.setattr(columns, "_GATHERED_VALUES", gathered)
     monkeypatch.setattr(decoding, "_CODED_AT_ONCE", 1000)

@@ -12,9 +12,8 @@ from drift_tasks.engine.chunks.decoding import Categories, categories_of, number
 from drift_tasks.errors import DataError, suggestion
 from drift_tasks.samples import sample_of
 
-# A staged data set of up to this many values keeps the columns that it reads, and a table what it decodes.
-_LOADED_VALUES = 15_000_000
-_CACHED_VALUES = 100_000_000
+# Up to this many values, what is decoded is kept. A table is in memory anyway, and its floats need no copy.
+_KEPT_VALUES, _KEPT_VALUES_OF_A_TABLE = 15_000_000, 100_000_000
 _GATHERED_VALUES, _GATHERED_ROWS = 30_000_000, 2_000_000
 _VALUES_IN_A_PIECE = 4_000_000
 _BATCH_BYTES = 8_000_000
@@ -40,9 +39,9 @@ class Columns:
         self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
         self._filled: Columns | None = None
         used = [name for name in wanted or names if name in self.types]
-        n_values, is_table = self.n_rows * len(used), isinstance(data, pa.Table)
-        self._loaded: dict[str, pa.ChunkedArray] | None = None if is_table or n_values > _LOADED_VALUES else {}
-        self._keeps = self._loaded is not None or (is_table and n_values <= _CACHED_VALUES)
+        self._keeps = self.n_rows * len(used) <= (
+            _KEPT_VALUES_OF_A_TABLE if isinstance(data, pa.Table) else _KEPT_VALUES
+        )
         self._width = max(len(used), 1)
 
     @property
@@ -65,9 +64,7 @@ class Columns:
     def parts(self, name: str) -> Iterator[pa.ChunkedArray]:
         """A table's column in one part, and that of any other data set in many."""
         self._require(name)
-        if self._loaded is not None and name not in self._loaded:
-            self._loaded[name] = pa.chunked_array(list(self._stored(name)), self.types[name])
-        return self._chosen([self._loaded[name]] if self._loaded is not None else self._stored(name))
+        return self._chosen(self._stored(name))
 
     def batches(self, name: str) -> Iterator[pa.Array]:
         """A column of large values, a few megabytes at a time. Nothing is kept."""

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, Protocol, runtime_checkable
 
+import numpy as np
 import pyarrow as pa
 
 from drift_tasks.arrow_types import workable
@@ -45,12 +46,13 @@ def _from_pandas(frame: Any) -> pa.Table:
 
 
 def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
+    if column.dtype == np.dtype(float):
+        return pa.array(column.to_numpy())  # no copy: the engine takes NaN as missing
     if hasattr(column, "sparse"):
         column = column.sparse.to_dense()
     if hasattr(column, "cat") and hasattr(column.cat.categories, "closed"):  # the intervals of pandas.cut
         column = column.cat.rename_categories(str)
-    if str(column.dtype) == "float64":
-        return pa.array(column.to_numpy())  # no copy: the engine takes NaN as missing
+
     try:
         return pa.array(column)
     except (pa.ArrowException, OverflowError):  # Python objects of mixed types, or of none that Arrow has

@@ -270,12 +270,13 @@ def _integer_kind(columns: Columns, name: str, listed: bool) -> str:
 
 
 def _holds_personal_numbers(columns: Columns, name: str) -> bool:
-    first = next(columns.parts(name))[:_INSPECTED_ROWS]
-    if family(first.type) != "number":
+    if family(columns.types[name]) != "number":
         return False
+    first = next(columns.parts(name))[:1000]
     values = numbers_of([first], len(first), name)
-    if 2 * np.count_nonzero(values[:1000] < 1e5) > np.count_nonzero(np.isfinite(values[:1000])):  # as nearly always
+    if 2 * np.count_nonzero(values < 1e5) > np.count_nonzero(np.isfinite(values)):  # as nearly always
         return False
+    values = _inspected(columns, name).numbers(name)
     values = values[np.isfinite(values)]
     return privacy.has_personal_numbers(name, np.unique(values), len(values))
 
