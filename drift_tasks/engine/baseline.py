@@ -219,11 +219,18 @@ class Baseline:
         """The results that this data has given, with the causes of their alerts among the summaries."""
         if not results.lacks_causes:
             return results
-        columns = Columns(as_rows(data), self.columns)
-        rows = self._rows(columns, results.source[1] if results.source else cut_window(self.monitor, columns, window))
-        profiles = profiles_of(self.fit.learned)
+        rows, profiles = self._rows_of(results, data, window), profiles_of(self.fit.learned)
         causes = self.fit.explainer.explain(self.monitor, results.table, rows, sample_of(rows), profiles)
         return replace(results, summaries=results.summaries + causes, is_explained=True)
+
+    def leads(self, results: Results, data: Any, window: Window | None = None) -> list[dict[str, Any]]:
+        """The slices of this data that stand out in columns which do not alert in its results."""
+        rows, profiles = self._rows_of(results, data, window), profiles_of(self.fit.learned)
+        return self.fit.explainer.leads(self.monitor, results.table, rows, profiles)
+
+    def _rows_of(self, results: Results, data: Any, window: Window | None) -> Rows:
+        columns = Columns(as_rows(data), self.columns)
+        return self._rows(columns, results.source[1] if results.source else cut_window(self.monitor, columns, window))
 
     def score_batch(self, data: Any, moment: datetime) -> Results:
         """Measure all the rows as one chunk, whatever their number and times. The moment tells the weekday."""

@@ -75,12 +75,18 @@ class Results:
                 stored[one.chunk_index].append(one.data)
         return {chunk: Causes.from_stored(data) for chunk, data in stored.items()}
 
-    def explain(self) -> "pandas.DataFrame":
-        """One row for each cause of an alert: which rows, which relation, how harmful, and why performance fell."""
+    def explain(self, *, all_columns: bool = False) -> "pandas.DataFrame":
+        """One row for each cause of an alert: which rows, which relation, how harmful, and why performance fell.
+
+        With `all_columns`, those that do not alert are searched too.
+        """
+        if all_columns and not self.source:
+            raise DataError("these results do not hold their rows; use baseline.leads(results, data)")
         alerts = defaultdict(list)
         for row in self.table.filter(pa.compute.field("status") == "alert").to_pylist():
             alerts[row["chunk_index"]].append(row)
         rows = [one for chunk in sorted(alerts) for one in telling.records(self.causes.get(chunk), alerts[chunk])]
+        rows += self.baseline.leads(self, self.data) if all_columns else []
         return self._local(pa.Table.from_pylist(rows, telling.CAUSE).to_pandas())
 
     def _local(self, frame: "pandas.DataFrame") -> "pandas.DataFrame":
