@@ -1,5 +1,6 @@
 """One incident: what changed, since when, in which rows, whether the model is hurt, and what to do about it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 from typing import Any, NamedTuple
@@ -24,11 +25,9 @@ _NOT_IN_A_DISTRIBUTION = ("missing_rate", "far_rate", "round_rate", "extra_digit
 
 
 class Finding(NamedTuple):
-    title: str
-    segment: str
-    value: str
-    expected: str
     words: str
+    segment: str
+    expected: str
 
 
 def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | None:
@@ -46,9 +45,7 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | No
     causes = selection.causes([last.id])[last.id]
     segments = list(dict.fromkeys(one.segment for one in told.findings))
     found = causes.slices.get(feature) if row.kind not in WITHOUT_SLICE else None
-    findings = list(map(_finding, told.findings))
-    if row.kind == "error":  # every metric and segment has the same to say
-        findings = list({one.words: one for one in reversed(findings)}.values())[::-1]
+    findings = _findings(told.findings)
     today = site.now.astimezone(selection.zone).date()
     return {
         "incident": told,
@@ -70,11 +67,20 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | No
     }
 
 
-def _finding(row: Any) -> Finding:
-    digits = digits_for([row.value, row.lower_threshold, row.upper_threshold])
-    value = "" if row.value is None else number(row.value, digits)
-    expected = expected_range(row.lower_threshold, row.upper_threshold, digits)
-    return Finding(describe(row.metric).title, row.segment, value, expected, in_words(row))
+def _findings(rows: Sequence[Any]) -> list[Finding]:
+    """Each thing once. Segments speak only if all rows together do not alert."""
+    found: dict[tuple[str, str], Finding] = {}
+    for row in [row for row in rows if not row.segment] or rows:
+        digits = digits_for([row.value, row.lower_threshold, row.upper_threshold])
+        title, words = describe(row.metric).title, in_words(row)
+        expected = expected_range(row.lower_threshold, row.upper_threshold, digits) if row.value is not None else ""
+        if expected:
+            is_named = words.lower().startswith(title.lower())
+            expected = (
+                f"Expected {expected}" if is_named else f"{title}: {number(row.value, digits)}, expected {expected}"
+            )
+        found.setdefault((words, row.segment), Finding(words, row.segment, expected))
+    return list(found.values())
 
 
 def _proof(selection: Selection, site: Site, view: View, incident: Incident, lead: Any) -> list[cards.Card]:

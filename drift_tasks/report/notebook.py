@@ -15,6 +15,7 @@ from drift_tasks.report.charts import distributions, relations, series
 from drift_tasks.report.charts.heat_map import heat_map
 from drift_tasks.report.charts.stack import stack
 from drift_tasks.report.charts.style import Figure
+from drift_tasks.report.glossary import Entry, describe, describe_measure
 from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Tally, Track
 
 if TYPE_CHECKING:
@@ -85,7 +86,7 @@ class _Plots:
         shown = worst if self.features else worst[:_MOST_PANELS]
         track = self._with_reference(shown)
         panels = [
-            (_title(tally.metric, tally.feature), series.metric_chart(track.of(tally.metric, tally.feature)))
+            (_title(describe(tally.metric), tally.feature), series.metric_chart(track.of(tally.metric, tally.feature)))
             for tally in shown
         ]
         if len(shown) < len(worst):
@@ -95,7 +96,10 @@ class _Plots:
     def performance(self) -> Panels:
         track = self._with_reference([tally for tally in self.tallies if timeline.is_performance(tally.metric)])
         chosen = timeline.performance_checks(self.tallies)
-        return [(_title(*check), series.performance_chart(track, *check)) for check in chosen]
+        return [
+            (_title(describe_measure(measure), cell), series.performance_chart(track, measure, cell))
+            for measure, cell in chosen
+        ]
 
     def distribution(self) -> Panels:
         return [
@@ -205,5 +209,5 @@ def _dots(rows: pa.Table) -> dict[str, list[float]]:
     return {name: kept[name].cast(pa.float64(), safe=False).to_pylist() for name in rows.column_names}
 
 
-def _title(metric: str, feature: str) -> str:
-    return f"{feature}: {metric}" if feature else metric
+def _title(entry: Entry, feature: str) -> str:
+    return f"{feature}: {entry.title}" if feature else entry.title

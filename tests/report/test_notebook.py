@@ -8,6 +8,7 @@ import pytest
 
 from drift_tasks import Monitor
 from drift_tasks.errors import ConfigError
+from drift_tasks.report.glossary import describe
 from drift_tasks.report.notebook import KINDS
 from tests.support.browser import Tab
 
@@ -65,7 +66,9 @@ def test_the_scatter_finds_the_rotated_pair_and_the_chunk_by_itself(results):
 def test_each_metric_of_a_feature_gets_a_panel_of_its_own(results):
     figure = results.plot(feature="a")
     metrics = set(results.to_frame().query("feature == 'a'")["metric"])
-    assert {f"<b>a: {metric}</b>" for metric in metrics} <= {note.text for note in figure.layout.annotations}
+    assert {f"<b>a: {describe(metric).title}</b>" for metric in metrics} <= {
+        note.text for note in figure.layout.annotations
+    }
     spans = sorted(axis.domain for axis in figure.select_yaxes())
     assert len(spans) == len(metrics) > 1
     assert all(below[1] < above[0] for below, above in pairwise(spans))

@@ -83,7 +83,7 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
     unknown = "No data, or cannot tell" if any(point.cannot_tell for point in track.points) else "No data"
     traces += _signs(unknown, "circle-open", GREY, _NO_DATA, levels, labels, names, spaced)
     traces += _signs("Error", "square-x", PURPLE, _ERROR, levels, labels, names, spaced)
-    height = 76 + _ROW_HEIGHT * len(rows)
+    height = 76 + _ROW_HEIGHT * (len(rows) + (size > 1))
     dates = style.axis(type="category", side="top", showgrid=False, tickangle=0, range=[-0.5, len(labels) - 0.5])
     few, many = spread(labels, 2), spread(labels, 7)
     row_ticks = {"tickvals": names, "ticktext": _row_names(rows, 32), "ticklabelstandoff": 8}
@@ -99,15 +99,9 @@ def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[
             *style.marks((x, slot.mark) for x, slot in places),
         ],
     )
-    figure["layout"]["legend"] |= {
-        "xref": "container",
-        "y": 0,
-        "yref": "container",
-        "itemclick": False,
-        "itemdoubleclick": False,
-    }
+    figure["layout"]["legend"] |= {"xref": "container", "y": 0, "yref": "container", **style.ONLY_A_KEY}
     if size > 1:
-        figure["layout"]["legend"]["title"] = {"text": f"The worst of every {size} chunks:"}
+        figure["layout"]["xaxis"]["title"] = style.caption(f"The worst of every {size} chunks")
     return figure, rows
 
 

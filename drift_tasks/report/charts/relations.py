@@ -77,7 +77,7 @@ def side_by_side(reference: Trace, key: Trace) -> Figure:
     traces = [grid | reference, grid | {"xaxis": "x2"}, key, {}]
     axes = {"xaxis": axis(domain=[0, 0.48]), "xaxis2": axis(domain=[0.52, 1], anchor="y"), "yaxis": axis()}
     figure = style.figure(traces, 290, narrow={"height": 260}, **axes)
-    figure["layout"]["legend"] |= {"itemclick": False, "itemdoubleclick": False}
+    figure["layout"]["legend"] |= style.ONLY_A_KEY
     return figure
 
 

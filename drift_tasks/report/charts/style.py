@@ -29,6 +29,8 @@ CATEGORY_COLOURS = ("#0072b2", "#e69f00", "#56b4e9", "#009e73", "#f0e442", "#cc7
 FONT = 'Inter, "Segoe UI", -apple-system, Roboto, "Helvetica Neue", Arial, sans-serif'
 ALERT_MARKER = {"symbol": "diamond", "color": ORANGE, "size": 9}
 GAP_MARKER = {"symbol": "circle-open", "color": GREY, "size": 7}
+ONLY_A_KEY = {"itemclick": False, "itemdoubleclick": False}
+"""For a legend whose entries cannot be hidden."""
 NAME_LENGTH = 28
 HOVER = "%{text}<extra></extra>"
 
