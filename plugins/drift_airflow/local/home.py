@@ -44,6 +44,8 @@ def write_settings(home: Path, settings: Mapping[str, object]) -> None:
     config.read_dict(_by_section(_new_keys()))
     config.read(home / "airflow.cfg")  # keys that are already there go on decrypting stored connections
     config.read_dict(_by_section(settings))
+    for name in (name for name, value in settings.items() if value is None):
+        config.remove_option(*name.rsplit(".", 1))
     (home / "airflow.cfg").touch(mode=0o600)
     with (home / "airflow.cfg").open("w") as file:
         config.write(file)

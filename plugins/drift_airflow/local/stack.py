@@ -63,6 +63,7 @@ class LocalAirflow:
             "core.execution_api_server_url": f"{self.url}/execution/",
             "core.simple_auth_manager_passwords_file": self.home / home_files.LOGIN_FILE,
             "database.sql_alchemy_conn": database_url or f"sqlite:///{self.home / 'airflow.db'}",
+            "database.sql_alchemy_connect_args": None if database_url else "drift_airflow.local.sqlite.CONNECT_ARGS",
             "api.host": LOOPBACK,
             "api.port": self.port,
             "api.base_url": self.url,
