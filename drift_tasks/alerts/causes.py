@@ -40,6 +40,7 @@ def cause_lines(item: Sequence[Explained]) -> list[str]:
             lines += [sentence(split), *(_rows("rows with more errors", split.rows) if split.rows else [])]
     known = (rows for rows in columns_of if rows.scope != "unknown")
     shown = sorted(known, key=lambda rows: rows.scope != "slice")[:_MOST_SLICES]
+    shown = [rows if len(columns_of[rows]) == 1 else replace(rows, medians=None) for rows in shown]
     told = [line for rows in shown for line in _rows(f"rows affected in {listing(list(columns_of[rows]))}", rows)]
     lines = [*told, *lines, *_harm(item, [name for names in columns_of.values() for name in names])]
     return [shorten(line[0].upper() + line[1:], _LINE_LENGTH) for line in dict.fromkeys(lines)]

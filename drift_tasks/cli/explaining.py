@@ -1,5 +1,6 @@
 """The commands that print the causes of a window's alerts, and a model's versions side by side."""
 
+from dataclasses import replace
 from itertools import groupby
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -13,11 +14,13 @@ from drift_tasks.cli.options import (
     Formatted,
     MonitorFile,
     Name,
+    Staging,
     Start,
     load_monitor,
     stored_monitor,
 )
-from drift_tasks.cli.terminal import print_rows, show
+from drift_tasks.cli.running import local_run
+from drift_tasks.cli.terminal import print_rows, say, show
 from drift_tasks.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -32,8 +35,12 @@ def explain(
         str | None,
         typer.Option(metavar="DATE", show_default="the latest", help="Explain the last window that ended by then."),
     ] = None,
+    all_columns: Annotated[
+        bool, typer.Option("--all-columns", help="Read the window's rows again, and search the quiet columns too.")
+    ] = False,
     db: Db = DEFAULT_DB,
     format: Formatted = Format.table,
+    staging: Staging = None,
 ) -> None:
     """Print the causes of a window's alerts: which rows, which relation, how harmful, and why performance fell."""
     import pyarrow as pa
@@ -42,6 +49,7 @@ def explain(
     from drift_tasks.config.schedule import describe
     from drift_tasks.engine.explain import telling
     from drift_tasks.history import causes
+    from drift_tasks.steps import explaining
 
     monitor = load_monitor(file)
     with stored_monitor(db, str(monitor.name)) as stored:
@@ -51,7 +59,13 @@ def explain(
                 causes.of_chunks(connection, [chunk.id for chunk in chunks]),
                 causes.alerts(connection, chunks),
             )
-    records = [one for chunk in chunks for one in telling.records(found.get(chunk.id), alerts.get(chunk.id, []))]
+        records = [one for chunk in chunks for one in telling.records(found.get(chunk.id), alerts.get(chunk.id, []))]
+        window = Window(chunks[0].window_start, chunks[0].window_end)
+        if all_columns:
+            with local_run(monitor, window, db, staging) as run:
+                in_a_copy = replace(run, history_url=f"sqlite:///{run.staging_url}/copy.db")
+                records += explaining.leads(in_a_copy, stored.history, sum(chunk.n_rows for chunk in chunks))
+            records.sort(key=lambda one: one["chunk_start"])
     if format is not Format.table:
         return print_rows(pa.Table.from_pylist(records, telling.CAUSE), format)
     for (start, until), alike in groupby(records, lambda one: (one["chunk_start"], one["chunk_end"])):
@@ -59,9 +73,12 @@ def explain(
         for record in alike:
             _print(record)
     if not records:
-        window = describe(Window(chunks[0].window_start, chunks[0].window_end), monitor.zone)
         unchecked = any(chunk.status in ("error", "no_data") for chunk in chunks)
-        show(f"{monitor.name}, {window}: no alerts to explain.{' Not all of it could be checked.' * unchecked}")
+        nothing = "no alerts, and no rows stand out" if all_columns else "no alerts to explain"
+        caution = " Not all of it could be checked." * unchecked
+        show(f"{monitor.name}, {describe(window, monitor.zone)}: {nothing}.{caution}")
+        if not all_columns:
+            say("If you suspect it all the same, --all-columns searches its rows.", "dim")
     return None
 
 

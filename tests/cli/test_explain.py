@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import duckdb
 import pytest
@@ -37,3 +38,23 @@ def test_what_was_not_scored_is_refused(drift, broken):
         "versions lons": "Did you mean",
     }.items():
         assert reason in drift(line, code=1).stderr
+
+
+def test_all_columns_finds_a_slice_that_does_not_alert(drift, monitor):
+    frame = loans()
+    few = frame[on_days(frame, 2) & (frame.region == "north") & (frame.age > frame.age.quantile(0.8))]
+    frame.loc[few.index, "amount"] += 2.5 * frame.amount.std()
+    frame.to_parquet("loans.parquet")
+    drift("run loans.yaml --start 2026-03-03 --end 2026-03-06")
+    before, line = Path("drift.db").read_bytes(), "explain loans.yaml --end 2026-03-05 --format json"
+    assert json.loads(drift(line).stdout) == []
+
+    first, *_ = json.loads(drift(f"{line} --all-columns").stdout)
+    named = set(duckdb.from_df(frame[on_days(frame, 2)]).filter(first["where"]).df().id)
+    assert (first["kind"], first["feature"]) == ("lead", "amount")
+    assert len(named & set(few.id)) >= 0.8 * len(named | set(few.id))
+    assert "no rows stand out" in drift("explain loans.yaml --all-columns").stdout
+    assert Path("drift.db").read_bytes() == before
+
+    frame[~on_days(frame, 2)].to_parquet("loans.parquet")
+    assert "the source has 0 of the" in drift(f"{line} --all-columns", code=1).stderr

@@ -34,6 +34,8 @@ class Slice:
     n_rows: int | None = None
     strength: int = field(default=0, compare=False)
     """How clearly these rows stand out, as a log likelihood ratio."""
+    medians: list[float] | None = field(default=None, compare=False)
+    """Of the column in these rows and in the others, if they differ much."""
 
 
 @dataclass(frozen=True)

@@ -94,7 +94,7 @@ class Inquiry:
 
     def slice_of(self, name: str) -> Slice:
         """The column need not alert."""
-        (sample, axes), kinds = self._searched, self.sample.rows.roles.watched
+        (sample, axes), roles, kinds = self._searched, self.sample.rows.roles, self.sample.rows.roles.watched
         metrics_of, metrics = self._metrics_of, self._metrics_of.get(name, set())
         suspects = {name for name in metrics_of if kinds[name] == "continuous"}
         emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
@@ -103,7 +103,8 @@ class Inquiry:
         alike = emptied if name in emptied else set()
         others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
         others = [axis.without_missing() if axis.name in alike else axis for axis in others]
-        locator = Locator(name, self.n_rows, others, suspects)
+        has_medians = kinds[name] == "continuous" and name not in roles.personal and metrics != {"missing_rate"}
+        locator = Locator(name, self.n_rows, others, suspects, sample.numbers(name) if has_medians else None)
         if name in self._columns:
             found = locator.of_values(sample, self._normal(name, self._partners - alike), metrics)
         else:
@@ -159,10 +160,9 @@ class Inquiry:
                 split := model.split(self.sample, before, row["value"], row["n_rows"], weekday)
             ):
                 is_concept = bool(self._alerts) and split.concept.low > 0
-                surprise = model.surprise(self._searched[0]) if is_concept else None
-                yield replace(
-                    split, rows=surprise and Locator("", self.n_rows, self._searched[1], set()).of_errors(surprise)
-                )
+                if is_concept and (surprise := model.surprise(self._searched[0])):
+                    split = replace(split, rows=Locator("", self.n_rows, self._searched[1], set()).of_errors(surprise))
+                yield split
 
     def _has_new_version(self) -> bool:
         name = self.sample.rows.roles.version

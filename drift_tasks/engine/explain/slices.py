@@ -14,7 +14,7 @@ from drift_tasks.engine.explain.dependence import chances, main_partner
 from drift_tasks.engine.explain.faults import faults
 from drift_tasks.engine.explain.jumps import jump
 from drift_tasks.engine.explain.search import Found, Search
-from drift_tasks.engine.explain.symptoms import Fault, Normal, Shift
+from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Fault, Normal, Shift
 from drift_tasks.engine.kinds.base import Marked
 
 _FEWEST_TO_SEARCH, _FAULTS_TRIED = 30, 3
@@ -64,6 +64,8 @@ class Locator:
     axes: Sequence[Axis]
     suspects: set[str]
     """The axes that have changed themselves."""
+    values: np.ndarray | None = None
+    """The column's numbers, if their medians may be told."""
 
     def of_values(self, sample: Sample, normal: Normal, metrics: Collection[str]) -> Slice:
         """`metrics` are those that alert on the column. The plainest sign that it shows decides."""
@@ -118,7 +120,7 @@ class Locator:
         return self._described(found) if (found := suspected.slice()) else self._everywhere()
 
     def of_errors(self, surprise: Shift) -> Slice | None:
-        """Where a model errs more than its inputs lead one to expect. None if it does not, as far as these rows show."""
+        """Where a model errs more than its inputs lead one to expect. None if these rows do not show that."""
         if not surprise.shows():
             return None
         found = Search(surprise, self.axes, self.suspects).best()
@@ -146,13 +148,25 @@ class Locator:
         conditions = sorted(found.conditions, key=lambda one: self.axes.index(one.axis))
         words, where = " and ".join(one.words() for one in conditions), " AND ".join(one.sql() for one in conditions)
         share = float(found.rows().mean())
-        return Slice(self.name, "slice", words, where, round(share, 4), round(share * self.n_rows), round(found.score))
+        medians = None if self.values is None else _medians(self.values, found.rows())
+        return Slice(
+            self.name, "slice", words, where, round(share, 4), round(share * self.n_rows), round(found.score), medians
+        )
 
     def _everywhere(self, how: str = "") -> Slice:
         return Slice(self.name, "everywhere", f"everywhere{how}")
 
     def _unknown(self, why: str) -> Slice:
         return Slice(self.name, "unknown", why)
+
+
+def _medians(values: np.ndarray, rows: np.ndarray) -> list[float] | None:
+    """In the rows and in the others, if the first is not among the others' usual values."""
+    inside, outside = (values[side & np.isfinite(values)] for side in (rows, ~rows))
+    if min(len(inside), len(outside)) < FEWEST_ROWS:
+        return None
+    low, middle, high = np.quantile(outside, [0.15, 0.5, 0.85])
+    return None if low <= (own := np.median(inside)) <= high else [float(f"{one:.4g}") for one in (own, middle)]
 
 
 @dataclass

@@ -101,15 +101,13 @@ class Shift(Symptom):
 
     @classmethod
     def of(cls, places: np.ndarray, expected: np.ndarray, is_ordered: bool) -> "Shift":
-        """By quantile residuals (Dunn and Smyth 1996). Levels are ordered by how much they have gained."""
+        """By quantile residuals (Dunn and Smyth 1996)."""
         has_value, expected = places < expected.shape[1] - 1, expected[:, :-1]
-        places = places * has_value
+        places, random = places * has_value, np.random.default_rng(0)
         if not is_ordered:
-            gains = (np.bincount(places[has_value], minlength=expected.shape[1]) + 1) / (expected.sum(axis=0) + 1)
-            order = np.argsort(gains, kind="stable")
-            expected, places = expected[:, order], np.argsort(order)[places]
+            places, expected = _by_gain(places, expected, has_value, random.random(len(places)) < 0.5)
         running, row = expected.cumsum(axis=1), np.arange(len(places))
-        below = running[row, places] - np.random.default_rng(0).random(len(places)) * expected[row, places]
+        below = running[row, places] - random.random(len(places)) * expected[row, places]
         return cls(CUTS.searchsorted(below / np.maximum(running[:, -1], 1e-30)), has_value)
 
     def fitted(self, counts: np.ndarray) -> np.ndarray:
@@ -126,6 +124,18 @@ class Shift(Symptom):
     def shows(self, rows: np.ndarray | bool = True) -> bool:
         distance, n = self.distance(rows)
         return distance > self.by_chance(n) and n >= FEWEST_ROWS
+
+
+def _by_gain(
+    places: np.ndarray, expected: np.ndarray, has_value: np.ndarray, half: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Levels in the order of their gains among the other half of the rows. By a row's own half, luck would count."""
+    ranks, ordered = np.empty_like(places), np.empty_like(expected)
+    for own, other in ((half, ~half & has_value), (~half, half & has_value)):
+        gains = (np.bincount(places[other], minlength=expected.shape[1]) + 1) / (expected[other].sum(axis=0) + 1)
+        order = np.argsort(gains, kind="stable")
+        ranks[own], ordered[own] = np.argsort(order)[places[own]], expected[own][:, order]
+    return ranks, ordered
 
 
 def natural_variation(by_chunk: np.ndarray) -> float:

@@ -29,7 +29,8 @@ CAUSE = pa.schema(
 def sentence(cause: Slice | Pair | Harm | Split) -> str:
     match cause:
         case Slice(scope="slice", share=float(share), n_rows=int(n_rows)):
-            return f"those where {cause.words} ({percent(share)} of rows, about {number(n_rows)})"
+            medians = "; median {} there, {} elsewhere".format(*map(number, cause.medians)) if cause.medians else ""
+            return f"those where {cause.words} ({percent(share)} of rows, about {number(n_rows)}{medians})"
         case Slice():
             return cause.words if cause.scope == "everywhere" else f"cannot tell, as {cause.words}"
         case Pair():
