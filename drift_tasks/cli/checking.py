@@ -2,45 +2,31 @@
 
 from datetime import datetime, timezone
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from pathlib import Path
 
-import typer
-
-from drift_tasks.cli.options import MonitorFile, Staging, load_monitor
 from drift_tasks.cli.running import staging_folder
-from drift_tasks.cli.terminal import messages, print_table, say, show
+from drift_tasks.cli.terminal import messages, print_table, show
+from drift_tasks.config import Monitor, Source, Window
+from drift_tasks.config.schedule import last_window, periods_before, resolve_span
+from drift_tasks.engine.baseline import Baseline
+from drift_tasks.engine.chunks.dataset import Dataset
+from drift_tasks.engine.new_features import absent_from, fit_with_new_features
+from drift_tasks.engine.thresholds.advice import advise
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
-
-if TYPE_CHECKING:
-    from drift_tasks.config import Monitor, Source, Window
-    from drift_tasks.engine.baseline import Baseline
-    from drift_tasks.engine.chunks.dataset import Dataset
+from drift_tasks.sources.connections import EnvironmentConnections
+from drift_tasks.sources.sources import read, rows_by_time
+from drift_tasks.sources.staging import Staging
+from drift_tasks.steps.staged import Staged
 
 _LARGE_WINDOW, _SAMPLE = 1_000_000, 200_000
 
 
-def check(
-    file: MonitorFile,
-    end: Annotated[
-        str | None,
-        typer.Option(
-            metavar="DATE", show_default="now", help="With a rolling reference, try the window that ends then."
-        ),
-    ] = None,
-    staging: Staging = None,
-) -> None:
-    """Validate a monitor against its data, and advise on its chunk size."""
-    from drift_tasks.engine.thresholds.advice import advise
-    from drift_tasks.sources import staging as stores
-    from drift_tasks.sources.connections import EnvironmentConnections
-    from drift_tasks.steps.staged import Staged
-
-    monitor = load_monitor(file)
+def try_monitor(monitor: Monitor, end: str | None, staging: Path | None) -> None:
     rolling = _rolling_reference(monitor, end)
     _advise_sample(monitor, rolling or monitor.reference_window)
     with staging_folder(staging) as folder, messages.status("Fitting on the reference"):
-        staged = Staged(monitor, EnvironmentConnections(), stores.Staging(folder), counts_undated=True)
+        staged = Staged(monitor, EnvironmentConnections(), Staging(folder), counts_undated=True)
         staged.prepare(references=[rolling])
         baseline = staged.fit(rolling, partial(_fit, monitor, rolling))
         if monitor.reference and monitor.reference.source:
@@ -51,16 +37,10 @@ def check(
     show(f"Reference: {counted(baseline.n_rows, 'row')}.\n")
     for sentence in advise(baseline).sentences:
         show(sentence)
-    say(f"{file} is valid.", "green")
 
 
-def _fit(monitor: "Monitor", rolling: "Window | None", reference: "Dataset") -> "Baseline":
+def _fit(monitor: Monitor, rolling: Window | None, reference: Dataset) -> Baseline:
     """As a run does, for which a feature that only later rows have is new."""
-    from drift_tasks.config import Window
-    from drift_tasks.engine.new_features import absent_from, fit_with_new_features
-    from drift_tasks.sources.connections import EnvironmentConnections
-    from drift_tasks.sources.sources import read
-
     if not (absent := absent_from(monitor, reference)):
         return monitor.fit(reference)
     assert monitor.source
@@ -70,16 +50,12 @@ def _fit(monitor: "Monitor", rolling: "Window | None", reference: "Dataset") -> 
     return fit_with_new_features(monitor, reference, current) if current.num_rows else monitor.fit(reference)
 
 
-def advised_sample(source: "Source", rows_a_window: float) -> int | None:
+def advised_sample(source: Source, rows_a_window: float) -> int | None:
     return _SAMPLE if rows_a_window >= _LARGE_WINDOW and not (source.path or source.sample) else None
 
 
-def _advise_sample(monitor: "Monitor", reference: "Window | None") -> None:
+def _advise_sample(monitor: Monitor, reference: Window | None) -> None:
     """Before the reference is read, which is what would take long."""
-    from drift_tasks.config.schedule import last_window
-    from drift_tasks.sources.connections import EnvironmentConnections
-    from drift_tasks.sources.sources import rows_by_time
-
     assert monitor.source
     if advised_sample(monitor.source, _LARGE_WINDOW) and not monitor.group:
         window = last_window(monitor, reference.end if reference else datetime.now(timezone.utc))
@@ -91,20 +67,15 @@ def _advise_sample(monitor: "Monitor", reference: "Window | None") -> None:
             )
 
 
-def _rolling_reference(monitor: "Monitor", end: str | None) -> "Window | None":
-    from drift_tasks.config.schedule import periods_before, resolve_span
-
+def _rolling_reference(monitor: Monitor, end: str | None) -> Window | None:
     if not (monitor.reference and monitor.reference.rolling):
         return None
     span = resolve_span(monitor, run_after=datetime.now(timezone.utc), end=end)
     return periods_before(monitor, [span.start], monitor.reference.rolling)[0]
 
 
-def _check_source(monitor: "Monitor", baseline: "Baseline") -> None:
+def _check_source(monitor: Monitor, baseline: Baseline) -> None:
     """The reference came from elsewhere, so nothing has shown yet that the source can be read."""
-    from drift_tasks.sources.connections import EnvironmentConnections
-    from drift_tasks.sources.sources import read
-
     assert monitor.source
     columns = [name for name in dict.fromkeys([*monitor.role_columns, *baseline.columns]) if name != monitor.target]
     reading = read(monitor, monitor.source, EnvironmentConnections(), columns=columns)
@@ -113,7 +84,7 @@ def _check_source(monitor: "Monitor", baseline: "Baseline") -> None:
         raise DataError(*(f"the source has no column {name!r}" for name in reading.absent))
 
 
-def _print_columns(monitor: "Monitor", baseline: "Baseline") -> None:
+def _print_columns(monitor: Monitor, baseline: Baseline) -> None:
     model = f" ({baseline.problem})" if baseline.problem else ""
     roles = [
         (monitor.timestamp, "timestamp"),

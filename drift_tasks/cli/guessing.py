@@ -122,7 +122,7 @@ class Calendar:
         return Window(starts[0], starts[min(len(starts) // 2, _REFERENCE_PERIODS[self.schedule])])
 
 
-def calendar_of(counts: Counter[datetime], schedule: str, zone: ZoneInfo) -> Calendar:
+def _calendar_of(counts: Counter[datetime], schedule: str, zone: ZoneInfo) -> Calendar:
     rows: Counter[datetime] = Counter()
     start = end = None
     for moment in sorted(counts):
@@ -132,10 +132,12 @@ def calendar_of(counts: Counter[datetime], schedule: str, zone: ZoneInfo) -> Cal
     return Calendar(schedule, zone, rows)
 
 
-def guess_calendar(counts: Counter[datetime], zone: ZoneInfo) -> Calendar:
+def guess_calendar(counts: Counter[datetime], zone: ZoneInfo, given: str | None) -> Calendar:
     """Daily, unless days have too few rows and there are enough weeks or months, or there are hardly any days."""
-    daily, *longer = (calendar_of(counts, schedule, zone) for schedule in ("daily", "weekly", "monthly"))
-    if len(daily.rows) < 4 and len((hourly := calendar_of(counts, "hourly", zone)).rows) >= _FEW_PERIODS:
+    if given:
+        return _calendar_of(counts, given, zone)
+    daily, *longer = (_calendar_of(counts, schedule, zone) for schedule in ("daily", "weekly", "monthly"))
+    if len(daily.rows) < 4 and len((hourly := _calendar_of(counts, "hourly", zone)).rows) >= _FEW_PERIODS:
         return hourly
     possible = [daily, *(calendar for calendar in longer if len(calendar.rows) >= _FEW_PERIODS)]
     return next((calendar for calendar in possible if calendar.usual_rows >= _ENOUGH_ROWS), possible[-1])

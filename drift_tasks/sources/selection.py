@@ -74,7 +74,7 @@ class Selection:
     most_rows: int | None = None
     """A database may stop after so many, and need not sort them."""
     tallies: bool = False
-    """A database sends a row for each quarter of an hour or so, with its number of rows under TALLY."""
+    """A database groups the rows by the columns and by quarter of an hour or so, and counts them under TALLY."""
     sampling: Sampling | None = None
     counts_undated: bool = False
     """Whether a database is asked for its rows without a time, which may take a scan of the whole table."""

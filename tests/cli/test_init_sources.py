@@ -4,9 +4,10 @@ import re
 from pathlib import Path
 
 import duckdb
+import pytest
 import yaml
 
-from drift_tasks.cli import checking
+from drift_tasks.cli import checking, drafting
 from tests.support.pipeline import loans
 
 
@@ -56,3 +57,17 @@ def test_folders_of_days_are_the_partition_or_else_the_timestamp(drift):
     assert (untimed["timestamp"], exported["source"]) == ("dt", {"path": "exported"})
     drift("init timed --reference train.parquet")
     assert "is valid" in drift("check timed.yaml").stderr
+
+
+@pytest.mark.parametrize("kind", ["table", "folders"])
+def test_the_day_of_loading_is_no_partition(drift, monkeypatch, kind):
+    monkeypatch.setattr(drafting, "_SAMPLE_ROWS", 1000)
+    frame = loans(-14, 2).assign(dt=lambda rows: rows["at"].dt.date)
+    frame.loc[frame.index[-300], "dt"] = frame.dt.max()  # one row came a day late
+    if kind == "table":
+        with duckdb.connect("a.duckdb") as database:
+            database.execute("create table loans as from frame")
+    else:
+        frame.to_parquet("lake", partition_cols=["dt"])
+    data = "loans --url duckdb:///a.duckdb" if kind == "table" else "lake"
+    assert "partition" not in yaml.safe_load(drift(f"init {data} -o -").stdout)["source"]

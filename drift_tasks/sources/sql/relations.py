@@ -70,8 +70,10 @@ class Relation:
         if window and window.start == window.end:
             pass  # only the survey was asked for
         elif selection.tallies:
-            for batch in self.dialect.grouped(self.buckets(window, 15, [], ["count(*)"]), 3):
-                yield selection.keep(batch.select([0, 2]).rename_columns([selection.timestamp, TALLY]))
+            keys = list(map(self.dialect.selected, self.fetched[1:]))
+            names = [*(self.chosen[column.name] for column in self.fetched), TALLY]
+            for batch in self.dialect.grouped(self.buckets(window, 15, keys, ["count(*)"]), 1 + len(names)):
+                yield selection.keep(batch.remove_column(1).rename_columns(names))
         elif selection.sampling and self.time:
             from drift_tasks.sources.sql.sampling import read_sample
 
