@@ -12,11 +12,22 @@ from tests.support.environment import need
 PASSWORD = "s3cret-for-tests"
 
 
+def _has(folder, extension):
+    shared = subprocess.check_output([folder / "pg_config", "--sharedir"], text=True).strip()
+    return Path(shared, "extension", f"{extension}.control").exists()
+
+
 class PostgresServer:
+    def __init__(self, extension=None):
+        """Debian's newest, or else the first on the PATH, of those that have the extension."""
+        folders = [*sorted(Path("/usr/lib/postgresql").glob("*/bin"), reverse=True), *map(Path, os.get_exec_path())]
+        found = [(folder / "pg_ctl").resolve().parent for folder in folders if (folder / "pg_ctl").exists()]
+        need(found, "Postgres is not installed (no pg_ctl)")
+        found = [folder for folder in found if not extension or _has(folder, extension)]
+        need(found, f"no Postgres has the extension {extension}")
+        self.pg_ctl = found[0] / "pg_ctl"
+
     def __enter__(self):
-        debian = sorted(Path("/usr/lib/postgresql").glob("*/bin/pg_ctl"))
-        self.pg_ctl = debian[-1] if debian else shutil.which("pg_ctl")
-        need(self.pg_ctl, "Postgres is not installed (no pg_ctl)")
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="drift-postgres-"))
         self.user = "nobody" if os.geteuid() == 0 else None  # Postgres refuses to run as root
