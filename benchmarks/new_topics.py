@@ -1,19 +1,21 @@
 """How often a topic that the reference lacks is caught, from text and from vectors, beside Evidently.
 
-    python benchmarks/new_topics.py CACHE [--peers PYTHON]
+    python benchmarks/new_topics.py CACHE [--sets NAME ...] [--peers PYTHON] [--every N]
 
 `topics.py` fills the cache. Each topic in turn is left out of a reference of 3,000 rows, and then mixed into 2 % and
 5 % of windows of 500. "Alerts" are a monitor's own verdicts. The other lines set each score's limit afterwards, so
-that 2 % of the untouched windows exceed it. The methods were chosen on Banking77 alone.
+that 2 % of the untouched windows exceed it. Evidently's scores are kept in the cache.
 """
 
 import argparse
+import json
 import logging
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from peers import run_peer
-from topics import WINDOW_ROWS, load, trials
+from topics import SETS, WINDOW_ROWS, load, trials
 
 from drift_tasks import Monitor
 
@@ -38,13 +40,31 @@ def ours(key, values, topics):
     return scores, verdicts
 
 
+def theirs(options, name):
+    kept = Path(options.cache, f"{name}-peers-{options.every}.json")
+    if not kept.exists():
+        kept.write_text(json.dumps(run_peer(options.peers, "new_topics_peers.py", options.cache, name, options.every)))
+    return json.loads(kept.read_text())
+
+
+def show(method, flagged, mixed_in):
+    print(f"{method:51}" + "".join(f"{np.array(flagged)[mixed_in == n].mean():8.1%}" for n in (0, 10, 25)), flush=True)
+
+
+def show_in_hindsight(scores, mixed_in):
+    for method, found in scores.items():
+        show(method, np.array(found) > np.quantile(np.array(found)[mixed_in == 0], 0.98), mixed_in)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cache")
     parser.add_argument("--peers", help="a Python that has Evidently")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=SETS)
+    parser.add_argument("--every", type=int, default=1, help="Evidently, which is slow, scores only every Nth window")
     options = parser.parse_args()
     logging.disable(logging.WARNING)
-    for name in ("banking77", "wordnet"):
+    for name in options.sets:
         texts, vectors, topics = load(options.cache, name)
         mixed_in = np.concatenate([trial[2] for trial in trials(topics)])
         print(f"{name}: {len(set(topics))} topics, windows {np.unique(mixed_in, return_counts=True)[1]}")
@@ -52,13 +72,12 @@ def main():
         for key, values in (("text", texts), ("embeddings", vectors)):
             scores[f"{key}: {MAIN_METRICS[key]}"], verdicts = ours(key, values, topics)
             lines |= {f"{key}: alerts, {how}": found for how, found in verdicts.items()}
-        if options.peers:
-            scores |= run_peer(options.peers, "new_topics_peers.py", options.cache, name)
-        for method, found in scores.items():
-            lines[method] = np.array(found) > np.quantile(np.array(found)[mixed_in == 0], 0.98)
         print(f"{'':50}untouched     2 %     5 %")
         for method, flagged in lines.items():
-            print(f"{method:51}" + "".join(f"{np.array(flagged)[mixed_in == n].mean():8.1%}" for n in (0, 10, 25)))
+            show(method, flagged, mixed_in)
+        show_in_hindsight(scores, mixed_in)
+        if options.peers:
+            show_in_hindsight(theirs(options, name), mixed_in[:: options.every])
 
 
 if __name__ == "__main__":

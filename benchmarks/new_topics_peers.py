@@ -11,7 +11,8 @@ from topics import load, trials
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    texts, vectors, topics = load(*sys.argv[1:])
+    cache, name, every = sys.argv[1:]
+    texts, vectors, topics = load(cache, name)
     methods = {
         "text: Evidently": lambda old, new: calculate_text_drift_score(
             pd.Series(texts[old]), pd.Series(texts[new]), bootstrap=False
@@ -23,5 +24,5 @@ if __name__ == "__main__":
     def frame(rows):
         return pd.DataFrame(vectors[rows]).add_prefix("x")
 
-    pairs = [(reference, window) for reference, windows, _ in trials(topics) for window in windows]
+    pairs = [(reference, window) for reference, windows, _ in trials(topics) for window in windows][:: int(every)]
     print(json.dumps({name: [float(score(*pair)[0]) for pair in pairs] for name, score in methods.items()}))

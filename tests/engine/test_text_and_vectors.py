@@ -13,6 +13,7 @@ from drift_tasks import ConfigError, DataError, Monitor
 from drift_tasks.cli.guessing import guess_unstructured
 from drift_tasks.engine.chunks import columns
 from drift_tasks.engine.kinds import sampling
+from drift_tasks.engine.kinds.words import Words
 from drift_tasks.engine.storage import unpack
 from tests.engine.samples import MODEL, alerts, binary, by_day, one, texts, vectors
 
@@ -157,7 +158,6 @@ def test_broken_vectors(change, rows, metric, told):
 def test_no_vector_is_kept():
     model = baseline().fit.learned["", ""].profiles["vector"].model
     points = (np.stack(vectors(3000).vector) - model.mean) / model.scale @ model.axes.T
-    assert model.sizes.min() >= 5
     assert np.linalg.norm(points[:, None] - model.centres, axis=2).min() > 0.05
 
 
@@ -255,3 +255,40 @@ def test_such_columns_are_guessed_and_left_out_with_advice():
     assert guess_unstructured(pa.table(frame)) == {"text": ["message"], "embeddings": ["vector"]}
     notes = " ".join(Monitor().fit(frame).notes)
     assert "list it under text" in notes and "list it under embeddings" in notes
+
+
+def test_one_persons_retries_are_not_kept_and_do_not_alert():
+    def retried(frame, seed):
+        frame.loc[:6, "message"] = ["Ottokar Przybylski lives here", "Zebediah Quist cannot pay"][seed]
+        frame.loc[:6, "vector"] = pd.Series([vectors(1, encoder=5 + seed).vector[0]] * 7)
+        return frame
+
+    old = retried(calls(3000), 0)
+    fitted = Monitor(chunk={"size": 500}, features=[], **BOTH).fit(old)
+    profiles = fitted.fit.learned["", ""].profiles
+    own_terms, _ = Words(pa.array(old.message[:1])).terms(reach=8)
+    assert not np.isin(own_terms, profiles["message"].model.vocabulary.keys).any()
+    model = profiles["vector"].model
+    point = (old.vector[0] - model.mean) / model.scale @ model.axes.T
+    assert np.linalg.norm(point - model.centres, axis=1).min() > 0.3
+    assert not alerts(fitted.score(retried(calls(500, 1), 1)).to_frame())
+
+
+def test_a_stock_answer_is_usual_until_it_floods():
+    def answers(n, seed, stock, encoder):
+        frame, rows = calls(n, seed), np.arange(n) % 100 < stock
+        frame.loc[rows, "message"] = f"Sorry, {'unable' if encoder == 5 else 'forbidden'}"
+        frame["vector"] = frame.vector.mask(rows, pd.Series([vectors(1, encoder=encoder).vector[0]] * n))
+        return frame
+
+    fitted = Monitor(chunk={"size": 500}, features=[], **BOTH).fit(answers(3000, 0, 2, 5))
+    assert not alerts(fitted.score(answers(500, 1, 2, 5)).to_frame())
+    for flood in (answers(500, 1, 15, 5), answers(500, 1, 15, 6)):
+        assert {("word_shift", "message"), ("new_cluster", "vector")} <= set(alerts(fitted.score(flood).to_frame()))
+
+
+def test_chunks_as_large_as_the_reference_keep_to_the_budget():
+    """It is hardest there: what the reference happens to lack is lacking in every chunk."""
+    monitor = Monitor(chunk={"size": 400}, metrics=["word_shift", "new_cluster"], false_alarm_rate=0.1, **BOTH)
+    rows = pd.concat(monitor.fit(calls(400, seed)).score(calls(1600, seed + 50)).to_frame() for seed in range(20))
+    assert (rows.status == "alert").groupby(rows.metric).mean().max() <= 0.1

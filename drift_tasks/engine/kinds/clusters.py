@@ -13,12 +13,13 @@ import numpy as np
 import pyarrow as pa
 from scipy.special import betainc
 
-from drift_tasks.engine.kinds.sampling import Maximum
+from drift_tasks.engine.kinds.sampling import SHARED_BY, Maximum
 
 _FEWEST_VECTORS = 40
 _AXES, _CHUNK_ROWS = 64, 2_000
-_SMALLEST_CLUSTER, _ROWS_OF_A_SEED, _ROUNDS = 5, 6, 4
-_TOP = 3
+_ROWS_OF_A_SEED, _ROUNDS = 6, 4
+_FOLDS, _ENOUGH_HELD_OUT = 4, 1_500
+_TOP, _RETRIES, _MOST_EVEN = 3, 10, 2
 USUALLY_FAR = 0.005
 _MAP_CELLS = 24
 _ROUNDING = 1e-5
@@ -59,9 +60,10 @@ class Clusters:
     norm_variance: float
     """Of the squared distance from the mean."""
     centres: np.ndarray
-    sizes: np.ndarray
     spreads: np.ndarray
     """The mean squared distance of each cluster's vectors from its centre."""
+    most_repeated: float
+    """The share of the rows that are copies of the commonest vector."""
     edges: np.ndarray
     """Of the map's cells, along the first two axes."""
     counts: np.ndarray
@@ -74,20 +76,20 @@ class Clusters:
 
     @classmethod
     def of(cls, sample: pa.Array, whole: "Clusters | None" = None) -> "Clusters | None":
-        if len(sample) < _FEWEST_VECTORS:
+        if len(sample) < _FEWEST_VECTORS or len(_different(vectors := _matrix(sample))[0]) < _FEWEST_VECTORS:
             return None
-        vectors = _matrix(sample)
         if whole:  # on its axes, so that their maps are the same
             part = replace(whole, n=len(vectors), mean=_mean(vectors))
-            centres, sizes, spreads = _small_clusters(part._placed(vectors)[0])
-            return replace(part, centres=centres, sizes=sizes, spreads=spreads)
-        order = np.random.default_rng(0).permutation(len(vectors))
-        held_out, others = np.split(order, [len(order) // 4])
-        trial = cls._fitted(vectors[others])
-        _, counts, distances = trial._balls(*trial._placed(vectors[held_out]))
+            centres, spreads, most_repeated = _small_clusters(part._placed(vectors)[0])
+            return replace(part, centres=centres, spreads=spreads, most_repeated=most_repeated)
+        fold, balls = np.random.default_rng(0).permutation(len(vectors)) % _FOLDS, []
+        for held_out in range(min(_FOLDS, 1 + _ENOUGH_HELD_OUT * _FOLDS // len(vectors))):
+            trial = cls._fitted(vectors[fold != held_out])
+            balls.append(trial._balls(*trial._placed(vectors[fold == held_out])))
+        _, counts, distances = np.hstack(balls)
         mean = counts.mean() + 1 / len(counts)
-        evenness = mean**2 / max(counts.var() - mean, mean**2 / 10)
-        in_a_ball = mean * len(others) / len(held_out)
+        evenness = mean**2 / max(counts.var() - mean, mean**2 / _MOST_EVEN)
+        in_a_ball = mean * (_FOLDS - 1)
         return replace(
             cls._fitted(vectors), in_a_ball=in_a_ball, evenness=evenness, far=np.quantile(distances, 1 - USUALLY_FAR)
         )
@@ -127,8 +129,10 @@ class Clusters:
         crowd = (_distances(points[fullest], points) - radii[fullest, None]).min(axis=0) <= 0
         shift = (vectors.mean(axis=0, dtype=float) - self.mean) / self.scale
         unit = 1 / n + 1 / self.n
-        # For the three least of n chances, minus the logarithm has a mean of log(n) − 0.25 and an exponential tail.
-        crowding = Maximum(*2 * unit * np.array([-np.log(max(chance, 1e-300)), max(np.log(n) - 0.25, 1), 1]))
+        # Minus the logarithm of the least of n chances is about log(n), with an exponential tail. The rest was fitted
+        # to unchanged chunks: balls overlap, and what is not known about them matters more as a chunk grows.
+        usual = max(np.log(n * (1 + n / self.n)) - 1.25, 1), np.hypot(1, n / self.n)
+        crowding = Maximum(*2 * unit * np.array([-np.log(max(chance, 1e-300)), *usual]))
         return Reading(
             n=n,
             unit=unit,
@@ -149,12 +153,14 @@ class Clusters:
     def _balls(self, points: np.ndarray, off_axes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each ball's squared radius and the other points in it, and each point's squared distance from a cluster."""
         # Half the spread: the nearest of a cluster's vectors lies between its centre and its average one.
-        nearest, radii = _nearest(points, self.centres, self.spreads / 2)
+        _, radii = _nearest(points, self.centres, self.spreads / 2)
+        # Copies count once, as they did in the reference, unless there are far more than it or a retry has.
+        firsts, copies = _different(points)
         counts = np.zeros(len(points))
-        for block in _blocks(len(points)):
-            counts[block] = np.count_nonzero(_distances(points[block], points) < radii[block, None] - _ROUNDING, axis=1)
-        # Copies of one vector make a large cluster, which cannot be split. It is no news that they crowd again.
-        counts = np.maximum(counts - 1, 0) / np.maximum(self.sizes[nearest] / (3 * _ROWS_OF_A_SEED), 1)
+        counts[firsts] = np.maximum(copies - _RETRIES - 3 * self.most_repeated * len(points), 0)
+        for block in (firsts[block] for block in _blocks(len(firsts))):
+            in_ball = _distances(points[block], points[firsts]) < radii[block, None] - _ROUNDING
+            counts[block] += np.maximum(np.count_nonzero(in_ball, axis=1) - 1, 0)
         return radii, counts, radii + off_axes
 
 
@@ -166,19 +172,26 @@ def _mean(vectors: np.ndarray) -> np.ndarray:
     return vectors.mean(axis=0, dtype=float).astype(np.float32)
 
 
-def _small_clusters(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _different(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Where each different point comes first, and its copies. An encoder's copies may differ in their last digits."""
+    along = points @ np.random.default_rng(0).standard_normal((points.shape[1], 4), np.float32)
+    return np.unique((along / (along.std() or 1)).round(3), axis=0, return_index=True, return_counts=True)[1:]
+
+
+def _small_clusters(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     """Lloyd's k-means. Before the last round, clusters that would give their vectors away are dissolved."""
     from scipy.sparse import csr_array
 
-    n = len(points)
-    centres = points[np.random.default_rng(0).choice(n, n // _ROWS_OF_A_SEED, replace=False)]
+    firsts, copies = _different(points)
+    points, n = points[np.sort(firsts)], len(firsts)
+    centres = points[np.random.default_rng(0).choice(n, max(n // _ROWS_OF_A_SEED, 1), replace=False)]
     for turn in range(_ROUNDS):
         _, nearest, sizes = np.unique(_nearest(points, centres)[0], return_inverse=True, return_counts=True)
         means = csr_array((1 / sizes[nearest], (nearest, np.arange(n)))) @ points
         spreads = np.bincount(nearest, ((points - means[nearest]) ** 2).sum(axis=1)) / sizes
-        kept = sizes >= (_SMALLEST_CLUSTER if turn >= _ROUNDS - 2 else 2)
+        kept = sizes >= (SHARED_BY if turn >= _ROUNDS - 2 else 2)
         centres = means[kept].astype(np.float32)
-    return centres, sizes[kept].astype(np.int32), spreads[kept].astype(np.float32)
+    return centres, spreads[kept].astype(np.float32), (copies.max() - 1) / copies.sum()
 
 
 def _nearest(points: np.ndarray, centres: np.ndarray, added: np.ndarray | float = 0) -> tuple[np.ndarray, np.ndarray]:

@@ -14,6 +14,8 @@ from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Marked, Part
 from drift_tasks.engine.noise import Distance
 
+SHARED_BY = 5
+"""Nothing is stored that comes from fewer different texts or vectors."""
 _FOLDS = 4
 _MOSTLY = 0.7
 _STANDARD_ERRORS = 2.5

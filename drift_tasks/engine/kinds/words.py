@@ -8,8 +8,7 @@ What chance alone makes of that is found by drawing chunks from the reference it
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +16,17 @@ import pyarrow.compute as pc
 from scipy.special import xlogy
 
 from drift_tasks.engine.chunks.decoding import keys_of, positions_in
-from drift_tasks.engine.kinds.sampling import Maximum
+from drift_tasks.engine.kinds.sampling import SHARED_BY, Maximum
 
-SHARED_BY = 5
-"""A term is stored if so many texts have it, and a word is named if so many different ones do."""
-_NAMED_SHARE = 0.002  # among thousands of texts, five may well be one person's
-SHOWN_TERMS = 12
+if TYPE_CHECKING:
+    from scipy.sparse import sparray
+
+_MANY_TEXTS, _MANY_SHARE = 10, 0.005
+_SHOWN_TERMS = 12
 _FEWEST_TEXTS, _CHUNK_ROWS, _CHUNK_TERMS = 30, 4_000, 400_000
 _STEM, _LONGEST_WORD = 5, 30
 _FURTHEST_PAIR, _TERMS_OF_A_TEXT = 8, 120
-_TOP, _DRAWS, _LEAST_VARIANCE = 4, 50, 0.5
+_TOP, _DRAWS, _DRAWN_ROWS, _LEAST_SD = 6, 80, 50_000, 0.6
 _FEWEST_WORDS, _KNOWN = 3, 0.4
 
 # Addresses, links and whatever has a digit are no words: they are where personal values hide.
@@ -36,12 +36,13 @@ _LOW_BITS = np.uint64(2**32 - 1)
 
 
 class Words:
-    """The words of some texts, end to end."""
+    """The words of the different texts among some rows, end to end."""
 
-    def __init__(self, texts: pa.Array) -> None:
-        self.n = len(texts)
-        self._texts = texts
-        texts = pc.utf8_lower(texts)
+    def __init__(self, rows: pa.Array) -> None:
+        different = rows.dictionary_encode()
+        self.n, self.text_of_row = len(rows), different.indices.to_numpy()
+        self.copies = np.bincount(self.text_of_row)
+        texts = pc.utf8_lower(different.dictionary)
         if pc.string_is_ascii(texts).false_count:
             texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _WITHOUT_SPACES, r" \1 ")
         # Cleaning is slow, so each distinct run of characters is cleaned once.
@@ -50,53 +51,53 @@ class Words:
         cleaned = pc.utf8_split_whitespace(pc.replace_substring_regex(coded.dictionary, _NO_WORD, " "))
         words = cleaned.flatten().dictionary_encode()
         of_runs = pa.ListArray.from_arrays(cleaned.offsets, words.indices).take(coded.indices)
-        word, row = of_runs.flatten().to_numpy(), runs.value_parent_indices().take(of_runs.value_parent_indices())
+        word, text = of_runs.flatten().to_numpy(), runs.value_parent_indices().take(of_runs.value_parent_indices())
         lengths = pc.utf8_length(words.dictionary).to_numpy()
         is_word = ((lengths > 0) & (lengths <= _LONGEST_WORD))[word]
-        self.spellings, self.word, self.row = words.dictionary, word[is_word], row.to_numpy()[is_word]
+        self.spellings, self.word, self.text = words.dictionary, word[is_word], text.to_numpy()[is_word]
+        self.sizes = np.bincount(self.text, minlength=len(texts))
         hashes = keys_of(pc.utf8_slice_codeunits(self.spellings, 0, _STEM), "stem") & _LOW_BITS
         self.stems, self._stem_of_spelling = np.unique(hashes, return_inverse=True)
         self.stem = self._stem_of_spelling[self.word]
 
-    def terms(self, reach: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The terms' keys, rising; how many texts have each; and those texts, term after term."""
-        found = []
+    def terms(self, reach: int) -> tuple[np.ndarray, "sparray"]:
+        """The terms' keys, and which text has which."""
+        from scipy.sparse import csc_array  # slow to import
+
+        n_texts, n_stems, found = len(self.copies), max(len(self.stems), 1), [np.zeros(0, np.int64)]
         for apart in range(min(reach + 1, len(self.stem))):
             first, second = slice(len(self.stem) - apart), slice(apart, None)
             low, high = (pick(self.stem[first], self.stem[second]) for pick in (np.minimum, np.maximum))
-            found.append(
-                ((low * len(self.stems) + high) * self.n + self.row[first])[self.row[first] == self.row[second]]
-            )
-        term, row = np.divmod(_distinct(np.concatenate([np.zeros(0, np.int64), *found])), self.n)
+            found.append(((low * n_stems + high) * n_texts + self.text[first])[self.text[first] == self.text[second]])
+        term, text = np.divmod(_distinct(np.concatenate(found)), n_texts)
         starts = np.flatnonzero(np.diff(term, prepend=-1))
-        low, high = np.divmod(term[starts], max(len(self.stems), 1))
-        return self.stems[low] << 32 | self.stems[high], np.diff(starts, append=len(term)), row
+        low, high = np.divmod(term[starts], n_stems)
+        has = csc_array((np.ones(len(text), np.float32), text, np.append(starts, len(text))), (n_texts, len(starts)))
+        return _key(self.stems[low], self.stems[high]), has
 
     def names(self) -> tuple[np.ndarray, pa.Array]:
         """The stems that may be named, and the commonest word of each."""
-        text = self._texts.dictionary_encode().indices.to_numpy()[self.row]
-        texts = np.bincount(_distinct(self.word.astype(np.int64) * self.n + text) // self.n)
-        shared = np.flatnonzero(texts >= max(SHARED_BY, _NAMED_SHARE * self.n))
+        texts = np.bincount(_distinct(self.word.astype(np.int64) * self.n + self.text) // self.n)
+        shared = np.flatnonzero(texts >= _many(self.n))
         words = pa.table({"texts": texts[shared], "word": self.spellings.take(shared)})
         shared = shared[pc.sort_indices(words, [("texts", "descending"), ("word", "ascending")]).to_numpy()]
         stems, firsts = np.unique(self._stem_of_spelling[shared], return_index=True)
         return self.stems[stems], self.spellings.take(shared[firsts])
 
     def scripts(self) -> dict[str, float]:
-        """The share of each writing system. Every text that has words counts alike."""
+        """The share of each writing system. Every row that has words counts alike."""
         initials = pc.utf8_slice_codeunits(self.spellings, 0, 1).dictionary_encode()
-        words = np.bincount(self.row)
-        shares = np.bincount(initials.indices.to_numpy()[self.word], 1 / words[self.row]) / np.count_nonzero(words)
+        rows = np.bincount(initials.indices.to_numpy()[self.word], self.copies[self.text] / self.sizes[self.text])
         found: Counter[str] = Counter()
-        for initial, share in zip(initials.dictionary.to_pylist(), shares.tolist(), strict=False):
-            if share:
+        for initial, count in zip(initials.dictionary.to_pylist(), rows.tolist(), strict=False):
+            if count:
                 script = unicodedata.name(initial, "other").split()[0].partition("-")[0].title()
-                found["Han" if script == "Cjk" else script] += share
-        return {script: round(share, 5) for script, share in sorted(found.items())}
+                found["Han" if script == "Cjk" else script] += count
+        return {script: round(count / found.total(), 5) for script, count in sorted(found.items())}
 
 
 class Move(NamedTuple):
-    """Of a term's share of the texts."""
+    """Of a term's share of the rows."""
 
     words: tuple[str, ...]
     before: float
@@ -111,9 +112,9 @@ class Comparison(NamedTuple):
     scripts: dict[str, float]
     script_shift: float
     is_unknown: np.ndarray
-    """For each text, whether most of its words are none of the reference's common ones."""
+    """For each row, whether most of its words are none of the reference's common ones."""
     has_gained: np.ndarray
-    """For each text, whether it has one of the terms that have gained most."""
+    """For each row, whether it has one of the terms that have gained most."""
     usually_has: float
 
     @property
@@ -135,7 +136,7 @@ class Vocabulary:
     names: pa.Array
     scripts: dict[str, float]
     by_chance: np.ndarray
-    """For some ratios of a chunk's texts to the reference's, rising: its logarithm, and the evidence's mean and sd."""
+    """For some ratios of a chunk's rows to the reference's, rising: its logarithm, and the evidence's mean and sd."""
     is_personal: bool
 
     @classmethod
@@ -143,108 +144,148 @@ class Vocabulary:
         if len(texts) < _FEWEST_TEXTS:
             return None
         words = Words(texts)
-        length = max(len(words.word) / words.n, 1)
+        length = max(words.sizes.mean(), 1)
         reach = whole.reach if whole else int(np.clip(_TERMS_OF_A_TEXT / length - 1, 0, _FURTHEST_PAIR))
-        keys, counts, rows = words.terms(reach)
+        chunk_rows = int(min(_CHUNK_ROWS, _CHUNK_TERMS / length / (reach + 1), words.n))
+        keys, has = words.terms(reach)
+        counts = _stored(words.copies @ has, np.diff(has.indptr), words.n).astype(np.int32)
         stems, names = words.names()
-        named = slice(0 if is_personal else None)
+        named = np.arange(0 if is_personal else len(stems))
         return cls(
             n=words.n,
             reach=reach,
-            chunk_rows=int(min(_CHUNK_ROWS, _CHUNK_TERMS / length / (reach + 1), words.n)),
-            keys=keys[counts >= SHARED_BY],
-            counts=counts[counts >= SHARED_BY].astype(np.int32),
+            chunk_rows=chunk_rows,
+            keys=keys[counts > 0],
+            counts=counts[counts > 0],
             named_stems=stems[named],
-            names=names.take(np.arange(len(names))[named]),
+            names=names.take(named),
             scripts=words.scripts(),
-            by_chance=whole.by_chance if whole else _by_chance(counts, rows, words.n),
+            by_chance=whole.by_chance if whole else _by_chance(words, has, chunk_rows),
             is_personal=is_personal,
         )
 
     def compare(self, texts: pa.Array) -> Comparison:
         words = Words(texts)
-        keys, counts, rows = words.terms(self.reach)
-        places = positions_in(keys, self.keys)
-        is_new = (places == len(self.keys)) & (counts > 2)
-        before = np.append(self.counts, np.zeros(np.count_nonzero(is_new)))
-        after = np.append(np.bincount(places, counts, len(self.keys) + 1)[:-1], counts[is_new])
-        telling, ratios = _ratios(after, words.n, before, self.n)
-        top = telling[np.argsort(-ratios, kind="stable")[: 8 * SHOWN_TERMS]]
-        top_keys, before, after = np.append(self.keys, keys[is_new])[top], before[top] / self.n, after[top] / words.n
-        moves, gained = self._named(top_keys, before, after, words), np.flatnonzero((after > before)[:_TOP])
-        has_gained = np.bincount(rows[np.repeat(np.isin(keys, top_keys[gained]), counts)], minlength=words.n) > 0
+        keys, has = words.terms(self.reach)
+        lost = self.keys[positions_in(self.keys, keys) == len(keys)]
+        keys = np.append(keys, lost)
+        has.resize((has.shape[0], len(keys)))
+        before = self._rows_with(keys)
+        telling, ratios = _ratios(Counts.of(has, words.copies), words.n, before, self.n)
+        top = telling[np.argsort(-ratios, kind="stable")[: 8 * _SHOWN_TERMS]]
+        keys, has, before = keys[top], has[:, top], before[top] / self.n
+        after = words.copies @ has / words.n
+        gained = np.flatnonzero((after > before)[:_TOP])
 
         unit, scripts = 2 * (1 / words.n + 1 / self.n), words.scripts()
         mean, sd = (np.interp(np.log(words.n / self.n), self.by_chance[0], part) for part in self.by_chance[1:])
-        shift = Maximum(unit * _evidence(ratios), unit * mean, unit * sd)
-        moved = sum(max(share - self.scripts.get(script, 0), 0) for script, share in scripts.items())
+        known = np.bincount(words.text, self._rows_with(_key(words.stems))[words.stem] > 0, len(words.sizes))
         return Comparison(
-            words.n, shift, moves, scripts, moved, self._unknown(words), has_gained, before[gained].max(initial=0)
+            n=words.n,
+            shift=Maximum(unit * _evidence(ratios), unit * mean, unit * sd),
+            moves=self._named(keys, before, after, words),
+            scripts=scripts,
+            script_shift=sum(max(share - self.scripts.get(script, 0), 0) for script, share in scripts.items()),
+            is_unknown=((words.sizes >= _FEWEST_WORDS) & (known < _KNOWN * words.sizes))[words.text_of_row],
+            has_gained=(has[:, gained].sum(axis=1) > 0)[words.text_of_row],
+            usually_has=before[gained].max(initial=0),
         )
 
     def commonest(self) -> list[Move]:
-        counts = self.counts[positions_in(self._own_keys(self.named_stems), self.keys)]
-        order = np.argsort(-counts, kind="stable")[:SHOWN_TERMS]
-        return [Move((self.names[place].as_py(),), *[counts[place] / self.n] * 2) for place in order]
+        shares = self._rows_with(_key(self.named_stems)) / self.n
+        order = np.argsort(-shares, kind="stable")[:_SHOWN_TERMS]
+        return [Move((self.names[place].as_py(),), shares[place], shares[place]) for place in order]
 
-    @cached_property
-    def _name_of(self) -> dict[int, str]:
-        return dict(zip(self.named_stems.tolist(), self.names.to_pylist(), strict=True))
+    def _rows_with(self, keys: np.ndarray) -> np.ndarray:
+        return np.append(self.counts, 0)[positions_in(keys, self.keys)]
 
     def _named(self, keys: np.ndarray, before: np.ndarray, after: np.ndarray, words: Words) -> list[Move]:
         """A term is passed over if all its words are in larger ones."""
-        stems, names = words.names()
-        own = {} if self.is_personal else dict(zip(stems.tolist(), names.to_pylist(), strict=True))
+        name_of: dict[int, str] = {}
+        for stems, names in () if self.is_personal else ((self.named_stems, self.names), words.names()):
+            name_of.update(zip(stems.tolist(), names.to_pylist(), strict=True))
         moves: list[Move] = []
         told: set[str] = set()
         for key, *shares in zip(keys.tolist(), before.tolist(), after.tolist(), strict=True):
-            named = {own.get(stem) or self._name_of.get(stem, "") for stem in divmod(key, 2**32)}
-            if all(named) and not named <= told and len(moves) < SHOWN_TERMS:
+            named = {name_of.get(stem, "") for stem in divmod(key, 2**32)}
+            if all(named) and not named <= told:
                 moves.append(Move(tuple(sorted(named)), *shares))
                 told |= named
-        return moves
-
-    def _unknown(self, words: Words) -> np.ndarray:
-        is_known = positions_in(self._own_keys(words.stems), self.keys) < len(self.keys)
-        total, known = (np.bincount(words.row, weights, words.n) for weights in (None, is_known[words.stem]))
-        return (total >= _FEWEST_WORDS) & (known < _KNOWN * total)
-
-    @staticmethod
-    def _own_keys(stems: np.ndarray) -> np.ndarray:
-        return stems << 32 | stems
+        return moves[:_SHOWN_TERMS]
 
 
-def _ratios(after: np.ndarray, n: int, before: np.ndarray, n_before: int) -> tuple[np.ndarray, np.ndarray]:
+def _key(stems: np.ndarray, others: np.ndarray | None = None) -> np.ndarray:
+    return stems << 32 | (stems if others is None else others)
+
+
+def _many(n: int) -> int:
+    """More of n texts than one person is likely to have written."""
+    return max(_MANY_TEXTS, int(_MANY_SHARE * n))
+
+
+def _stored(rows: np.ndarray, texts: np.ndarray, n: int) -> np.ndarray:
+    """Each term's rows, or 0 if it may be one person's. A stock phrase is nobody's."""
+    return np.where((texts >= SHARED_BY) | (rows >= 2 * _many(n)), rows, 0)
+
+
+class Counts(NamedTuple):
+    """For each term of a sample."""
+
+    rows: np.ndarray
+    texts: np.ndarray
+    """The different ones."""
+    shortness: np.ndarray
+    """The sum over those texts of the average text's terms over their own."""
+
+    @classmethod
+    def of(cls, has: "sparray", copies: np.ndarray) -> "Counts":
+        terms = has @ np.ones(has.shape[1], np.float32) + 1
+        weights = np.column_stack([copies, np.ones(len(copies)), terms.mean() / terms])
+        return cls(*(has.T @ weights.astype(np.float32)).T)
+
+
+def _ratios(after: Counts, n: int, before: np.ndarray, n_before: int) -> tuple[np.ndarray, np.ndarray]:
     """The terms that are common enough to tell anything, and the logarithm of each one's likelihood ratio."""
-    telling = np.flatnonzero((after > 2) | (before * n > 2 * n_before))
-    after, before = after[telling], before[telling]
-    before = np.where(before < SHARED_BY, 1, before)  # all that is known of a term which was not stored
+    telling = np.flatnonzero((after.rows > 2) | (before > 2 * n_before / n))
+    rows, texts, shortness, before = (part[telling] for part in (*after, before))
 
-    def likelihood(count: np.ndarray, total: int) -> np.ndarray:
-        return xlogy(count, count / total) + xlogy(total - count, 1 - count / total)
+    def ratio(now: np.ndarray, then: np.ndarray | int) -> np.ndarray:
+        return _likelihood(now, n) + _likelihood(then, n_before) - _likelihood(now + then, n + n_before)
 
-    return telling, likelihood(after, n) + likelihood(before, n_before) - likelihood(after + before, n + n_before)
+    # Of a term that was not stored we know that few different texts had it, and that it was no stock phrase.
+    ratios = ratio(np.where(before, rows, texts), np.where(before, before, SHARED_BY // 2))
+    most = 2 * _many(n_before)
+    repeated = (before == 0) & (rows > texts) & (rows > most * n / n_before)
+    ratios[repeated] = np.maximum(ratios[repeated], ratio(rows[repeated], most))
+    # Long texts have most of the terms, and so most of the chances to share some by accident.
+    return telling, ratios + 2 * np.log(np.minimum((shortness + 1) / (texts + 1), 2))
+
+
+def _likelihood(count: np.ndarray | int, total: int) -> np.ndarray:
+    share = np.asarray(count, float) / total
+    return total * (xlogy(share, share) + xlogy(1 - share, 1 - share))
 
 
 def _evidence(ratios: np.ndarray) -> float:
-    return float(np.sort(ratios)[-_TOP:].sum() / _TOP)
+    return float(np.sort(ratios)[-_TOP:].clip(0).sum() / _TOP)
 
 
-def _by_chance(counts: np.ndarray, rows: np.ndarray, n: int) -> np.ndarray:
-    from scipy.sparse import csc_array
-
-    has = csc_array((np.ones(len(rows), np.int8), rows, np.append(0, np.cumsum(counts))), (n, len(counts)))
-    has, counts = has[:, counts > 2].tocsr(), counts[counts > 2]
-    random, found = np.random.default_rng(0), []
-    for size in (size for size in (n // 512, n // 128, n // 32, n // 8, n // 2) if size >= 3):
-        drawn = (has[random.choice(n, size, replace=False)].indices for _ in range(_DRAWS))
-        afters = (np.bincount(terms, minlength=len(counts)) for terms in drawn)
-        evidence = [_evidence(_ratios(after, size, counts - after, n - size)[1]) for after in afters]
-        found.append((np.log(size / (n - size)), np.mean(evidence), np.var(evidence, ddof=1)))
-    ratios, means, variances = np.array(found).T
-    # The largest sizes vary alike, and so share their draws. A reference of one repeated text does not vary at all.
-    variances[-2:] = variances[-2:].mean()
-    return np.array([ratios, np.maximum(means, 1), np.sqrt(np.maximum(variances, max(variances[-1], _LEAST_VARIANCE)))])
+def _by_chance(words: Words, has: "sparray", chunk_rows: int) -> np.ndarray:
+    has, n, random, found = has.tocsr(), words.n, np.random.default_rng(0), []
+    whole = Counts.of(has, words.copies)
+    largest = n * chunk_rows // (n + chunk_rows)
+    for size in (size for size in largest // 3 ** np.arange(5)[::-1] if size >= 3):
+        evidence = []
+        for _ in range(min(_DRAWS, _DRAWN_ROWS // size)):
+            texts, copies = np.unique(random.choice(words.text_of_row, size, replace=False), return_counts=True)
+            drawn = Counts.of(part := has[texts], copies)
+            gone = (copies == words.copies[texts]).astype(np.float32) @ part
+            before = _stored(whole.rows - drawn.rows, whole.texts - gone, n - size)
+            evidence.append(_evidence(_ratios(drawn, size, before, n - size)[1]))
+        # A real chunk comes on top of the whole reference. More rows have more terms, which lift the highest ratios.
+        mean = np.mean(evidence) + np.log(n / (n - size))
+        found.append((np.log(size / (n - size)), mean, max(np.std(evidence, ddof=1), _LEAST_SD)))
+    return np.array(found).T
 
 
 def _distinct(values: np.ndarray) -> np.ndarray:

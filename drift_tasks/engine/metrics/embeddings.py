@@ -37,6 +37,7 @@ class NewCluster(DriftMetric):
 
     names = ("new_cluster",)
     kinds = ("embedding",)
+    budget_parts = 8
 
     def score(self, column: EmbeddingChunks) -> Scores:
         [share] = _read(column, "crowd_share")

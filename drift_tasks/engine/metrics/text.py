@@ -20,6 +20,7 @@ class WordShift(DriftMetric):
 
     names = ("word_shift",)
     kinds = ("text",)
+    budget_parts = 8
 
     def score(self, column: TextChunks) -> Scores:
         noise = noise_of(column.shifts, len(column.n), column.reference.varies, _SHAPE_OF_A_MAXIMUM)
