@@ -61,12 +61,13 @@ class AirflowConnections:
         from airflow.sdk.io import get_fs, has_fs
 
         connection = find_connection(conn_id)
-        if connection.conn_type == "generic":  # as for an Iceberg catalog
+        if connection.conn_type == "generic" and connection.extra_dejson.keys() & {"uri", "type"}:  # an Iceberg catalog
             return connection.extra_dejson
         if connection.conn_type not in _SCHEMES:
             raise ConfigError(
                 f"the connection {conn_id!r} has the type {connection.conn_type}; "
-                f"an object store needs one of {', '.join(_SCHEMES)}, and an Iceberg catalog needs generic"
+                f"an object store needs one of {', '.join(_SCHEMES)}, "
+                "and an Iceberg catalog needs generic, with a uri or a type among its extras"
             )
         scheme = _SCHEMES[connection.conn_type]
         if not has_fs(scheme):

@@ -2,11 +2,16 @@
 
 import duckdb
 import pandas as pd
+import psycopg
 import pytest
 import sqlalchemy as sa
 
 from drift_tasks import ConfigError, Monitor
-from tests.support.pipeline import MODEL, Pipeline, assert_same_results, loans, on_days
+from drift_tasks.config import Window
+from drift_tasks.sources.sources import read
+from drift_tasks.sources.sql import postgres
+from drift_tasks.sources.strata import Sampling
+from tests.support.pipeline import MODEL, Pipeline, assert_same_results, day, loans, on_days
 from tests.support.reading import execute
 
 ROWS = 6000
@@ -63,6 +68,19 @@ def test_counts_are_exact_and_small_segments_are_whole(tmp_path, request, frame,
     found = set(zip(alerts.chunk_start.dt.day, alerts.feature, alerts.segment, strict=True))
     assert {one for one in found if one[1] != "age"} == {(4, "amount", "region=island")}
     assert (3, "age", "") in found
+
+
+def test_postgres_can_count_with_parallel_workers(tmp_path, postgres_url, monkeypatch):
+    times = "generate_series(timestamptz '2026-03-01Z', '2026-03-03Z', '4 s')"
+    execute(postgres_url, f"create table t as select at, random() as amount from {times} at; analyze t")
+    sent, run = [], postgres._run
+    monkeypatch.setattr(postgres, "_run", lambda connection, query: sent.append(query) or run(connection, query))
+    monitor = sampled(tmp_path, {"url": postgres_url, "table": "t"}).monitor
+    assert list(read(monitor, monitor.source, None, Window(day(0), day(1)), sampling=Sampling(monitor, 1000)))
+    settings, count = sent[:2]
+    with psycopg.connect(postgres_url.replace("+psycopg", "")) as connection:
+        connection.execute(f"{settings}; set min_parallel_table_scan_size = 0; set parallel_setup_cost = 0")
+        assert "Partial HashAggregate" in str(connection.execute(f"explain {count}").fetchall())
 
 
 def test_the_same_rows_come_in_any_run_and_for_late_labels(tmp_path, frame):

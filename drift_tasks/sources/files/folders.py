@@ -33,21 +33,8 @@ _VERSION_DETAILS = ("size", "mtime", "created", "ETag", "etag", "LastModified", 
 def read_files(
     source: Source, options: dict[str, Any] | None, selection: Selection
 ) -> Generator[pa.RecordBatch | InPlace, None, None]:
-    if source.location.startswith(CATALOG):
-        from drift_tasks.sources.files.lakes import read_through_catalog
-
-        yield from read_through_catalog(source, options or {}, selection)
-        return
-    store, pattern = open_store(source.location, options)
-    is_prunable = selection.reach and (source.partition or (selection.timestamp or "").lower() in DATE_KEYS)
     try:
-        found = find(store, pattern, source, partial(_is_far, source, selection) if is_prunable else None)
-        if found.table_format:
-            from drift_tasks.sources.files.lakes import read_table
-
-            yield from read_table(store, found, source, selection)
-        else:
-            yield from _read_found(store, found, source, selection)
+        yield from _read(source, options, selection)
     except PermissionError as error:
         raise ConfigError(f"{shown(source.location)} may not be read: {shown(str(error))}") from None
     except Exception as error:
@@ -58,6 +45,21 @@ def read_files(
         raise (
             type(error)(words) if isinstance(error, DriftError) else OSError(f"{type(error).__name__}: {words}")
         ) from None
+
+
+def _read(source: Source, options: dict[str, Any] | None, selection: Selection) -> Iterator[pa.RecordBatch | InPlace]:
+    if source.location.startswith(CATALOG):
+        from drift_tasks.sources.files.lakes import read_through_catalog
+
+        return read_through_catalog(source, options or {}, selection)
+    store, pattern = open_store(source.location, options)
+    is_prunable = selection.reach and (source.partition or (selection.timestamp or "").lower() in DATE_KEYS)
+    found = find(store, pattern, source, partial(_is_far, source, selection) if is_prunable else None)
+    if found.table_format:
+        from drift_tasks.sources.files.lakes import read_table
+
+        return read_table(store, found, source, selection)
+    return _read_found(store, found, source, selection)
 
 
 def _read_found(
