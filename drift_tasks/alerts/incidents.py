@@ -64,6 +64,10 @@ class Incident:
         return chunk.troubles[self.subject]
 
     @property
+    def is_drift(self) -> bool:
+        return _is_drift(self.subject)
+
+    @property
     def is_blip(self) -> bool:
         """So far, a single chunk that is only just past its limit."""
         is_fault = split_subject(self.subject)[0] in FAULTS
@@ -71,6 +75,11 @@ class Incident:
 
     def is_over_by(self, moment: datetime) -> bool:
         return self.resolved_at is not None and self.resolved_at <= moment and self.last_seen < moment
+
+
+def _is_drift(subject: str) -> bool:
+    kind, name = split_subject(subject)
+    return kind == "drift" or (kind == "chunk" and name in MULTIVARIATE)
 
 
 def find_incidents(chunks: Iterable[Chunk], settings: Alerts, actions: Sequence[Action] = ()) -> list[Incident]:
@@ -125,10 +134,10 @@ class _Course:
     def __init__(self, subject: str, settings: Alerts) -> None:
         self.incidents: list[Incident] = []
         self._subject = subject
-        kind, name = split_subject(subject)
+        kind, _ = split_subject(subject)
         # A fault is a fact, not a statistic: one chunk opens it and one closes it.
         self._is_fault = kind in FAULTS
-        self._is_gradual = kind in ("drift", "performance") or (kind == "chunk" and name in MULTIVARIATE)
+        self._is_gradual = kind == "performance" or _is_drift(subject)
         self._to_open, self._usual_to_close = (1, 1) if self._is_fault else (settings.after, settings.resolve_after)
         self._to_close = self._usual_to_close
         self._open: Incident | None = None

@@ -101,7 +101,7 @@ def announce(
         late=_by_late_labels(monitor, incidents, span, confirmed),
         n_chunks=len(own),
         has_rows=any(MISSING_DATA not in (*chunk.troubles, *chunk.unscored) for chunk in own),
-        blocks=bool(_subjects_in(in_span, incidents)) or any(_has_null_outputs(chunk, monitor) for chunk in in_span),
+        blocks=_blocks(in_span, incidents) or any(_has_null_outputs(chunk, monitor) for chunk in in_span),
         unscored=unscored,
     )
 
@@ -109,6 +109,14 @@ def announce(
 def _subjects_in(chunks: Sequence[Chunk], incidents: Sequence[Incident]) -> list[str]:
     ids = {chunk.id for chunk in chunks}
     return [one.subject for one in incidents if any(chunk.id in ids for chunk in one.chunks)]
+
+
+def _blocks(chunks: Sequence[Chunk], incidents: Sequence[Incident]) -> bool:
+    """Drift that only earlier chunks prove is told, but these chunks are within their limits and may be used."""
+    ids = {chunk.id for chunk in chunks}
+    return any(
+        one.severity(chunk) > 1 or not one.is_drift for one in incidents for chunk in one.chunks if chunk.id in ids
+    )
 
 
 def _by_late_labels(monitor: Monitor, incidents: Sequence[Incident], span: Window | None, own: list[str]) -> list[str]:

@@ -12,6 +12,7 @@ from drift_tasks.engine.chunks import privacy
 from drift_tasks.engine.chunks.decoding import keys_of
 from drift_tasks.engine.metrics.base import REGISTRY
 from drift_tasks.engine.metrics.custom import state_key
+from drift_tasks.engine.records import MEASUREMENT
 from drift_tasks.engine.storage import Unparsed
 from drift_tasks.engine.thresholds.limits import Habit
 from drift_tasks.personal import HIDDEN, identifies, names_people, without_contacts
@@ -97,7 +98,8 @@ def upgraded(stored: Stored) -> Stored:
     table["segment"] = [segments[segment] for segment in table["segment"].to_pylist()]
     notes = zip(table["feature"].to_pylist(), table["note"].to_pylist(), strict=True)
     table["note"] = [note and cleaner.note(feature, note) for feature, note in notes]
-    fit["table"] = pa.table(table, fit["table"].schema)
+    absent = {field.name: pa.nulls(len(fit["table"]), field.type) for field in MEASUREMENT}
+    fit["table"] = pa.table(absent | table, MEASUREMENT)
     return {"format": 2, "name": settings.pop("name"), "fit": fit | {"settings": settings}}
 
 

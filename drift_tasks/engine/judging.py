@@ -1,5 +1,7 @@
 """Scores held against their thresholds, and laid out as measurements."""
 
+from typing import get_args
+
 import numpy as np
 import pyarrow as pa
 
@@ -8,13 +10,17 @@ from drift_tasks.engine.chunks.chunking import Cut
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores, Unscored
 from drift_tasks.engine.noise import Level
-from drift_tasks.engine.records import CANNOT_TELL, MEASUREMENT
-from drift_tasks.engine.thresholds.limits import band
+from drift_tasks.engine.records import CANNOT_TELL, MEASUREMENT, NEAR, WILD_CHUNK, Doubt
+from drift_tasks.engine.thresholds.lasting import is_rolling
+from drift_tasks.engine.thresholds.limits import band, on_wild_days
 from drift_tasks.engine.wording import change
 
 _STATUSES = ("ok", "alert", "no_data", "error")
 _OK, _ALERT, _NO_DATA, _ERROR = range(4)
-_NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "severity")
+_DOUBTS = (None, *get_args(Doubt))
+_WIDE_LIMITS, _OTHER_LABELS, _WILD_CHUNK, _NEAR_LIMIT = range(1, 5)
+_CLEAR = 2  # the severity from which nothing excuses a sign
+_NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "lean", "severity")
 _MOST_SEVERE = 1_000
 _ROUNDING = 1e-12
 _GUARD_BUDGET = 0.1  # of a check's part, since guards are not counted when the budget is divided
@@ -30,7 +36,7 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     lengths = [each.group.rows.n_chunks for each in measured]
     starts = np.cumsum([0, *lengths]).tolist()
     numbers = np.full((len(_NUMBERS), starts[-1]), np.nan)
-    status, n_rows = np.zeros((2, starts[-1]), np.int64)
+    status, doubt, n_rows = np.zeros((3, starts[-1]), np.int64)
     notes = np.full(starts[-1], "", object)
     shown_first, shown_again = cut.in_repeated_hour(monitor)
     for each, start, end in zip(measured, starts, starts[1:], strict=False):
@@ -41,12 +47,12 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
         else:
             # Times without an offset put the rows of both showings of an hour in the first.
             doubled = shown_first[each.group.rows.index] & each.check.metric.counts_rows
-            status[span] = _judge_one(monitor, alpha, each, scores, doubled, numbers[:, span], notes[span])
+            status[span], doubt[span] = _judge_one(monitor, alpha, each, scores, doubled, numbers[:, span], notes[span])
             n_rows[span] = scores.n if each.check.needs_target else sizes
 
     owner = np.repeat(np.arange(len(measured)), lengths)
     empty = np.concatenate([each.group.rows.sizes for each in measured]) == 0
-    status[empty], notes[empty], numbers[:, empty] = _NO_DATA, "no rows", np.nan
+    status[empty], doubt[empty], notes[empty], numbers[:, empty] = _NO_DATA, 0, "no rows", np.nan
     numbers[0, empty & np.array([each.check.metric.counts_rows for each in measured])[owner]] = 0
 
     chunk = np.concatenate([each.group.rows.index for each in measured])
@@ -56,7 +62,7 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     segment = np.unique([each.group.segment for each in measured], return_inverse=True)[1][owner]
     order = np.argsort(segment * len(cut.offsets) + chunk, kind="stable")
     is_guard = np.array([each.check.is_guard for each in measured])[owner]
-    order = order[(~is_guard | (status == _ALERT) | (status == _ERROR))[order]]
+    order = order[(~is_guard | (status == _ALERT) | (status == _ERROR) | (doubt == _NEAR_LIMIT))[order]]
     owner, chunk, numbers = owner[order], chunk[order], numbers[:, order]
     of_check = {
         "monitor": [monitor.name or ""] * len(measured),
@@ -65,13 +71,15 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
         "feature": [each.check.feature for each in measured],
         "needs_target": [each.check.needs_target for each in measured],
     }
-    columns = {name: pa.array(values).take(owner) for name, values in of_check.items()}
+    of_check["partner"] = [getattr(each.scores, "partner", None) for each in measured]
+    columns = {name: pa.array(values, MEASUREMENT.field(name).type).take(owner) for name, values in of_check.items()}
     columns |= {name: pa.array(row, mask=~np.isfinite(row)) for name, row in zip(_NUMBERS, numbers, strict=True)}
     for name, moments in (("chunk_start", cut.starts), ("chunk_end", cut.ends)):
         kind = MEASUREMENT.field(name).type
         columns[name] = pa.nulls(len(chunk), kind) if moments is None else pa.array(moments[chunk], kind)
     columns |= {"chunk_index": chunk, "n_rows": n_rows[order], "note": pa.array(notes[order], pa.string())}
     columns["status"] = pa.array(_STATUSES).take(status[order])
+    columns |= {"doubt": pa.array(_DOUBTS).take(doubt[order]), "span": pa.nulls(len(chunk), pa.int64())}
     return pa.table(columns, MEASUREMENT)
 
 
@@ -92,16 +100,17 @@ def _judge_one(
     doubled: np.ndarray,
     numbers: np.ndarray,
     notes: np.ndarray,
-) -> np.ndarray:
-    """Fills in one check's numbers and notes, and returns its statuses."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Fills in one check's numbers and notes, and returns its statuses and doubts."""
     metric, rule = each.check.metric, each.check.rule
     alpha *= _GUARD_BUDGET if each.check.is_guard else metric.budget_parts
-    limits = band(metric, rule, scores, each.group.learned.habits[each.check.key], alpha, monitor.min_effect)
-    value, lower, upper, error, p_value, severity = (np.asarray(row) for row in numbers)
+    habit = each.group.learned.habits[each.check.key]
+    limits = band(metric, rule, scores, habit, alpha, monitor.min_effect)
+    value, lower, upper, error, p_value, lean, severity = (np.asarray(row) for row in numbers)
     value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper * (1 + doubled)
     if rule == "calibrated" and isinstance(scores.noise, Level) and scores.noise.reading is not None:
         value[:] = np.where(np.isnan(value), np.nan, scores.noise.reading)  # reference chunks, as new data would read
-    error[:], p_value[:] = scores.sampling_error, scores.p_value
+    error[:], p_value[:], lean[:] = scores.sampling_error, scores.p_value, scores.lean
 
     slack = _ROUNDING * np.abs(value)
     high: np.ndarray = value > upper + slack
@@ -117,21 +126,43 @@ def _judge_one(
     missing = ~np.isfinite(value)
     numbers[:, missing] = np.nan
 
+    too_wide, gross_change = metric.blind_to(lower, upper, limits.usual)
+    doubt = np.zeros(len(value), np.int64)
+    if rule == "calibrated":
+        doubt[too_wide & ~alerts] = _WIDE_LIMITS
+        is_near = severity >= NEAR
+        if metric.has_wild_chunks and is_near.any() and (wild := on_wild_days(scores.noise, habit)):
+            wide = band(metric, rule, scores, wild, alpha, monitor.min_effect)
+            doubt[is_near & ~(value > wide.upper + slack) & ~(value < wide.lower - slack)] = _WILD_CHUNK
+        elif _learns_from_recent_chunks(monitor, each):
+            doubt[is_near & (severity < _CLEAR) & (doubt == 0)] = _NEAR_LIMIT
+    np.copyto(doubt, _OTHER_LABELS, where=scores.is_unjudged)
+
     small = ~missing & (scores.n < scores.min_rows)
     notes[small] = f"small chunk: at least {scores.min_rows:,} rows are recommended"
     notes[small & (scores.n < each.group.rows.sizes)] = f"small chunk: under {scores.min_rows:,} rows have a value"
-    for chunk in {*np.flatnonzero(alerts).tolist(), *scores.notes}:
+    has_changed = alerts | (doubt == _WILD_CHUNK)
+    for chunk in {*np.flatnonzero(has_changed).tolist(), *scores.notes}:
         told = [scores.notes.get(chunk), notes[chunk]]
-        if alerts[chunk]:
+        if has_changed[chunk]:
             usual = limits.usual[chunk] if isinstance(limits.usual, np.ndarray) else limits.usual
             told.insert(0, scores.explain(chunk, usual) if scores.explain else _plainly(each, usual, value[chunk]))
         notes[chunk] = "; ".join(filter(None, told))
     notes[missing & (notes == "")] = "undefined for these rows"
-    too_wide, gross_change = metric.blind_to(lower, upper, limits.usual)
-    blind = too_wide & ~alerts & (rule == "calibrated")
-    for chunk in np.flatnonzero(blind).tolist():
-        notes[chunk] = "; ".join(filter(None, [f"{CANNOT_TELL}: even {gross_change} would pass", notes[chunk]]))
-    return np.where(missing | blind | scores.is_unjudged, _NO_DATA, np.where(alerts, _ALERT, _OK))
+    for kind, why in ((_WIDE_LIMITS, f"{CANNOT_TELL}: even {gross_change} would pass"), (_WILD_CHUNK, WILD_CHUNK)):
+        for chunk in np.flatnonzero(doubt == kind).tolist():
+            notes[chunk] = "; ".join(filter(None, [why, notes[chunk]]))
+    cannot_tell = (doubt > 0) & (doubt != _NEAR_LIMIT)
+    return np.where(missing | cannot_tell, _NO_DATA, np.where(alerts, _ALERT, _OK)), doubt
+
+
+def _learns_from_recent_chunks(monitor: Monitor, each: Measured) -> bool:
+    """Signs and nulls do, but no share of null scores becomes normal. A rolling reference has learned already."""
+    metric, rows = each.check.metric, each.group.rows
+    if rows.is_reference or is_rolling(monitor):
+        return False
+    has_caution = isinstance(each.scores, Scores) and getattr(each.scores.noise, "caution", 0) > 0
+    return metric.is_sign or (has_caution and each.check.feature not in rows.roles.model_outputs)
 
 
 def _plainly(each: Measured, usual: float, value: float) -> str:

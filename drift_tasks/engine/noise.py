@@ -114,6 +114,8 @@ class Level:
     """Chunks unlike any of the reference in kind, which its day-to-day variation does not excuse."""
     includes_variation: bool = False
     """The variance is that from chunk to chunk, so none is learned on top of it."""
+    caution: float = 0.0
+    """The most, on `scale`, that it gets of a sign's wider allowance for variation."""
     most_odd: float = MOST_ODD
     covers_three_sd: bool = False
     """The band is never narrower than the reference chunks' mean ± 3 sd."""

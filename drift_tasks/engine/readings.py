@@ -23,7 +23,8 @@ from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores
 from drift_tasks.engine.noise import Distance, Level, Scale
-from drift_tasks.engine.records import MEASUREMENT
+from drift_tasks.engine.records import MEASUREMENT, WILD_CHUNK
+from drift_tasks.engine.thresholds.lasting import MEASURES, is_rolling
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
@@ -69,10 +70,11 @@ def readings_of(measured: Sequence[Measured]) -> dict[tuple[int, bool], list[Rea
 
 
 def habits_only(baseline: "Baseline") -> "Baseline":
-    """Only what judging needs, which is a small part. Of a rolling reference's chunks, that is their times."""
+    """Only what judging needs, which is a small part. Of a rolling reference's chunks, their times and performance."""
     table = baseline.fit.table.filter(pc.field("segment") == "")
-    if len(table) and baseline.monitor.reference and baseline.monitor.reference.rolling:
-        table = table.filter((pc.field("metric") == table["metric"][0]) & (pc.field("feature") == table["feature"][0]))
+    if len(table) and is_rolling(baseline.monitor):
+        is_first = (pc.field("metric") == table["metric"][0]) & (pc.field("feature") == table["feature"][0])
+        table = table.filter(is_first | pc.field("metric").isin(MEASURES))
     learned = {group: Learned(habits=one.habits) for group, one in baseline.fit.learned.items()}
     return baseline.amended(
         learned=learned, table=table.combine_chunks(), summaries=[], notes=[], explainer=Explainer()
@@ -107,13 +109,23 @@ def judged_again(baseline: "Baseline", cut: Cut, readings: Mapping[int, Sequence
 
 def with_stored(judged: pa.Table, readings: Mapping[int, Sequence[Reading]], stored: pa.Table) -> pa.Table:
     """The stored measurements, with those of the readings replaced. What still alerts keeps its words."""
-    alerts = stored.filter(pc.field("status") == "alert")
-    words = dict(zip(_keys(alerts), alerts["note"].to_pylist(), strict=True))
-    own = zip(_keys(judged), judged["status"].to_pylist(), judged["note"].to_pylist(), strict=True)
-    notes = pa.array([words.get(key, note) if status == "alert" else note for key, status, note in own], pa.string())
+    words = {key: note.partition("; ")[2] if is_led else note for key, _, note, is_led in _changes(stored)}
+    own = judged["note"].to_pylist()
+    for key, place, _, is_led in _changes(judged):
+        if key in words:
+            own[place] = f"{WILD_CHUNK}; {words[key]}" if is_led else words[key]
+    notes = pa.array(own, pa.string())
     read = {(chunk, one.segment, one.metric, one.feature) for chunk, some in readings.items() for one in some}
     others = stored.filter(pa.array([key not in read for key in _keys(stored)], pa.bool_()))
     return pa.concat_tables([others, judged.set_column(MEASUREMENT.get_field_index("note"), "note", notes)])
+
+
+def _changes(table: pa.Table) -> Iterator[tuple[tuple[Any, ...], int, str, bool]]:
+    """The rows whose notes say what changed: the key, the place, the note, and whether other words lead it."""
+    is_wild = pc.field("doubt").isin(["wild_chunk"])
+    rows = table.append_column("place", pa.array(np.arange(len(table)))).filter((pc.field("severity") > 1) | is_wild)
+    for key, row in zip(_keys(rows), rows.select(["place", "note", "span", "doubt"]).to_pylist(), strict=True):
+        yield key, row["place"], row["note"], bool(row["span"]) or row["doubt"] == "wild_chunk"
 
 
 def _keys(table: pa.Table) -> Iterator[tuple[Any, ...]]:

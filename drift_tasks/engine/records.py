@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -28,6 +28,11 @@ MEASUREMENT = pa.schema(
         "note": pa.string(),  # for an alert, what changed: "median 120 → 185"
         "severity": pa.float64(),  # 0 at the usual value, 1 at the threshold, above 1 for an alert
         "needs_target": pa.bool_(),  # whether late labels can change this row
+        # The rest are null where they do not apply.
+        "doubt": pa.string(),  # see Doubt
+        "span": pa.int64(),  # how many chunks the status rests on, if earlier ones have changed it
+        "lean": pa.float64(),  # of a distance: how far the values lie above the reference's, as a normal's shift in sd
+        "partner": pa.string(),  # the other column of a relation
     }
 )
 PUBLIC_COLUMNS = MEASUREMENT.names[: MEASUREMENT.names.index("needs_target") + 1]
@@ -54,8 +59,16 @@ class Summary:
     data: dict[str, Any]
 
 
+Doubt = Literal["wide_limits", "other_labels", "wild_chunk", "near_limit"]
+"""Why a value and its limits do not settle a row's status.
+
+Alone, a check cannot tell if a gross change would pass its limits, if the labels are another selection, or if a wild
+chunk could be as far off. A sign that is near its limit is ok or alerts by that, unless recent chunks excuse it.
+"""
+NEAR = 0.8
+"""From this severity on, a value is near its limit."""
 CANNOT_TELL = "cannot tell"
-"""How the note begins of a row that has a value, and limits too wide to judge it by."""
+WILD_CHUNK = f"{CANNOT_TELL}: one chunk can be this far off by nature"
 
 
 SIGNS = (
@@ -86,3 +99,12 @@ Row = Mapping[Any, Any]
 class Verdict(NamedTuple):
     status: str
     note: str
+    span: int | None
+
+
+def alone(note: str, severity: float, doubt: Doubt | None) -> tuple[str, str]:
+    """The status and note that a row had before earlier chunks changed them. Their words come first in its note."""
+    own = note.partition("; ")[2]
+    if doubt == "wild_chunk":
+        return "no_data", "; ".join(filter(None, [WILD_CHUNK, own]))
+    return "alert" if severity > 1 else "ok", own

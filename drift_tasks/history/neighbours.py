@@ -11,8 +11,10 @@ import sqlalchemy as sa
 
 from drift_tasks.config import Monitor, Window
 from drift_tasks.engine.records import MEASUREMENT
-from drift_tasks.engine.thresholds.neighbours import REACH, metrics_with_neighbours, restated
-from drift_tasks.engine.thresholds.series import Series
+from drift_tasks.engine.thresholds.lasting import DISTANCES, is_rolling
+from drift_tasks.engine.thresholds.neighbours import CLOSE_CALLS, REACH, followed_metrics, restated
+from drift_tasks.engine.thresholds.pooling import SUSPECT
+from drift_tasks.engine.thresholds.series import CHECK, Series
 from drift_tasks.history import bulk
 from drift_tasks.history.accepted import is_accepted
 from drift_tasks.history.tables import chunks, reference_results, results
@@ -20,7 +22,7 @@ from drift_tasks.history.tables import chunks, reference_results, results
 
 def judge_again(connection: sa.Connection, monitor: Monitor, window: Window) -> set[int]:
     """The window's chunks, and later ones for as long as that changes any. Returns the ids of those that changed."""
-    if not metrics_with_neighbours(monitor):
+    if is_rolling(monitor):  # its reference is the chunks before, and scoring has looked at them
         return set()
     own = sa.select(*chunks.c["id", "baseline_id"]).filter_by(monitor=monitor.name, chunking=str(monitor.chunking))
     start, order = chunks.c.window_start, chunks.c["window_start", "chunk_index"]
@@ -40,27 +42,39 @@ def _judge(connection: sa.Connection, monitor: Monitor, before: Sequence[Any], b
     changes, unsettled = [], {chunk.id for chunk in batch}
     for baseline_id, alike in groupby([*before, *batch], lambda chunk: chunk.baseline_id):
         ids = [chunk.id for chunk in alike]
-        if unsettled.isdisjoint(ids):
+        n_settled = len(set(ids) - unsettled)
+        if n_settled == len(ids) or not (checks := _in_question(connection, monitor, ids[max(n_settled - 1, 0) :])):
             continue
-        rows = _read(connection, monitor, results.c.chunk_id, results.c.chunk_id.in_(ids))
+        rows = _read(connection, checks, results.c.chunk_id, results.c.chunk_id.in_(ids))
         rows = rows.set_column(0, "chunk_index", pc.index_in(rows["chunk_index"], pa.array(ids)))
-        rows = rows.filter(~is_accepted(connection, monitor, ids))
         stored = reference_results.c
         of_baseline = (stored.monitor == monitor.name) & (stored.baseline_id == baseline_id)
-        reference = partial(_read, connection, monitor, stored.chunk_index, of_baseline)
-        for place, verdict in restated(monitor, reference, rows, len(set(ids) - unsettled)).items():
-            index, metric, feature = (column[place].as_py() for column in rows.columns[:3])
-            changes.append({"of_chunk_id": ids[index], "of_metric": metric, "of_feature": feature, **verdict._asdict()})
+        reference = partial(_read, connection, checks, stored.chunk_index, of_baseline)
+        for place, verdict in restated(
+            monitor, reference, rows, n_settled, is_accepted(connection, monitor, ids)
+        ).items():
+            check = {f"of_{name}": rows[name][place].as_py() for name in CHECK}
+            changes.append({"of_chunk_id": ids[rows["chunk_index"][place].as_py()], **check, **verdict._asdict()})
     if changes:
-        row: dict[str, Any] = {name: sa.bindparam(f"of_{name}") for name in ("chunk_id", "metric", "feature")}
-        connection.execute(results.update().filter_by(segment="", **row), changes)
+        row: dict[str, Any] = {name: sa.bindparam(f"of_{name}") for name in ("chunk_id", *CHECK)}
+        connection.execute(results.update().filter_by(**row), changes)
     return {change["of_chunk_id"] for change in changes}
 
 
+def _in_question(connection: sa.Connection, monitor: Monitor, ids: Sequence[int]) -> Sequence[Any]:
+    """The checks whose verdicts in these chunks, or in the next one, earlier chunks may change. Most have none."""
+    row = results.c
+    is_suspect = row.metric.not_in(DISTANCES) | (row.p_value < SUSPECT) | (row.status == "alert")
+    is_followed = (row.segment == "") & row.metric.in_(followed_metrics(monitor)) & is_suspect
+    query = sa.select(*row[CHECK]).where(row.chunk_id.in_(ids), is_followed | row.doubt.in_(CLOSE_CALLS)).distinct()
+    return connection.execute(query).all()
+
+
 def _read(
-    connection: sa.Connection, monitor: Monitor, chunk: sa.Column[Any], condition: sa.ColumnElement[bool]
+    connection: sa.Connection, checks: Sequence[Any], chunk: sa.Column[Any], condition: sa.ColumnElement[bool]
 ) -> pa.Table:
     columns = chunk.table.c
-    query = sa.select(chunk.label("chunk_index"), *columns[("metric", "feature", *Series._fields[1:])])
-    query = query.where(condition, columns.segment == "", columns.metric.in_(metrics_with_neighbours(monitor)))
-    return bulk.fetch(connection, query, MEASUREMENT)
+    query = sa.select(chunk.label("chunk_index"), *columns[(*CHECK, *Series._fields[1:])])
+    # The index has the feature. Each name goes once, where a list of all checks could pass the limit on parameters.
+    names = (columns[name].in_(set(values)) for name, values in zip(CHECK, zip(*checks, strict=True), strict=True))
+    return bulk.fetch(connection, query.where(condition, *names), MEASUREMENT)

@@ -23,6 +23,7 @@ ROLLUP_COLUMNS = [
     "value",
     "upper_threshold",
     "needs_target",
+    "partner",
 ]
 QUALITY = ("missing_rate", "unseen_rate", "out_of_range_rate")  # each of these metrics is a kind of its own
 BREAK = "break"  # the kind of all signs of breakage in a column
@@ -72,10 +73,9 @@ def due_to_muted(
 
 
 def _partners_of(alerts: Sequence[Mapping[Any, Any]], mute: Collection[str]) -> set[str]:
-    """The breaks that are only the other side of a muted column's relation, and so have the same correlation."""
-    relations = {row["value"] for row in alerts if row["metric"] == "association" and row["feature"] in mute}
+    """The breaks that are only the other side of a muted column's relation."""
     signs = [row for row in alerts if row["metric"] in SIGNS and row["feature"] not in mute]
-    own = {row["feature"] for row in signs if not (row["metric"] == "association" and row["value"] in relations)}
+    own = {row["feature"] for row in signs if row["partner"] not in mute}
     return {f"{BREAK}:{row['feature']}" for row in signs if row["feature"] not in own}
 
 

@@ -39,6 +39,8 @@ class Scores:
     noise: Distance | Level
     sampling_error: Numbers = np.nan
     p_value: Numbers = np.nan
+    lean: Numbers = np.nan
+    """Of a distance: how far the values lie above the reference's, as a normal column's shift in sd."""
     notes: dict[int, str] = field(default_factory=dict)
     explain: Callable[[int, float], str] | None = None
     """What changed in an alerting chunk, given the usual value. It must not hold on to the rows."""
@@ -46,6 +48,8 @@ class Scores:
     """The reference values that thresholds are learned from, if not `value`."""
     is_unjudged: np.ndarray | bool = False
     """Chunks whose value cannot be compared with the reference's. Their notes say why."""
+    partner: str | None = None
+    """The other column, if the value is of a relation."""
     min_rows: int = 0
     summaries: dict[int, dict[str, Any]] = field(default_factory=dict)
 
@@ -63,6 +67,8 @@ class Metric(Settings):
     is_sign: ClassVar[bool] = False
     """A sign of breakage. Unless a monitor lists it, it watches the whole data, and leaves a row only if it alerts."""
 
+    compares_labels: ClassVar[bool] = True
+    """If it reads the target, it cannot judge labels that are another selection than the reference's."""
     has_wild_chunks: ClassVar[bool] = False
     """It measures drift. Where chunks differ much by nature, one that is only just past its limit proves none."""
     budget_parts: ClassVar[int] = 1

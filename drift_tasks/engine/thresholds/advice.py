@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from scipy.special import ndtri
 
 from drift_tasks.engine.baseline import Baseline
-from drift_tasks.engine.records import CANNOT_TELL
 from drift_tasks.engine.wording import counted, number
 
 _WANTED_SHIFT = 0.25
@@ -82,7 +81,9 @@ def advise(baseline: Baseline) -> Advice:
 
 
 def _blind_checks(table: pa.Table, n_chunks: int) -> list[str]:
-    rows = table.filter(pc.starts_with(pc.field("note"), CANNOT_TELL)).select(["metric", "feature"]).to_pylist()
+    rows = (
+        table.filter(pc.field("doubt").isin(["wide_limits", "other_labels"])).select(["metric", "feature"]).to_pylist()
+    )
     counts = Counter(f"{row['metric']} {row['feature']}".strip() for row in rows)
     return [check for check, count in counts.items() if 2 * count > n_chunks]
 

@@ -15,9 +15,8 @@ from drift_tasks.engine.thresholds.pooling import (
     Evidence,
     Normal,
     means,
-    pooled,
+    pool,
     sums,
-    unpooled,
 )
 from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.engine.wording import change, number
@@ -30,11 +29,33 @@ _KEEPS = 0.7  # or a change near the limit would be news again and again
 _STEADY_SHIFT, _STEADY_Z, _MOST_Z = 0.12, 0.4, 3
 
 
+def is_rolling(monitor: Monitor) -> bool:
+    return bool(monitor.reference and monitor.reference.rolling)
+
+
 def lasting_loss(
     monitor: Monitor, metric: str, worse_by: float | None, reference: Series | None, series: Series, settled: int
-) -> dict[int, Verdict]:
+) -> None:
+    if reference is None or not is_rolling(monitor):
+        _pool_loss(monitor, metric, worse_by, reference, series, settled)
+        return
+    # A rolling reference is the chunks before. Its last quarter is pooled with the new ones, and held against the rest.
+    n_last = len(reference.value) // 4
+    older, last = (
+        reference.only(slice(len(reference.value) - n_last)),
+        reference.only(slice(len(reference.value) - n_last, None)),
+    )
+    joined = Series(*map(np.concatenate, zip(last, series, strict=True)))
+    _pool_loss(monitor, metric, worse_by, older, joined, n_last + settled)
+    for name in Verdict._fields:
+        getattr(series, name)[:] = getattr(joined, name)[n_last:]
+
+
+def _pool_loss(
+    monitor: Monitor, metric: str, worse_by: float | None, reference: Series | None, series: Series, settled: int
+) -> None:
     if (reference := _valued(reference)) is None:
-        return unpooled(series, settled)
+        return
     normal, measure = Normal.of(reference.value, reference.n_rows), metric.removeprefix("realized_")
     weights, alpha = normal.weights(series), _PART_OF_A_MEASURE * monitor.false_alarm_rate
     if measure == "bias":  # either side is a loss, and a move towards 0 is none
@@ -55,12 +76,12 @@ def lasting_loss(
             return bias_in_words(normal.mean, values[span, chunk])
         return f"{metric.replace('_', ' ')} {change(normal.mean, values[span, chunk])}"
 
-    return pooled(series, settled, Evidence(*reduce(np.fmax, map(np.array, sides))), told)
+    pool(series, settled, Evidence(*reduce(np.fmax, map(np.array, sides))), told)
 
 
 def lasting_drift(
     monitor: Monitor, metric: str, usual: Callable[[], Series | None], series: Series, settled: int
-) -> dict[int, Verdict]:
+) -> None:
     """The distances must be beyond sampling, and beyond the reference's own.
 
     A column whose days differ by nature is left alone: its seasons would pass for drift, as no reference has them all.
@@ -69,14 +90,14 @@ def lasting_drift(
     z = _capped_z(series)
     beyond_sampling = sums(z) / np.sqrt(sums(np.ones(len(z)))) / _z(alpha)  # Stouffer's method
     if not (beyond_sampling[:, settled:] > _KEEPS).any() or (reference := _valued(usual())) is None:
-        return unpooled(series, settled)
+        return
     usual_n, n_chunks = np.median(reference.n_rows), len(reference.value) / (7 if monitor.by_weekday else 1)
     # A reference chunk is part of what it is held against, and a new one is not.
     held_out = _shifts(metric, reference, usual_n) * np.sqrt((n_chunks + 1) / max(n_chunks - 1, 1))
     normal, shifts = Normal.of(held_out, reference.n_rows), _shifts(metric, series, usual_n)
     is_steady = normal.mean < _STEADY_SHIFT or _capped_z(reference).mean() < _STEADY_Z
     if not is_steady or n_chunks < FEWEST_REFERENCE_CHUNKS:
-        return unpooled(series, settled)
+        return
     weights, least = normal.weights(series), np.hypot(normal.mean, 1.5 * monitor.min_effect) - normal.mean
     whole, last_third = normal.evidence(shifts - normal.mean, weights, alpha, least)
     times = means(shifts, weights) / normal.mean
@@ -84,7 +105,7 @@ def lasting_drift(
     def told(span: int, chunk: int) -> str:
         return f"a small lasting change: {number(times[span, chunk], 2)} times as far from the reference as usual"
 
-    return pooled(series, settled, Evidence(np.minimum(whole, beyond_sampling), last_third), told, _KEEPS)
+    pool(series, settled, Evidence(np.minimum(whole, beyond_sampling), last_third), told, _KEEPS)
 
 
 def _z(chance: Numbers) -> Numbers:

@@ -16,8 +16,11 @@ _TINY = 0.1
 """A chunk with less than this share of the usual rows says nothing about what is normal."""
 _TOO_FEW_FOR_STD = 30
 _ODD_SDS, _CHUNKS_TO_TELL_ODD = 12, 6
+_LIKELIEST_COUNT = 0.3
 _FEW_CHUNKS, _GROSS = 12, 0.86
-_SIGN_CAUTION, _NULL_CAUTION = 3, 0.07
+_CAUTION = 3
+"""Real days have heavy tails. Where that matters, the squared allowance for variation is so many times as large."""
+_STEADY_SDS, _STEADY_NOISES = 0.5, 10
 
 
 @dataclass(frozen=True)
@@ -127,11 +130,8 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
         found = _calibrated_level(noise, scores.n, replace(habit, margin=0), alpha, rule.worse_by)
     else:
         # A sign that varies by nature also has seasons and wild days, which the reference may lack.
-        cautious = _SIGN_CAUTION * habit.margin
-        if metric.name == "missing_rate":  # where nulls are common, that much would let half of the rows go
-            habit = replace(habit, margin=min(cautious, (np.sqrt(habit.margin) + _NULL_CAUTION) ** 2))
-        elif metric.is_sign:
-            habit = replace(habit, margin=cautious)
+        most = np.inf if metric.is_sign else (np.sqrt(habit.margin) + scores.noise.caution) ** 2
+        habit = replace(habit, margin=min(_CAUTION * habit.margin, most)) if habit.margin else habit
         found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
     if rule != "std" and (better := metric.better(habit.centre)):
         found = found._replace(upper=np.nan) if better == "higher" else found._replace(lower=np.nan)
@@ -142,6 +142,15 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
     return Band(
         np.nan if metric.upper_only else np.maximum(found.lower, least), np.minimum(found.upper, most), found.usual
     )
+
+
+def on_wild_days(noise: Distance | Level, habit: Habit) -> Habit | None:
+    """The habit with heavy tails. None if chunks differ little by nature, or are so few that it has them already."""
+    if not habit.variation or habit.total_n < _FEW_CHUNKS * habit.usual_n:
+        return None
+    one_sd = noise.effect if isinstance(noise, Distance) else float(np.max(noise.effect)) ** 2
+    excess = habit.margin - max(_STEADY_SDS**2 * one_sd, _STEADY_NOISES * habit.variation.unit)
+    return replace(habit, margin=habit.margin + (_CAUTION - 1) * excess) if excess > 0 else None
 
 
 def _three_sd(metric: Metric, scores: Scores, habit: Habit) -> Band:
@@ -176,8 +185,8 @@ def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, m
     lower, upper = noise.scale.back(middle - reach) - noise.step, noise.scale.back(middle + reach) + noise.step
     if noise.scale.name == "share" and not np.any(usual):
         # The reference has no such row. If nothing has changed, k of them all fall in this chunk with the chance
-        # (n/(n + N))^k, which is far sharper than the normal approximation.
-        by_chance = np.floor(np.log(alpha) / np.log(n / (n + habit.total_n)))
+        # (n/(n + N))^k, and at no rate are there just k of them more often than _LIKELIEST_COUNT.
+        by_chance = np.floor(np.log(alpha / _LIKELIEST_COUNT) / np.log(n / (n + habit.total_n)))
         upper = np.minimum(upper, np.where(noise.beyond_chance, 0, np.maximum(by_chance, 1) * noise.step))
     lower, upper = np.minimum(lower, usual - least), np.maximum(upper, usual + least)
     lower, upper = lower * noise.per, upper * noise.per

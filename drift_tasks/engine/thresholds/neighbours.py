@@ -1,4 +1,4 @@
-"""Verdicts that rest on the chunks before. They change a measurement's status and note, and nothing else.
+"""Verdicts that rest on the chunks before. They change a measurement's status, note and span, and nothing else.
 
 They need only measurements, so history can work them out again whenever an earlier chunk or its labels arrive.
 """
@@ -12,64 +12,87 @@ import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import Limits, Threshold
-from drift_tasks.engine.records import Verdict
-from drift_tasks.engine.thresholds.lasting import DISTANCES, MEASURES, lasting_drift, lasting_loss
+from drift_tasks.engine.records import MEASUREMENT, Verdict
+from drift_tasks.engine.thresholds.lasting import DISTANCES, MEASURES, is_rolling, lasting_drift, lasting_loss
 from drift_tasks.engine.thresholds.pooling import SPANS
-from drift_tasks.engine.thresholds.series import Series, by_check
+from drift_tasks.engine.thresholds.recent import LEARNED_FROM, confirm_drift, excuse_habits
+from drift_tasks.engine.thresholds.series import CHECK, Series, by_check
 from drift_tasks.engine.thresholds.trend import RECENT, along_trend
 
-REACH = max(SPANS[-1] - 1, RECENT)
+REACH = max(SPANS[-1], RECENT + 1, LEARNED_FROM) - 1
 """How many chunks before it a verdict reads."""
+CLOSE_CALLS = ("wild_chunk", "near_limit")
+"""The doubts that earlier chunks can settle."""
+_NOTHING = pc.scalar(False)
 
 
-def metrics_with_neighbours(monitor: Monitor) -> list[str]:
-    if monitor.reference and monitor.reference.rolling:  # its reference is the chunks before
-        return []
-    names = ["row_count", *DISTANCES, *(MEASURES if monitor.target else ())]
+def followed_metrics(monitor: Monitor) -> list[str]:
+    """Those whose series of the whole data are pooled, or held against their trend."""
+    names = [*([] if is_rolling(monitor) else ["row_count", *DISTANCES]), *(MEASURES if monitor.target else ())]
     rules = {metric: _rule(monitor, metric) for metric in names}
     return [name for name, rule in rules.items() if rule == "calibrated" or (_worse_by(rule) and name in MEASURES)]
 
 
 @np.errstate(all="ignore")
 def restated(
-    monitor: Monitor, reference: Callable[[], pa.Table], table: pa.Table, first_chunk: int = 0
+    monitor: Monitor,
+    reference: Callable[[], pa.Table],
+    table: pa.Table,
+    first_chunk: int = 0,
+    accepted: pc.Expression = _NOTHING,
 ) -> dict[int, Verdict]:
     """The verdicts that change, by their row in the table. Chunks before the first keep those that they have.
 
-    Both tables hold the whole data's rows of `metrics_with_neighbours`. The reference is seldom asked for.
+    The reference is seldom asked for. Rows of an `accepted` normal cannot be held against it, and are not pooled.
     """
     references = cache(lambda: {check: series for check, _, series in by_check(reference())})
-    changes: dict[int, Verdict] = {}
-    for check, places, series in by_check(table):
-        metric, settled = check[0], int(series.chunk_index.searchsorted(first_chunk))
-        usual = partial(lambda check: references().get(check), check)
-        if metric in DISTANCES:
-            found = lasting_drift(monitor, metric, usual, series, settled)
-        elif metric in MEASURES:
-            found = lasting_loss(monitor, metric, _worse_by(_rule(monitor, metric)), usual(), series, settled)
-        else:
-            found = along_trend(series, settled)
-        changes |= {int(places[place]): new for place, new in found.items() if new != series.verdict(place)}
+    followed, changes = followed_metrics(monitor), {}
+    numbered = table.append_column("place", pa.array(np.arange(len(table))))
+    for part, can_pool in ((numbered.filter(~accepted), True), (numbered.filter(accepted), False)):
+        for check, places, given in by_check(part):
+            (segment, metric, _), settled = check, int(given.chunk_index.searchsorted(first_chunk))
+            series = given.unsettled(settled)
+            excuse_habits(series, settled)
+            confirm_drift(series, settled)
+            if can_pool and not segment and metric in followed:
+                _follow(monitor, metric, partial(lambda check: references().get(check), check), series, settled)
+            for place in np.flatnonzero((series.span > 0) | (given.span > 0)).tolist():
+                if series.verdict(place) != given.verdict(place):
+                    changes[part["place"][places[place]].as_py()] = series.verdict(place)
     return changes
 
 
-def with_neighbours(monitor: Monitor, reference: pa.Table, table: pa.Table) -> pa.Table:
-    metrics = pa.array(metrics_with_neighbours(monitor), pa.string())
+def _follow(monitor: Monitor, metric: str, usual: Callable[[], Series | None], series: Series, settled: int) -> None:
+    if metric in DISTANCES:
+        lasting_drift(monitor, metric, usual, series, settled)
+    elif metric in MEASURES:
+        lasting_loss(monitor, metric, _worse_by(_rule(monitor, metric)), usual(), series, settled)
+    else:
+        along_trend(series, settled)
 
-    def places_in(rows: pa.Table) -> np.ndarray:
-        return np.flatnonzero(pc.and_(pc.is_in(rows["metric"], metrics), pc.equal(rows["segment"], "")))
 
-    def read(rows: pa.Table) -> pa.Table:
-        return rows.select(["metric", "feature", *Series._fields]).take(places_in(rows))
+def with_neighbours(
+    monitor: Monitor, reference: pa.Table, table: pa.Table, accepted: pc.Expression = _NOTHING
+) -> pa.Table:
+    metrics = pa.array(followed_metrics(monitor), pa.string())
 
-    changes = restated(monitor, partial(read, reference), read(table)) if len(table) else {}
+    def is_followed(rows: pa.Table) -> pa.ChunkedArray:
+        return pc.and_(pc.is_in(rows["metric"], metrics), pc.equal(rows["segment"], ""))
+
+    def read(rows: pa.Table, chosen: pa.ChunkedArray) -> pa.Table:
+        return rows.select([*CHECK, *Series._fields]).filter(chosen)
+
+    is_close = pc.is_in(table["doubt"], pa.array(CLOSE_CALLS))
+    is_far = pc.and_(pc.is_in(table["metric"], table["metric"].filter(is_close)), pc.equal(table["status"], "alert"))
+    chosen = pc.or_(pc.or_(is_followed(table), is_close), is_far)
+    changes = restated(monitor, lambda: read(reference, is_followed(reference)), read(table, chosen), 0, accepted)
     if not changes:
         return table
-    chosen = np.zeros(len(table), bool)
-    chosen[places_in(table)[list(changes)]] = True
+    is_changed = np.zeros(len(table), bool)
+    is_changed[np.flatnonzero(chosen)[list(changes)]] = True
     for name in Verdict._fields:
-        values = pa.array([getattr(changes[place], name) for place in sorted(changes)])
-        column = pc.replace_with_mask(table[name].combine_chunks(), pa.array(chosen), values)
+        values = pa.array([getattr(changes[place], name) for place in sorted(changes)], MEASUREMENT.field(name).type)
+        column = pc.replace_with_mask(table[name].combine_chunks(), pa.array(is_changed), values)
         table = table.set_column(table.schema.get_field_index(name), table.field(name), column)
     return table
 

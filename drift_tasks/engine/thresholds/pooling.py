@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.engine.wording import counted
 
 SPANS = np.array([3, 7, 14, 28])
 FEWEST_REFERENCE_CHUNKS = 6
-_MARK = "pooled over"
+SUSPECT = 0.1
+"""Pooling opens no alert in a chunk with a larger p-value, so most columns need no look at their past."""
 _MOST_SDS, _MOST_CORRELATION = 4, 0.7
 
 
@@ -68,43 +68,22 @@ def means(values: np.ndarray, weights: np.ndarray, spans: np.ndarray = SPANS) ->
     return sums(np.where(weights > 0, values * weights, 0), spans) / sums(weights, spans)
 
 
-def unpooled(series: Series, settled: int) -> dict[int, Verdict]:
-    """The verdicts that were pooled, as they are alone."""
-    alerts = (settled + np.flatnonzero(series.status[settled:] == "alert")).tolist()
-    return {
-        place: Verdict("ok", series.note[place].partition("; ")[2]) for place in alerts if is_pooled(series.note[place])
-    }
-
-
-def pooled(
-    series: Series, settled: int, evidence: Evidence, told: Callable[[int, int], str], keeps: float = 1.0
-) -> dict[int, Verdict]:
-    """`told` words the change, given the span's place and the chunk's.
+def pool(series: Series, settled: int, evidence: Evidence, told: Callable[[int, int], str], keeps: float = 1.0) -> None:
+    """Makes alerts of the chunks that the evidence convicts. `told` words it, given the span's place and the chunk's.
 
     Once it lasts, the share `keeps` of the evidence that opened it keeps it open.
     """
-    verdicts = unpooled(series, settled)
-
-    def verdict(place: int) -> Verdict:
-        return verdicts.get(place) or series.verdict(place) if place >= 0 else Verdict("ok", "")
-
     for place in (settled + np.flatnonzero((evidence.whole[:, settled:] > keeps).any(axis=0))).tolist():
-        goes_on = verdict(place - 1).status == "alert"
-        lasts = is_pooled(verdict(place - 1).note) or all(verdict(place - back).status == "alert" for back in (1, 2, 3))
-        shown = (evidence.whole[:, place] > (keeps if lasts else 1)) & (
-            evidence.last_third[:, place] > 1 / (1 + goes_on)
-        )
-        if shown.any() and verdict(place).status == "ok":
-            span = int(shown.argmax())
-            note = f"{told(span, place)}, {_MARK} {counted(min(SPANS[span], place + 1), 'chunk')}"
-            verdicts[place] = Verdict("alert", "; ".join(filter(None, [note, verdict(place).note])))
-    return verdicts
+        alerted = series.status[max(place - 3, 0) : place] == "alert"
+        goes_on = bool(alerted[-1:].any())
+        lasts = goes_on and (series.span[place - 1] > 0 or alerted.sum() == 3)
+        shown = evidence.whole[:, place] > (keeps if lasts else 1)
+        shown &= evidence.last_third[:, place] > 1 / (1 + goes_on)
+        if shown.any() and series.status[place] == "ok" and (goes_on or not series.p_value[place] >= SUSPECT):
+            which = int(shown.argmax())
+            span = int(min(SPANS[which], place + 1))
+            series.restate(place, "alert", f"{told(which, place)}, pooled over {counted(span, 'chunk')}", span)
 
 
 def pooled_span(note: str) -> int:
-    """How many chunks a verdict rests on; 0 unless it is pooled."""
-    return int(note.partition(_MARK)[2].split()[0]) if is_pooled(note) else 0
-
-
-def is_pooled(note: str) -> bool:
-    return _MARK in note
+    return int(note.partition("pooled over")[2].split()[0]) if "pooled over" in note else 0

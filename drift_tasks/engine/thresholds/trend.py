@@ -3,33 +3,30 @@
 import numpy as np
 
 from drift_tasks.engine.noise import COUNT
-from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.engine.wording import change
 
 RECENT = 14
 _FEWEST = 5
-_MARK = "by the last chunks"
+_FORECAST_ERROR = 1.2
+"""A forecast from so few chunks errs too, so it needs that much more room to overrule an ok."""
 
 
-def along_trend(series: Series, settled: int) -> dict[int, Verdict]:
+def along_trend(series: Series, settled: int) -> None:
     """Only chunks that did not alert set the trend, so a sudden loss stays an alert however long it lasts."""
     value, lower, upper = COUNT.forward(np.array([series.value, series.lower_threshold, series.upper_threshold]))
     middle, reach = (upper + lower) / 2, (upper - lower) / 2
-    verdicts = {place: series.verdict(place) for place in range(settled)}
     for place in range(settled, len(value)):
-        verdict = _alone(series.verdict(place))
-        past = np.array([one for one in range(max(place - RECENT, 0), place) if verdicts[one].status == "ok"])
-        if verdict.status in ("ok", "alert") and len(past) >= _FEWEST and series.lower_threshold[place] > 0:
+        first = max(place - RECENT, 0)
+        past = first + np.flatnonzero(series.status[first:place] == "ok")
+        if series.status[place] in ("ok", "alert") and len(past) >= _FEWEST and series.lower_threshold[place] > 0:
             forecasts = middle[place] + _forecasts(past - place, (value - middle)[past])
             nearest = forecasts[abs(forecasts - value[place]).argmin()]
-            status = "alert" if abs(nearest - value[place]) > reach[place] else "ok"
-            if status != verdict.status:
-                expected = np.round(COUNT.back(nearest))
-                note = f"rows {change(expected, series.value[place])}, {_MARK}"
-                verdict = Verdict(status, f"{note}; {verdict.note}" if verdict.note else note)
-        verdicts[place] = verdict
-    return verdicts
+            allowed = reach[place] * (_FORECAST_ERROR if series.status[place] == "ok" else 1)
+            status = "alert" if abs(nearest - value[place]) > allowed else "ok"
+            if status != series.status[place]:
+                why = f"rows {change(np.round(COUNT.back(nearest)), series.value[place])}, by the last chunks"
+                series.restate(place, status, why, place - first + 1)
 
 
 def _forecasts(times: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -37,9 +34,3 @@ def _forecasts(times: np.ndarray, values: np.ndarray) -> np.ndarray:
     first, second = np.triu_indices(len(times), 1)
     slope = np.median((values[second] - values[first]) / (times[second] - times[first]))
     return np.array([np.median(values), np.median(values - slope * times)])
-
-
-def _alone(verdict: Verdict) -> Verdict:
-    if _MARK not in verdict.note:
-        return verdict
-    return Verdict("ok" if verdict.status == "alert" else "alert", verdict.note.partition("; ")[2])

@@ -183,12 +183,18 @@ def _scores(name: str, measured: dict[str, list[Measured]], roles: Roles) -> Sco
     reach = np.minimum(first.z - FISHER.forward(_HOLDING / np.sqrt(n)), _FAR * first.sd_of(n))
     if not first.partner.is_lagged:
         reach[holds_to_a_third(name) & ~holds_to_a_third(partner)] = np.inf
-    partner = "the row before" if first.partner.is_lagged else "the time" if partner == roles.timestamp else partner
+    other = "the row before" if first.partner.is_lagged else "the time" if partner == roles.timestamp else partner
 
     def explain(chunk: int, before: float) -> str:
-        return f"out of step with {partner}: correlation {change(round(before, 2), round(value[chunk], 2))}"
+        return f"out of step with {other}: correlation {change(round(before, 2), round(value[chunk], 2))}"
 
     noise = Level(
-        first.sd_of_loss(n) ** 2, effect=0.4, scale=FISHER, only_falls=True, least_reach=reach, includes_variation=True
+        first.sd_of_loss(n) ** 2,
+        effect=0.4,
+        scale=FISHER,
+        step=1 / n,
+        only_falls=True,
+        least_reach=reach,
+        includes_variation=True,
     )
-    return Scores(value, n, noise, explain=explain)
+    return Scores(value, n, noise, explain=explain, partner=partner)

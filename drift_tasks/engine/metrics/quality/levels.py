@@ -9,12 +9,21 @@ from drift_tasks.engine.noise import SHARE, Level, share_level
 from drift_tasks.engine.wording import change, label, percent
 
 _DEPENDABLE_ROWS, _STEADY_CHUNKS = 6, 20
-_JUMP_SDS, _LEAST_JUMP = 7, 0.2
+_JUMP_SDS, _LEAST_JUMP = 7, 0.1
+_SCHEDULED = 0.06
+"""How much scheduled rows vary, as a share of the variance that chance gives."""
 
 
 def _shares(column: CategoricalChunks) -> np.ndarray:
     """Of the levels that have a cell of their own, indexed [chunk, level]."""
     return column.cells[:, : len(column.reference.names)] / column.n[:, None]
+
+
+def _are_scheduled(shares: np.ndarray) -> np.ndarray:
+    """Which levels are there because they must be, not by chance, as in a table with a row for each shop and day."""
+    usual = np.median(shares, axis=0)
+    is_steady = (shares.min(axis=0) > 0.9 * usual) & (len(shares) >= _STEADY_CHUNKS)
+    return is_steady & (usual @ is_steady > 0.9)
 
 
 def _named(name: str | None) -> str:
@@ -32,10 +41,7 @@ class LostRate(ColumnSign):
         shares, n = np.sort(_shares(column)[column.n > 0], axis=0), np.median(column.n[column.n > 0])
         least, usual = shares[int(ODD_CHUNKS * len(shares))], np.median(shares, axis=0)
         sure = np.where(least > usual / 3, _DEPENDABLE_ROWS / np.minimum(least, 0.6 * usual), np.inf)
-        # A row for each shop and day is there because it must be, not by chance.
-        is_scheduled = (shares[0] > 0.9 * usual) & (len(shares) >= _STEADY_CHUNKS)
-        is_scheduled &= usual @ is_scheduled > 0.9
-        return {"sure": np.where(is_scheduled, np.minimum(sure, 0.9 * n), sure)}
+        return {"sure": np.where(_are_scheduled(shares), np.minimum(sure, 0.9 * n), sure)}
 
     def read(self, state: State, column: CategoricalChunks) -> Scores:
         reference = column.reference
@@ -58,14 +64,16 @@ class LevelShare(ColumnSign):
     kinds = ("categorical",)
 
     def fit(self, column: CategoricalChunks) -> State:
-        angles = SHARE.forward(_shares(column)[column.n > 0])
+        shares = _shares(column)[column.n > 0]
+        angles = SHARE.forward(shares)
         usual = np.median(angles, axis=0)
         # Of the upper half: a twentieth of a normal lies 1.645 sd above its median.
-        return {"usual": usual, "sd": (np.quantile(angles, 0.95, axis=0) - usual) / 1.645 * (1 + 4 / len(angles))}
+        sd = (np.quantile(angles, 0.95, axis=0) - usual) / 1.645 * (1 + 4 / len(angles))
+        return {"usual": usual, "sd": sd, "row_variance": 0.25 * (_SCHEDULED if _are_scheduled(shares).any() else 1)}
 
     def read(self, state: State, column: CategoricalChunks) -> Scores:
         shares, usual, names = _shares(column), SHARE.back(state["usual"]), column.reference.names
-        sd = np.sqrt(state["sd"] ** 2 + 0.25 / column.n[:, None])
+        sd = np.sqrt(state["sd"] ** 2 + state["row_variance"] / column.n[:, None])
         gains = np.where(SHARE.forward(shares) - state["usual"] > _JUMP_SDS * sd, shares - usual, 0)
         gain = np.where(column.n > 0, gains.max(axis=1, initial=0), np.nan)
 

@@ -42,7 +42,7 @@ class MissingRate(SeasonalSign):
         return Scores(
             rate,
             sizes,
-            share_level(sizes),
+            share_level(sizes, caution=0.07),  # where nulls are common, more would let half of the rows go
             sampling_error=np.sqrt(usual * (1 - usual) / sizes),
             explain=lambda chunk, before: f"nulls {change(before, rate[chunk], as_percent=True)}",
         )
@@ -109,6 +109,7 @@ class LabelCoverage(RowMetric):
 
     names = ("label_coverage",)
     std_limits = (np.nan, np.nan)
+    compares_labels = False  # they have arrived all the same
 
     def reads_target(self, roles: Roles) -> bool:
         return True

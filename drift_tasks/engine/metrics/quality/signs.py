@@ -8,9 +8,7 @@ from drift_tasks.engine.noise import LOG, TAIL_ROWS, Level, largest_plausible, s
 from drift_tasks.engine.numeric import FLOAT32, NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, number, percent
 
-ODD_CHUNKS, _NATURAL_WIDTHS = 0.05, 5
-
-
+ODD_CHUNKS, _NATURAL_WIDTHS, _NEAR_ZERO = 0.05, 5, 0.1
 _MOST_CODES = 1_000
 
 
@@ -29,6 +27,8 @@ class FarRate(ColumnSign):
         # A long tail on one side is no reason to expect one on the other.
         tails = _NATURAL_WIDTHS * 2 * abs(np.array([low, high]) - column.reference.quantiles[10])
         far = np.array([low, high]) + np.clip(np.where(tails > 0, tails, width), width / 4, width) * [-1, 1]
+        if 0 <= low < _NEAR_ZERO * width and tails[0] < tails[1] / 2:  # amounts and counts pile up above 0
+            far[0] = -FLOAT32 * width
         below, above = _plausible(column.reference)
         return {
             "usual": np.array([low, high]),
@@ -108,7 +108,8 @@ class RoundRate(ColumnSign):
         spread = np.nanmedian(column.quantiles[:, 17] - column.quantiles[:, 3]) / 2 or column.reference.sd or 1.0
         steps = 10.0 ** (np.floor(np.log10(spread)) + np.arange(-1, 4))
         values = _some(column.reference)
-        step = float(next((step for step in steps if _is_round(values, step).mean() < 0.35), steps[-1]))
+        most = 0.35 * np.count_nonzero(values)  # or a column of mostly zeros would have few multiples of any step
+        step = float(next((step for step in steps if _is_round(values, step).sum() <= most), steps[-1]))
         return {"step": step, "most": float(np.nanmax(column.sample.mean(_is_round(column.sample.values, step))))}
 
     def read(self, state: State, column: NumericChunks) -> Scores:
@@ -141,7 +142,7 @@ class ExtraDigitsRate(ColumnSign):
         return Scores(
             rate,
             n,
-            share_level(n, effect=1),
+            share_level(n, effect=0.2),
             explain=lambda chunk, before: (
                 f"values finer than the usual steps of {number(state['step'])}: "
                 f"{change(before, rate[chunk], as_percent=True)}"

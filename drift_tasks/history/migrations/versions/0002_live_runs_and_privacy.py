@@ -32,6 +32,10 @@ NEW_COLUMNS: dict[str, dict[str, Any]] = {
     "drift_incidents": {"id": Text, "state": Text, "snoozed_until": MOMENT},
     "drift_notices": {"incident_id": Text},
     "drift_chunks": {"chunking": Text, "fingerprint": JSON, "is_stale": Boolean},
+    **dict.fromkeys(
+        ["drift_results", "drift_reference_results"],
+        {"doubt": Text, "span": Integer, "lean": sa.Double, "partner": Text},
+    ),
 }
 
 
