@@ -141,7 +141,7 @@ def _unjudged(each: Measured, unlike: dict[int, str]) -> Measured:
     """What was measured on such labels keeps its value, and gets no verdict."""
     if not (unlike and each.check.needs_target and isinstance(each.scores, Scores)):
         return each
-    if each.check.metric.name == "label_coverage":  # they have arrived all the same
+    if not each.check.metric.compares_labels:
         return each
     numbers = each.group.rows.index.tolist()
     notes = each.scores.notes | {chunk: unlike[number] for chunk, number in enumerate(numbers) if number in unlike}

@@ -21,7 +21,7 @@ class KolmogorovSmirnov(DriftMetric):
 
     def score(self, column: NumericChunks) -> Scores:
         reference = column.reference
-        gap = _largest_gaps(column)
+        gap, mean_gap = _largest_and_mean_gaps(column)
         unit, growth = held_out(column.n, reference.n, column.is_reference)
         z = gap * growth / np.sqrt(unit)
         p_value = kolmogorov(z + np.sqrt(unit) / 6 + (z - 1) * unit / 4)  # Vrbik's correction for small samples
@@ -36,14 +36,15 @@ class KolmogorovSmirnov(DriftMetric):
             at_most_one=True,
             beyond_variation=column.stuck & (not reference.gets_stuck),
         )
-        return Scores(gap, column.n, noise, p_value=np.where(gap == 0, 1, p_value))
+        lean = mean_gap * growth * 2 * np.sqrt(np.pi)  # a normal's small shift of d sd raises its mean rank by d/(2√π)
+        return Scores(gap, column.n, noise, p_value=np.where(gap == 0, 1, p_value), lean=lean)
 
 
-def _largest_gaps(column: NumericChunks) -> np.ndarray:
-    largest, filled = np.full(len(column.n), np.nan), np.flatnonzero(column.n)
+def _largest_and_mean_gaps(column: NumericChunks) -> tuple[np.ndarray, np.ndarray]:
+    (largest, mean), filled = np.full((2, len(column.n)), np.nan), np.flatnonzero(column.n)
     if len(filled):
-        largest[filled] = _probed(column, filled)
-    return np.where(largest < 1e-15, 0, largest)
+        largest[filled], mean[filled] = _probed(column, filled)
+    return np.where(largest < 1e-15, 0, largest), mean
 
 
 def _gaps(reference: NumericProfile, values: np.ndarray, ranks: np.ndarray, n: Numbers) -> tuple[np.ndarray, ...]:
@@ -52,7 +53,7 @@ def _gaps(reference: NumericProfile, values: np.ndarray, ranks: np.ndarray, n: N
     return (ranks + 1) / n - up_to, below - ranks / n
 
 
-def _probed(column: NumericChunks, filled: np.ndarray) -> np.ndarray:
+def _probed(column: NumericChunks, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Exact, but searches the reference only for every so many values, and between those where the maximum can be."""
     n, first = column.n[filled], column.starts[filled]
 
@@ -65,6 +66,7 @@ def _probed(column: NumericChunks, filled: np.ndarray) -> np.ndarray:
     rank = np.minimum(place * stride[chunk], n[chunk] - 1)
     above, under = gaps(chunk, rank)
     best = np.maximum.reduceat(np.maximum(above, under), np.cumsum(probes) - probes)
+    mean = np.bincount(chunk, under - above) / (2 * probes)
 
     # Both distributions only rise, so between two probes a gap can grow by no more than the values skipped.
     skipped = np.maximum(np.diff(rank) - 1, 0)
@@ -73,7 +75,7 @@ def _probed(column: NumericChunks, filled: np.ndarray) -> np.ndarray:
     block, place = _runs(skipped[open_blocks])
     chunk = chunk[open_blocks][block]
     np.maximum.at(best, chunk, np.maximum(*gaps(chunk, rank[open_blocks][block] + 1 + place)))
-    return best
+    return best, mean
 
 
 def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
