@@ -26,7 +26,9 @@ from drift_tasks.errors import DataError, NoReferenceError
 from drift_tasks.samples import total_rows
 
 _ASSOCIATION, _UNRELATED = "association", "unrelated"
-_OWN_VARIATION_CHUNKS = 14
+_LASTING = 0.3
+"""The share of a normal's chunks in which a relation must be broken to count as gone. Fewer are odd days."""
+_OWN_RANGE_CHUNKS, _OWN_VARIATION_CHUNKS = 7, 14
 """With fewer chunks, the reference tells better than they do how much a check varies from one to the next."""
 
 
@@ -50,7 +52,7 @@ def learn(baseline: Baseline, rows: Any, names: Collection[str], fewest_rows: in
     read = baseline.columns if is_whole else [*baseline.monitor.role_columns, *names]
     roles = without_features(baseline.fit.roles, set(absent) - set(names))
     fitted = fit_plan(baseline.monitor, Columns(rows, read), roles, baseline.fit.default_metrics, Plan(checks), [])
-    for name in _out_of_step(baseline, rows, set(names) - set(absent)):
+    for name in _out_of_step(baseline, rows, set(names) - set(absent), len(fitted.fit.table["chunk_index"].unique())):
         for learned in fitted.fit.learned.values():
             learned.state[f"{_UNRELATED} {name}"] = True
     return Baseline(baseline.monitor, replace(fitted.fit, summaries=[]))
@@ -126,7 +128,7 @@ def _relations(learned: Learned) -> dict[str, list[set[str]]]:
     }
 
 
-def _out_of_step(baseline: Baseline, rows: Any, names: Collection[str]) -> set[str]:
+def _out_of_step(baseline: Baseline, rows: Any, names: Collection[str], n_chunks: int) -> set[str]:
     """Those of the columns whose change has broken a relation, so that their partners would alert for ever."""
     pairs = {
         feature: each[0]
@@ -137,7 +139,8 @@ def _out_of_step(baseline: Baseline, rows: Any, names: Collection[str]) -> set[s
     if not pairs:
         return set()
     table = baseline.score(rows, only={check.key for check in checks_of(baseline, [_ASSOCIATION])}).table
-    broken = table.filter(pc.field("status") == "alert")["feature"].to_pylist()
+    alerts = Counter(table.filter((pc.field("status") == "alert") & (pc.field("segment") == ""))["feature"].to_pylist())
+    broken = [feature for feature, count in alerts.items() if count >= _LASTING * n_chunks]
     return {name for feature in broken for name in pairs.get(feature, set()).intersection(names)}
 
 
@@ -175,6 +178,8 @@ def _merged(old: Learned, new: Learned, checks: list[Check]) -> Learned:
 
 def borrowing(habit: Habit, usual: Habit | None, check: Check, n_chunks: int) -> Habit:
     """A habit with a new usual value, and with the old day-to-day variation while it has too few chunks."""
+    if usual and check.metric.is_sign and n_chunks >= _OWN_RANGE_CHUNKS and usual.mean == habit.mean == 0:
+        return replace(habit, total_n=habit.total_n + usual.total_n)  # neither has any such row
     if usual is None or n_chunks >= _OWN_VARIATION_CHUNKS or not np.isfinite(usual.mean):
         return habit
     # A normal of k chunks is itself off by their variation over k, which adds to that of the chunk being judged.
