@@ -230,9 +230,9 @@ def _backfit(losses: np.ndarray, columns: Binned) -> tuple[dict[str, Term], np.n
             if name in kept:
                 residuals += kept.pop(name)[places]
             effects, strength = _effects(places, counts[name], residuals, residuals @ residuals / len(residuals))
-            if strength > _SURE:
-                kept[name] = effects
-                residuals -= effects[places]
+            if strength > _SURE:  # effects that are only just beyond chance are mostly luck, and so are shrunk
+                kept[name] = effects * (1 - (_SURE / strength) ** 2)
+                residuals -= kept[name][places]
     terms = {}
     for name, effects in kept.items():
         squares = np.bincount(columns[name][0], residuals**2, len(effects)) + residuals.var()
