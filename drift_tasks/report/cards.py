@@ -6,6 +6,7 @@ from typing import Any
 
 from drift_tasks.alerts.digest import listing
 from drift_tasks.engine.explain.causes import RELATIONS, Causes, Pair
+from drift_tasks.engine.records import SIGNS
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.report.charts import distributions, relations, series
 from drift_tasks.report.charts.style import ByChunk, Figure
@@ -46,9 +47,9 @@ class Card:
 
 def metric(track: Track, name: str, feature: str = "") -> Card:
     (title, meaning), own = describe(name), track.of(name, feature)
-    is_sparse = len(own.alerting()) == len(own.points) < len(own.scored)  # as a sign of breakage is stored
+    is_sparse = name in SIGNS and len(own.points) < len(own.scored)
     if is_sparse:
-        meaning = f"{meaning} It has a value only where it alerts.".strip()
+        meaning += " It has a value only where it is near or past its limit."
     return _over_time(title, meaning, series.metric_chart(own), {"Last" if is_sparse else "Latest": own})
 
 
@@ -171,12 +172,12 @@ def _in_words(name: str, point: Point, slot: Slot) -> str:
     expected = expected_range(point.lower_threshold, point.upper_threshold, digits)
     basis = f", {counted(point.n_rows or 0, 'label')}" if name == "Realized" else ""
     told = f"{name} {number(point.value or 0, digits)} ({slot.label}{basis})" + (expected and f", expected {expected}")
-    # Volume follows its trend, and performance is pooled, so a verdict can differ from what the range alone says.
+    # Earlier chunks have a say, so a verdict can differ from what the range alone says.
     if point.status == "alert":
         return told + (": alert" if point.is_outside or not expected else ": alert, with the chunks before it")
     if point.cannot_tell:
         return f"{told}: cannot tell"
-    return told + (": no alert, by the recent trend" if point.is_outside and point.metric == "row_count" else "")
+    return told + ": no alert, given the chunks before it" * point.is_outside
 
 
 def _ends_of_runs(ids: list[int], alerting: set[int]) -> list[int]:

@@ -6,7 +6,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from drift_tasks.config.parts import LOSSES
-from drift_tasks.engine.thresholds.pooling import SPANS, pooled_span
+from drift_tasks.engine.thresholds.pooling import SPANS
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.report.glossary import describe
 from drift_tasks.report.labels import expected_range, sentence_case
@@ -81,7 +81,7 @@ def _pool(points: list[Point]) -> list[Point]:
     if not valued:
         return []
     last = points[valued[-1]]
-    span = (pooled_span(last.note) or 1) if last.status == "alert" else SPANS[-1]
+    span = (last.span or 1) if last.status == "alert" else SPANS[-1]
     pool = [points[place] for place in valued if place > valued[-1] - span]
     while last.status != "alert" and sum(point.n_rows or 0 for point in pool[1:]) >= _FEWEST_ROWS:
         pool.pop(0)

@@ -29,6 +29,7 @@ class Point(NamedTuple):
     status: str = "ok"
     note: str = ""
     severity: float | None = None
+    span: int | None = None
 
     @property
     def is_above(self) -> bool:
@@ -53,7 +54,7 @@ class Point(NamedTuple):
 
     @property
     def cannot_tell(self) -> bool:
-        """It was measured, but its limits are too wide to judge it by, or its labels are another selection."""
+        """It was measured, but cannot be judged; see `records.Doubt`."""
         return self.status == "no_data" and self.value is not None and bool(self.n_rows)
 
 

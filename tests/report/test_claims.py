@@ -61,7 +61,7 @@ def overview_of(history, now, **options):
             "0.499 Worse 2026-03-01 to 2026-03-02, 1,014 labels pooled over 2 chunks",
         ),
         (
-            [*[realized("ok", **FEW)] * 8, realized("alert", **FEW, note="0.86 → 0.46, pooled over 7 chunks")],
+            [*[realized("ok", **FEW)] * 8, realized("alert", **FEW, span=7)],
             "0.46 Worse 2026-03-03 to 2026-03-09, 98 labels pooled over 7 chunks",
         ),
         (
@@ -88,7 +88,7 @@ def test_an_earlier_estimate_does_not_speak_for_a_chunk_that_has_none(history):
 
 
 def test_an_incident_shows_the_chunks_behind_a_pooled_alert_and_no_verdict_from_before_it(history):
-    pooled = realized("alert", **FEW, note="0.86 → 0.46, pooled over 3 chunks")
+    pooled = realized("alert", **FEW, span=3)
     unlabelled = [row(status="alert"), realized("no_data", n_rows=0, note="no labels yet")]
     live_through(history, *[[row(), realized("ok", **FEW)]] * 2, [row(), pooled], unlabelled)
     said = {one.kind: text_of(page(history, incident=one.id), "model") for one in queries.incidents(history)}
@@ -284,3 +284,10 @@ def test_a_realized_value_that_cannot_be_judged_is_marked_beside_the_estimate(hi
 )
 def test_a_part_of_a_loss_is_as_exact_as_the_whole(part, whole, shown):
     assert part_of(part, whole) == shown
+
+
+def test_a_sign_that_recent_chunks_excuse_says_so(history):
+    live_through(history, [row()], [row(), row(metric="zero_rate", value=0.12, severity=1.2, span=56)])
+    html = page(history, feature="amount")
+    assert "Last 0.12 (2026-03-02), expected up to 0.1: no alert, given the chunks before it" in html
+    assert "only where it is near or past its limit" in html
