@@ -54,7 +54,9 @@ def guess_kind(column: pa.ChunkedArray) -> Kind | None:
 
 
 def _parsed(texts: pa.Array) -> pa.Array:
-    lists = pc.ascii_split_whitespace(pc.ascii_trim(pc.replace_substring(texts, ",", " "), "[]{}() \n"))
+    texts = pc.ascii_trim(pc.replace_substring(texts, ",", " "), "[]{}() \r\n")
+    lists = pc.ascii_split_whitespace(texts)
+    lists = pc.if_else(pc.equal(texts, ""), pa.scalar([], lists.type), lists)
     items = lists.flatten()
     try:
         return _relisted(lists, items.cast(pa.float32()))

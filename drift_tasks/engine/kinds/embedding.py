@@ -92,7 +92,7 @@ class Embedding(SampledKind):
         return EmbeddingSketch(column)
 
     def notes(self, column: EmbeddingChunks) -> dict[int, str]:
-        told = "its vectors are all zeros" if column.reference.model else "the reference has too few sound vectors"
+        told = "its vectors are all zeros" if column.reference.model else "the reference has too few different vectors"
         notes = {chunk: told for chunk in np.flatnonzero(column.n).tolist() if chunk not in column.readings}
         return notes | {
             chunk: f"{counted(column.malformed[chunk], 'vector')} left out, with {column.what_is_malformed(chunk)}"

@@ -182,7 +182,7 @@ class TextSketch:
         return self._lengths.of_chunk(chunk) | (_shown(words.moves, words.scripts) if words else _shown([], {}))
 
     def what_changed(self, chunk: int, usual: float) -> str:
-        return moves_in_words(self._words[chunk].moves) or "the mix of its words changed"
+        return moves_in_words(self._words[chunk].moves) or "words changed that are too rare or personal to be shown"
 
 
 def _shown(moves: list[Move], scripts: dict[str, float]) -> dict[str, Any]:
@@ -195,4 +195,5 @@ def moves_in_words(moves: list[Move]) -> str:
         shares = change(move.before or np.nan, move.after, as_percent=True)
         return f"{' + '.join(map(label, move.words))} {'' if move.before else 'rare → '}{shares}"
 
-    return "texts with " + ", ".join(map(told, moves[:_TOLD_TERMS])) if moves else ""
+    moves = [move for move in moves if move.is_beyond_chance][:_TOLD_TERMS]
+    return "texts with " + ", ".join(map(told, moves)) if moves else ""

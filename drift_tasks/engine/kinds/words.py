@@ -102,6 +102,7 @@ class Move(NamedTuple):
     words: tuple[str, ...]
     before: float
     after: float
+    is_beyond_chance: bool = False
 
 
 class Comparison(NamedTuple):
@@ -112,7 +113,7 @@ class Comparison(NamedTuple):
     scripts: dict[str, float]
     script_shift: float
     is_unknown: np.ndarray
-    """For each row, whether most of its words are none of the reference's common ones."""
+    """For each row, whether it has no words, or mostly ones that the reference lacks."""
     has_gained: np.ndarray
     """For each row, whether it has one of the terms that have gained most."""
     usually_has: float
@@ -172,7 +173,8 @@ class Vocabulary:
         has.resize((has.shape[0], len(keys)))
         before = self._rows_with(keys)
         telling, ratios = _ratios(Counts.of(has, words.copies), words.n, before, self.n)
-        top = telling[np.argsort(-ratios, kind="stable")[: 8 * _SHOWN_TERMS]]
+        order = np.argsort(-ratios, kind="stable")[: 16 * _SHOWN_TERMS]
+        top = telling[order]
         keys, has, before = keys[top], has[:, top], before[top] / self.n
         after = words.copies @ has / words.n
         gained = np.flatnonzero((after > before)[:_TOP])
@@ -180,13 +182,14 @@ class Vocabulary:
         unit, scripts = 2 * (1 / words.n + 1 / self.n), words.scripts()
         mean, sd = (np.interp(np.log(words.n / self.n), self.by_chance[0], part) for part in self.by_chance[1:])
         known = np.bincount(words.text, self._rows_with(_key(words.stems))[words.stem] > 0, len(words.sizes))
+        is_unknown = np.where(words.sizes < _FEWEST_WORDS, words.sizes == 0, known < _KNOWN * words.sizes)
         return Comparison(
             n=words.n,
             shift=Maximum(unit * _evidence(ratios), unit * mean, unit * sd),
-            moves=self._named(keys, before, after, words),
+            moves=self._named(words, keys, before, after, ratios[order] > mean + 2 * sd),
             scripts=scripts,
             script_shift=sum(max(share - self.scripts.get(script, 0), 0) for script, share in scripts.items()),
-            is_unknown=((words.sizes >= _FEWEST_WORDS) & (known < _KNOWN * words.sizes))[words.text_of_row],
+            is_unknown=is_unknown[words.text_of_row],
             has_gained=(has[:, gained].sum(axis=1) > 0)[words.text_of_row],
             usually_has=before[gained].max(initial=0),
         )
@@ -199,17 +202,17 @@ class Vocabulary:
     def _rows_with(self, keys: np.ndarray) -> np.ndarray:
         return np.append(self.counts, 0)[positions_in(keys, self.keys)]
 
-    def _named(self, keys: np.ndarray, before: np.ndarray, after: np.ndarray, words: Words) -> list[Move]:
-        """A term is passed over if all its words are in larger ones."""
+    def _named(self, words: Words, keys: np.ndarray, *facts: np.ndarray) -> list[Move]:
+        """A term is passed over if a larger one has one of its words."""
         name_of: dict[int, str] = {}
         for stems, names in () if self.is_personal else ((self.named_stems, self.names), words.names()):
             name_of.update(zip(stems.tolist(), names.to_pylist(), strict=True))
         moves: list[Move] = []
         told: set[str] = set()
-        for key, *shares in zip(keys.tolist(), before.tolist(), after.tolist(), strict=True):
+        for key, *of_key in zip(*(part.tolist() for part in (keys, *facts)), strict=True):
             named = {name_of.get(stem, "") for stem in divmod(key, 2**32)}
-            if all(named) and not named <= told:
-                moves.append(Move(tuple(sorted(named)), *shares))
+            if all(named) and not named & told:
+                moves.append(Move(tuple(sorted(named)), *of_key))
                 told |= named
         return moves[:_SHOWN_TERMS]
 

@@ -103,7 +103,7 @@ class UnknownWordRate(TextSign):
         rate, n = (field_of(words, name, len(column.n)) for name in ("unknown_share", "n"))
 
         def explain(chunk: int, before: float) -> str:
-            told = f"mostly unknown words, as in another language, {change(before, rate[chunk], as_percent=True)}"
+            told = f"garbage or unknown words, as in another language, {change(before, rate[chunk], as_percent=True)}"
             new = moves_in_words([move for move in words[chunk].moves if not move.before])
             return f"{told}; {new}" if new else told
 
