@@ -69,6 +69,7 @@ def test_a_lost_word_is_named():
         (lambda text: f"{text} {text}", 500, "text_length", "length in characters: median"),
         (lambda text: "моя карта не работает", 50, "script_shift", "Cyrillic script 0 % → 10 %"),
         (lambda text: "我的卡不能用了", 50, "script_shift", "Han script 0 % → 10 %"),
+        (lambda text: "\u200b", 50, "unknown_word_rate", "garbage"),
         (lambda text: text[::-1], 50, "unknown_word_rate", "as in another language"),
     ],
 )
@@ -80,6 +81,11 @@ def test_one_repeated_text_is_not_cut_off_and_is_not_shown():
     rows = with_changed("message", lambda text: "Ottokar Przybylski cannot pay", 100)
     assert alert(rows, "word_shift", "message") and ("cut_off_rate", "message") not in alerts(rows)
     assert not rows.note.str.contains("ottokar|przybylski", case=False).any()
+
+
+def test_no_innocent_word_is_blamed_for_those_that_cannot_be_shown():
+    rows = with_changed("message", lambda text: f"{text} Ottokar Przybylski", 30)
+    assert alert(rows, "word_shift", "message") == "words changed that are too rare or personal to be shown"
 
 
 def test_lengths_are_compared_as_by_scipy_however_long_the_texts():
@@ -103,7 +109,8 @@ def test_the_end_of_a_long_prompt_is_read():
 @pytest.mark.parametrize("is_personal", [False, True])
 def test_only_shared_words_are_kept(is_personal):
     def spoiled(frame):
-        frame.loc[:3, "message"] += " zebediah"
+        frame.loc[:8, "message"] += " zebediah"
+        frame.loc[60:89, "message"] += " regards, Ottokar PRZYBYLSKI"
         frame.loc[10:59, "message"] += " mail jane.doe@example.com or call 555-0123 about the mortgage"
         return frame
 
@@ -111,7 +118,7 @@ def test_only_shared_words_are_kept(is_personal):
     results = fitted.score(spoiled(texts(100, 1)))
     kept = str([unpack(fitted.to_bytes()), results.summaries, results.table.to_pylist()])
     kept += str(fitted.fit.learned["", ""].profiles["message"].model.vocabulary.names.to_pylist())
-    assert not any(secret in kept for secret in ("zebediah", "jane", "example", "555-0123"))
+    assert not any(secret in kept for secret in ("zebediah", "ottokar", "przybylski", "jane", "example", "555-0123"))
     assert ("mortgage" in kept) != is_personal
 
 
@@ -144,6 +151,7 @@ def test_the_shift_is_the_distance_of_the_means_along_the_first_axis():
         (lambda vector: None, 40, "missing_rate", "nulls 0 % → 8 %"),
         (lambda vector: vector[:9], 1, "malformed_rate", "1 vector left out, with 9 dimensions, not 16"),
         (lambda vector: vector[:0], 5, "malformed_rate", "0 dimensions, not 16"),
+        (lambda vector: str(vector[:0]), 500, "malformed_rate", "0 dimensions, not 16"),
         (lambda vector: np.tile(vector, 2), 500, "malformed_rate", "32 dimensions, not 16"),
         (lambda vector: [None, *vector[1:]], 5, "malformed_rate", "null, NaN or infinite items"),
         (lambda vector: vector * np.inf, 5, "malformed_rate", "null, NaN or infinite items"),
@@ -153,6 +161,14 @@ def test_the_shift_is_the_distance_of_the_means_along_the_first_axis():
 )
 def test_broken_vectors(change, rows, metric, told):
     assert told in alert(with_changed("vector", change, rows), metric, "vector")
+
+
+def test_one_absurd_vector_does_not_spoil_the_reference():
+    old, new = vectors(1500), vectors(500, 1)
+    old.at[0, "vector"] = 1e6 * old.vector[0]
+    new.loc[:49, "vector"] = pd.Series([vectors(1, encoder=5).vector[0] + vector / 3 for vector in new.vector[:50]])
+    rows = Monitor(embeddings="vector", chunk={"size": 500}).fit(old).score(new).to_frame()
+    assert ("new_cluster", "vector") in alerts(rows)
 
 
 def test_no_vector_is_kept():

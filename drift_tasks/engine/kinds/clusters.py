@@ -15,7 +15,7 @@ from scipy.special import betainc
 
 from drift_tasks.engine.kinds.sampling import SHARED_BY, Maximum
 
-_FEWEST_VECTORS, _ABSURD = 40, 10
+_FEWEST_VECTORS, _LONGEST = 40, 5
 _AXES, _CHUNK_ROWS = 64, 2_000
 _ROWS_OF_A_SEED, _ROUNDS = 6, 4
 _FOLDS, _ENOUGH_HELD_OUT = 4, 1_500
@@ -76,12 +76,7 @@ class Clusters:
 
     @classmethod
     def of(cls, sample: pa.Array, whole: "Clusters | None" = None) -> "Clusters | None":
-        if len(sample) < _FEWEST_VECTORS:
-            return None
-        vectors = _matrix(sample)
-        norms = np.einsum("ij,ij->i", vectors, vectors)
-        vectors = vectors[norms <= _ABSURD**2 * np.median(norms)]  # or one vector would set the axes and the scale
-        if len(_different(vectors)[0]) < _FEWEST_VECTORS:
+        if not len(sample) or len(_different(vectors := _matrix(sample))[0]) < _FEWEST_VECTORS:
             return None
         if whole:  # on its axes, so that their maps are the same
             part = replace(whole, n=len(vectors), mean=_mean(vectors))
@@ -170,7 +165,10 @@ class Clusters:
 
 
 def _matrix(sample: pa.Array) -> np.ndarray:
-    return sample.flatten().to_numpy().reshape(len(sample), -1)
+    """Vectors far longer than most are shortened, or one of them would set the mean and the axes."""
+    vectors = sample.flatten().to_numpy().reshape(len(sample), -1)
+    norms = np.sqrt(np.einsum("ij,ij->i", vectors, vectors))
+    return vectors * np.minimum(_LONGEST * np.median(norms) / norms, 1)[:, None]
 
 
 def _mean(vectors: np.ndarray) -> np.ndarray:

@@ -54,9 +54,10 @@ class EmbeddingChunks:
     def what_is_malformed(self, chunk: int) -> str:
         numbers = self._numbers[self.rows.spans[chunk]]
         faults, counts = np.unique(numbers[numbers < 0], return_counts=True)
-        if (commonest := faults[counts.argmax()]) == _NOT_FINITE:
-            return "null, NaN or infinite items"
-        return f"{counted(int(-commonest), 'dimension')}, not {self.reference.dimensions:,}"
+        commonest, has = faults[counts.argmax()], "with" if len(faults) == 1 else f"{counts.max():,} of them with"
+        if commonest == _NOT_FINITE:
+            return f"{has} null, NaN or infinite items"
+        return f"{has} {counted(int(-commonest), 'dimension')}, not {self.reference.dimensions:,}"
 
 
 class Embedding(SampledKind):
@@ -95,7 +96,7 @@ class Embedding(SampledKind):
         told = "its vectors are all zeros" if column.reference.model else "the reference has too few different vectors"
         notes = {chunk: told for chunk in np.flatnonzero(column.n).tolist() if chunk not in column.readings}
         return notes | {
-            chunk: f"{counted(column.malformed[chunk], 'vector')} left out, with {column.what_is_malformed(chunk)}"
+            chunk: f"{counted(column.malformed[chunk], 'vector')} left out, {column.what_is_malformed(chunk)}"
             for chunk in np.flatnonzero(column.malformed).tolist()
         }
 

@@ -42,19 +42,21 @@ class Words:
         different = rows.dictionary_encode()
         self.n, self.text_of_row = len(rows), different.indices.to_numpy()
         self.copies = np.bincount(self.text_of_row)
-        texts = pc.utf8_lower(different.dictionary)
+        texts = different.dictionary
         if pc.string_is_ascii(texts).false_count:
             texts = pc.replace_substring_regex(pc.utf8_normalize(texts, "NFKC"), _WITHOUT_SPACES, r" \1 ")
         # Cleaning is slow, so each distinct run of characters is cleaned once.
         runs = pc.utf8_split_whitespace(texts)
         coded = runs.flatten().dictionary_encode()
         cleaned = pc.utf8_split_whitespace(pc.replace_substring_regex(coded.dictionary, _NO_WORD, " "))
-        words = cleaned.flatten().dictionary_encode()
-        of_runs = pa.ListArray.from_arrays(cleaned.offsets, words.indices).take(coded.indices)
-        word, text = of_runs.flatten().to_numpy(), runs.value_parent_indices().take(of_runs.value_parent_indices())
-        lengths = pc.utf8_length(words.dictionary).to_numpy()
-        is_word = ((lengths > 0) & (lengths <= _LONGEST_WORD))[word]
-        self.spellings, self.word, self.text = words.dictionary, word[is_word], text.to_numpy()[is_word]
+        written = cleaned.flatten()
+        of_runs = pa.ListArray.from_arrays(cleaned.offsets, np.arange(len(written))).take(coded.indices)
+        place, text = of_runs.flatten().to_numpy(), runs.value_parent_indices().take(of_runs.value_parent_indices())
+        lengths, words = pc.utf8_length(written).to_numpy(), pc.utf8_lower(written).dictionary_encode()
+        is_word = ((lengths > 0) & (lengths <= _LONGEST_WORD))[place]
+        place, self.text = place[is_word], text.to_numpy()[is_word]
+        self.spellings, self.word = words.dictionary, words.indices.to_numpy()[place]
+        self._has_capital = pc.match_substring_regex(written, r"^\p{Lu}.").to_numpy(zero_copy_only=False)[place]
         self.sizes = np.bincount(self.text, minlength=len(texts))
         hashes = keys_of(pc.utf8_slice_codeunits(self.spellings, 0, _STEM), "stem") & _LOW_BITS
         self.stems, self._stem_of_spelling = np.unique(hashes, return_inverse=True)
@@ -77,7 +79,11 @@ class Words:
 
     def names(self) -> tuple[np.ndarray, pa.Array]:
         """The stems that may be named, and the commonest word of each."""
-        texts = np.bincount(_distinct(self.word.astype(np.int64) * self.n + self.text) // self.n)
+        # Two words in a row with capitals may be someone's name, unless most words have them.
+        is_name = self._has_capital[1:] & self._has_capital[:-1] & (np.diff(self.text) == 0)
+        starts = np.flatnonzero(is_name & (2 * self._has_capital.sum() < len(self.word)))
+        plain = np.delete(self.word.astype(np.int64) * self.n + self.text, np.append(starts, starts + 1))
+        texts = np.bincount(_distinct(plain) // self.n)
         shared = np.flatnonzero(texts >= _many(self.n))
         words = pa.table({"texts": texts[shared], "word": self.spellings.take(shared)})
         shared = shared[pc.sort_indices(words, [("texts", "descending"), ("word", "ascending")]).to_numpy()]
