@@ -96,6 +96,8 @@ def versions(
             segments = causes.versions(connection, name, column) if column else []
         rows = queries.measurements(stored.history, name, *stored.span(start, end), segment=segments)
     print_rows(side_by_side(rows, column), format, stored.zone)
+    if not len(rows):
+        say(f"{name} has no results of a version{' in that time' if start or end else ' yet'}.")
 
 
 def _window(history: "History", monitor: "Monitor", end: str | None) -> "Rows":

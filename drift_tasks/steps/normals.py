@@ -46,7 +46,9 @@ class Normals:
 
         lessons = {name: self.first_lesson(name, since) for name, since in self._firsts(baseline, job).items()}
         lessons |= accepted_lessons(self._work, baseline, [one for one in self._acceptances if one.as_of <= moment])
-        stages = [(lesson, self.stages(lesson, moment)) for lesson in lessons.values()]
+        stages = [
+            (lesson, self.stages(lesson, moment)) for lesson in lessons.values() if lesson.trusted.start <= moment
+        ]
         if not stages:
             return baseline
         if self._last is None or self._last[0] != (baseline, stages):
@@ -54,7 +56,7 @@ class Normals:
             for lesson, ends in stages:
                 if ends:
                     amended = self._grafted(amended, baseline, lesson, ends)
-                elif moment >= lesson.trusted.start:
+                else:
                     until = local_time(lesson.trusted.end, self._monitor.zone)
                     log.warning("%r is a new feature, and is not judged before %s.", lesson.name, until)
                     amended = still_learning(amended, [lesson.name], f"new feature: learning its normal until {until}")

@@ -77,7 +77,8 @@ def copy_results(
 
 def _needed(table: pa.Table) -> pa.Table:
     """Messages and the verdicts that look back read no other rows."""
-    return table.filter((pc.field("segment") == "") | pc.field("status").isin(["alert", "error"]))
+    is_troubled = pc.field("status").isin(["alert", "error"]) | pc.field("doubt").is_valid()
+    return table.filter((pc.field("segment") == "") | is_troubled)
 
 
 def _batches(source: sa.Connection, chunks: Sequence[Any]) -> Iterator[tuple[dict[int, int], pa.Table]]:
@@ -118,8 +119,7 @@ def _judged(source: sa.Connection, chunks: Sequence[Any], habits: Callable[[str]
     if baseline is None:
         return table
     apart = is_accepted(source, baseline.monitor, [chunk.id for chunk in chunks])
-    pooled = with_neighbours(baseline.monitor, baseline.fit.table, table.filter(~apart))
-    return pa.concat_tables([pooled, table.filter(apart)])
+    return with_neighbours(baseline.monitor, baseline.fit.table, table, apart)
 
 
 def _roll_up(

@@ -216,3 +216,54 @@ def test_columns_that_drift_together_get_no_slice():
 
     causes = Monitor(chunk={"size": 5_000}).fit(table(30_000, 0)).score(table(5_000, 1) + 0.5).explain()
     assert causes.query("kind == 'column'").scope.tolist() == ["everywhere"] * 8
+
+
+def overlap(frame, cause, broken):
+    named = picked(frame, cause["where"])
+    return (named & broken).sum() / (named | broken).sum()
+
+
+def test_a_slice_tells_the_columns_medians_in_it_and_elsewhere(baseline):
+    frame = orders(4_000, 1)
+    broken = frame.channel == "phone"
+    frame.loc[broken, "rate"] /= 100
+    medians = baseline.score(frame).causes[0].slices["rate"].medians
+    assert medians == pytest.approx([frame.rate[broken].median(), frame.rate[~broken].median()], rel=1e-3)
+    assert "; median 0.191 there, 19 elsewhere)" in cause_of(baseline, frame)["cause"]
+
+
+@pytest.mark.parametrize("factor", [100, 0.01, 3600])
+def test_another_unit_is_placed_though_many_of_its_values_look_usual(factor):
+    def table(n, seed):
+        sizes = np.random.default_rng([seed, 1]).lognormal(3, 2.5, n).round()
+        return orders(n, seed).drop(columns="at").assign(size=sizes)
+
+    baseline, frame = Monitor(chunk={"size": 2_000}).fit(table(20_000, 0)), table(2_000, 1)
+    broken = (frame.channel == "web") & (frame.age > 40)
+    cause = cause_of(baseline, frame.assign(size=frame["size"].mask(broken, frame["size"] * factor)), "size")
+    assert overlap(frame, cause, broken) > 0.9
+    at_random = frame["size"].mask(frame.index % 4 == 0, frame["size"] * factor)
+    assert cause_of(baseline, frame.assign(size=at_random), "size")["scope"] == "everywhere"
+
+
+def test_a_shift_in_a_smooth_series_is_found_by_its_jumps():
+    def readings(n, seed, days, first):
+        frame = orders(n, seed, days, first)
+        hours = (frame["at"] - pd.Timestamp(0)) / pd.Timedelta("1h")
+        return frame.assign(level=np.sin(hours / 0.7) + np.sin(hours / 11)).sample(frac=1, random_state=0)
+
+    baseline = Monitor(timestamp="at").fit(readings(10_000, 0, 20, "2026-01-01"))
+    frame = readings(500, 1, 1, "2026-02-01")
+    broken = (frame.channel == "web") & frame["is new"]
+    causes = baseline.score(frame.assign(level=frame.level + 1.1 * broken)).explain(all_columns=True)
+    assert overlap(frame, causes.query("feature == 'level'").iloc[0], broken) == 1
+
+
+def test_all_columns_gives_the_clearest_lead_first_and_none_where_nothing_changed(baseline):
+    assert all(baseline.score(orders(2_000, seed)).explain(all_columns=True).empty for seed in range(20, 25))
+    frame = orders(2_000, 20)
+    broken = (frame.tier == 2) & (frame.age > 53)
+    results = baseline.score(frame.assign(channel=frame.channel.mask(broken, "phone")))
+    first = results.explain(all_columns=True).iloc[0]
+    assert results.explain().empty and (first.kind, first.feature) == ("lead", "channel")
+    assert overlap(frame, first, broken) > 0.8

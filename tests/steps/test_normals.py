@@ -9,6 +9,7 @@ from drift_tasks.alerts import actions
 from drift_tasks.errors import DataError
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
+from tests.steps.test_causes import stored as stored_causes
 from tests.support.pipeline import Pipeline, assert_same_results, day, loans, on_days
 
 FEATURES = ["amount", "fee", "age", "tenure", "region"]
@@ -216,6 +217,31 @@ def test_a_feature_that_the_reference_lacks_learns_from_its_first_week(tmp_path,
     bonus = pipeline.frame(feature="bonus", metric="missing_rate")
     assert list(bonus.status) == ["no_data"] * 5 + ["ok"] * 3
     assert bonus.note[0] == "new feature: learning its normal until 2026-03-11"
+
+
+def test_a_run_that_begins_before_a_new_feature_does_not_take_its_arrival_for_a_fault(tmp_path):
+    pipeline = with_a_new_feature(tmp_path, "null")
+    pipeline.run(0, 3)
+    assert not alerts(pipeline)
+
+
+def test_one_odd_day_does_not_end_an_accepted_columns_relations(tmp_path):
+    pipeline = in_folder(tmp_path, shuffled(shuffled(in_cents(related()), "amount", 4), "amount", 9))
+    pipeline.run(0, 2)
+    accept(pipeline, "amount")
+    pipeline.run(3, 9)
+    assert set(pipeline.frame(metric="association", status="alert").chunk_start) == {day(4), day(9)}
+
+
+def test_an_accepted_slice_is_not_blamed_for_the_next_change(tmp_path):
+    frame = related(last=4)
+    frame.loc[on_days(frame, 1, 99) & (frame.region == "north") & (frame.age > 42), "amount"] *= 3
+    frame.loc[on_days(frame, 3), "amount"] += 15
+    pipeline = in_folder(tmp_path, frame)
+    pipeline.run(0, 2)
+    accept(pipeline, "amount")
+    pipeline.run(3)
+    assert [stored_causes(pipeline)[number].slices["amount"].scope for number in (2, 3)] == ["slice", "unknown"]
 
 
 def test_a_listed_feature_that_no_rows_have_is_still_an_error(tmp_path):

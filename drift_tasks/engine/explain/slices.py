@@ -86,6 +86,8 @@ class Locator:
                 return self._everywhere()
         if set(metrics) == {"missing_rate"}:
             return self._unknown(_TOO_FEW)
+        if links is None:  # every relation that it has would pass for a slice
+            return self._unknown("the baseline does not know how this column goes with the others")
 
         apart = jump(column, expected, normal, sample.order) if isinstance(column, np.ndarray) else None
         if apart and (found := self._pure(apart)) and judge.bears_out(found):
@@ -101,8 +103,6 @@ class Locator:
         found = Search(shift, axes, self.suspects).best(judge.leaves_little)
         if found and judge.holds_the_shift(found):
             return self._described(found)
-        if links is None:
-            return self._unknown("the baseline does not know how this column goes with the others")
         if found and not shift.shows(~found.rows()):
             return self._unknown("no slice stands out clearly")
         if shift.distance()[0] < normal.variation:
@@ -236,7 +236,7 @@ class _Judge:
 
     def _is_usual(self, rows: np.ndarray) -> bool:
         distance, n = self.shift.distance(rows)
-        return self.normal.links is None or distance < self.normal.variation + self.shift.by_chance(n) + _GROSS
+        return self.normal.links is not None and distance < self.normal.variation + self.shift.by_chance(n) + _GROSS
 
     def _is_on(self, found: Found, strength: float) -> bool:
         return any(one.axis.name in self.partners(strength) for one in found.conditions)
