@@ -3,7 +3,7 @@
 from datetime import datetime, timezone
 from enum import Enum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
 
 import typer
@@ -34,11 +34,7 @@ class Status(str, Enum):
     error = "error"
 
 
-class Ranking(str, Enum):
-    alerts = "alerts"
-    performance = "performance"
-
-
+Ranking = Literal["alerts", "performance"]
 Only = Annotated[list[str] | None, typer.Option(metavar="NAME", help="Keep only this one. May be repeated.")]
 
 
@@ -84,9 +80,7 @@ def history(
 def rank(
     name: Name,
     db: Db = DEFAULT_DB,
-    by: Annotated[
-        Ranking, typer.Option(help="How often they alert, or how they move with the model.")
-    ] = Ranking.alerts,
+    by: Annotated[Ranking, typer.Option(help="How often they alert, or how they move with the model.")] = "alerts",
     metric: Annotated[str | None, typer.Option(metavar="NAME", help="The performance metric to rank by.")] = None,
     start: Start = None,
     end: End = None,
@@ -102,7 +96,7 @@ def rank(
         rows = queries.measurements(stored.history, name, *stored.span(start, end), columns=ranked_by, segment="")
         baseline_id = rows["baseline_id"][-1].as_py() if len(rows) else ""
         reference = queries.reference_measurements(stored.history, name, baseline_id, PERFORMANCE)
-    by_performance = metric or by is Ranking.performance
+    by_performance = metric or by == "performance"
     ranked = priority.by_performance(rows, metric, reference) if by_performance else priority.by_alerts(rows)
     print_rows(ranked, format, stored.zone)
     if not len(ranked):

@@ -5,8 +5,7 @@ import sys
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, timezone
-from enum import Enum
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -24,17 +23,12 @@ if TYPE_CHECKING:
 _MOST_DIFFERENCES = 40
 
 
-class Format(str, Enum):
-    text = "text"
-    json = "json"
-
-
 def replay(
     file: MonitorFile,
     start: Start = None,
     end: End = None,
     db: Db = DEFAULT_DB,
-    format: Annotated[Format, typer.Option("--format", help="How to print the messages.")] = Format.text,
+    format: Annotated[Literal["text", "json"], typer.Option("--format", help="How to print the messages.")] = "text",
     staging: Staging = None,
 ) -> None:
     """Print the messages that live runs would have sent under these settings. History does not change."""
@@ -52,13 +46,13 @@ def replay(
         run = stack.enter_context(local_run(monitor, span, db, staging))
         with messages.status("Replaying"):
             found = replaying.replay(replace(run, history_url=f"sqlite:///{run.staging_url}/replay.db"), history)
-    if format is Format.json:
+    if format == "json":
         json.dump([digest.to_dict() for digest in found.digests], sys.stdout, indent=1)
         sys.stdout.write("\n")
     else:
         for digest in found.digests:
             show(f"--- {digest.subject}\n{digest.model_copy(update={'commands': []}).text}")
-    (say if format is Format.json else show)("\n".join(_comparison(monitor, span, found)))
+    (say if format == "json" else show)("\n".join(_comparison(monitor, span, found)))
     say(_how(monitor, found), "dim")
 
 

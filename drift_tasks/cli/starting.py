@@ -4,9 +4,8 @@ import os
 import re
 import shlex
 import sys
-from enum import Enum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -14,12 +13,7 @@ from drift_tasks.cli.options import MonitorFile, Staging, load_monitor
 from drift_tasks.cli.terminal import say
 from drift_tasks.errors import ConfigError
 
-
-class Schedule(str, Enum):
-    hourly = "hourly"
-    daily = "daily"
-    weekly = "weekly"
-    monthly = "monthly"
+Schedule = Literal["hourly", "daily", "weekly", "monthly"]
 
 
 def _option(help: str, panel: str, metavar: str = "COLUMN") -> Any:
@@ -79,7 +73,7 @@ def init(
         timestamp=timestamp,
         timestamp_format=timestamp_format,
         timezone=timezone,
-        schedule=schedule and schedule.value,
+        schedule=schedule,
         reference=reference and {"source": source_of(reference)},
         prediction=prediction,
         score=score,

@@ -102,6 +102,10 @@ def test_a_failed_commit_to_iceberg_is_not_read(tmp_path):
     with pytest.raises(ConfigError, match=r"only its catalog knows.*Give iceberg://CATALOG/NAMESPACE\.TABLE"):
         values(folder)
     assert len(values(folder / "metadata/*.metadata.json")["id"]) == 2 * len(rows)
+    rival = shutil.copy(committed, folder / "metadata/00003-12345678-1234.metadata.json")
+    with pytest.raises(OSError, match="two writers have left version 3"):
+        values(folder / "metadata/*.metadata.json")
+    rival.unlink()
 
     # As Hadoop's writer names them: the failed one was never renamed.
     *files, failed = sorted(folder.glob("metadata/*.metadata.json"))
