@@ -76,7 +76,7 @@ class Piece:
         self._blocks: list[Block] = []
         self._footers: dict[str, Any] = {}
         self._counts: list[dict[str, Any]] = []
-        schemas = []
+        schemas, instants = [], set()
         for path in index_paths:
             index, *blocks = map(json.loads, read_sealed(store, path).splitlines())
             data_path = f"{path.rpartition('/')[0]}/{index['data']}"
@@ -84,13 +84,17 @@ class Piece:
                 group = RowGroup(**block["group"]) if "group" in block else None
                 self._blocks.append(Block(block["rows"], block["columns"], group, data_path, path))
             schemas.append(pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(index["schema"]))))
-            self._counts += index["strata"]
+            self._counts += index.get("strata", [])
+            instants.add(index.get("instants"))
         stored = common_schema(schemas)
         self._strata = [name for name in stored.names if name.startswith(STRATUM)]
         stored = pa.schema(field for field in stored if field.name not in self._strata)
         spellings = respell(stored.names, spelled)
         self._stored_as = {spellings.get(name, name): name for name in stored.names}
-        self.schema = pa.schema(zip(self._stored_as, stored.types, strict=True))
+        self.schema = pa.schema(
+            pa.field(name, field.type, metadata={"stored": "instants"} if field.name in instants else None)
+            for name, field in zip(self._stored_as, stored, strict=True)
+        )
         self.num_rows = sum(block.rows for block in self._blocks)
 
     @cached_property

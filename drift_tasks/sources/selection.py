@@ -82,6 +82,8 @@ class Selection:
     strata: list[Stratum] = field(default_factory=list)
     holds_instants: bool = False
     """Whether the file or table being read has such a type."""
+    met_instants: bool = False
+    """Whether any times were of such a type, or of one with a zone."""
     traces: list[Trace] = field(default_factory=list)
     parsed: list[int] = field(default_factory=list)
     """The earliest and the latest of each batch of times that was parsed."""
@@ -157,6 +159,7 @@ class Selection:
         assert self.timestamp
         day_first = self.day_first() if self.format is None and has_day_and_month(column) else None
         timezone = self.instants_timezone if self.holds_instants else self.timezone
+        self.met_instants |= self.holds_instants or bool(pa.types.is_timestamp(column.type) and column.type.tz)
         times = parse_timestamps(column, self.timestamp, timezone, self.format, day_first=day_first)
         if (self.watched or self.partition) and times.null_count < len(times):
             micros = as_numpy(times.drop_null(), np.int64)

@@ -96,10 +96,11 @@ class Reading:
         start, end = microseconds(span.start), microseconds(span.end)
         return short_hash(sorted(one.mark for one in self._selection.traces if one.first < end and one.last >= start))
 
-    def strata_of(self, span: Window | None) -> list[dict[str, Any]]:
-        """The exact counts of the span's rows, if a sample of them was read."""
+    def facts_of(self, span: Window | None) -> dict[str, Any]:
+        """What the span's rows do not show: the exact counts behind a sample, and whether times were instants."""
         start, end = microseconds((span or ALL_TIME).start), microseconds((span or ALL_TIME).end)
-        return [one.describe() for one in self._selection.strata if start <= one.start < end]
+        strata = [one.describe() for one in self._selection.strata if start <= one.start < end]
+        return {"strata": strata, "instants": self.timestamp if self._selection.met_instants else None}
 
     @property
     def undated(self) -> int:

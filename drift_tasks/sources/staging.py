@@ -63,14 +63,14 @@ class Staging:
         `in_place` spares copying large local files. Workers that share no folder might not see those.
         """
         parts = _split(reading, windows, in_place and self._is_local)
-        return self.write_pieces(parts, windows, reading.empty_schema, lambda name: reading.strata_of(windows[name]))
+        return self.write_pieces(parts, windows, reading.empty_schema, lambda name: reading.facts_of(windows[name]))
 
     def write_pieces(
         self,
         parts: Iterable[tuple[str, Part]],
         names: Iterable[str],
         empty_schema: pa.Schema,
-        strata_of: Callable[[str], list[dict[str, Any]]] = lambda name: [],
+        facts_of: Callable[[str], dict[str, Any]] = lambda name: {},
     ) -> dict[str, int]:
         """Stage each part in the piece that it names."""
         data_name = f"{uuid.uuid4().hex}.data"
@@ -82,7 +82,7 @@ class Staging:
                 writer.write_all(parts)
             for name, blocks in writer.blocks.items():
                 schema = common_schema(writer.schemas[name] or [empty_schema]).serialize().to_pybytes().hex()
-                head = json.dumps({"data": data_name, "schema": schema, "strata": strata_of(name)})
+                head = json.dumps({"data": data_name, "schema": schema, **facts_of(name)})
                 self.put(name, "\n".join([head, *blocks]).encode())
                 written.append(self._path(name))
         except BaseException:

@@ -114,3 +114,19 @@ def test_a_training_set_without_times_serves_as_the_reference(tmp_path, features
     assert len(pipeline.messages()) == 1
     with pytest.raises(DataError, match="by_weekday"):
         pipeline.like(reference=reference | {"by_weekday": True}).run(0)
+
+
+@pytest.mark.parametrize("name", ["log.jsonl", "log.jsonl.gz", "log.db"])
+def test_an_emoji_that_was_cut_in_half_costs_only_itself(tmp_path, name):
+    texts = ["whole \U0001f600", "cut \ud83d", "\ude00 cut", r"C:\ud83d"]
+    lines = [json.dumps({"at": "2026-01-01", "request": {"text": text}}) for text in texts]
+    source, mark = tmp_path / name, "\ufffd"
+    if name == "log.db":
+        source, mark = {"url": f"sqlite:///{source}", "table": "t"}, "?"
+        rows = ", ".join(f"('2026-01-01', '{json.dumps({'text': text})}')" for text in texts)
+        execute(source["url"], f"create table t (at, request); insert into t values {rows}")
+    else:
+        with pa.output_stream(source) as file:
+            file.write("\n".join(lines).encode())
+    found = values(source, columns=["request.text"])["request.text"]
+    assert found == [texts[0], f"cut {mark}", f"{mark} cut", texts[3]]

@@ -91,6 +91,13 @@ def test_a_change_of_schema_stays_in_its_window(staging, tmp_path):
     assert content(staging.open("all"))["x"] == ["1", "1.5", "high"]
 
 
+@pytest.mark.parametrize(("zone", "metadata"), [(None, None), ("Asia/Tokyo", {b"stored": b"instants"})])
+def test_the_schema_tells_whether_the_source_has_instants(staging, tmp_path, zone, metadata):
+    pq.write_table(pa.table({"at": pa.array([moment(1)], pa.timestamp("ms", zone))}), tmp_path / "a.parquet")
+    staging.write(reading(tmp_path / "a.parquet"), {"day": days(1)})
+    assert staging.open("day").schema.field("at").metadata == metadata
+
+
 DAMAGE = {
     "flipped bit": lambda file: file.write_bytes(bytes(b ^ (i == 300) for i, b in enumerate(file.read_bytes()))),
     "truncated": lambda file: file.write_bytes(file.read_bytes()[:-9]),

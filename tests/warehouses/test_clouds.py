@@ -84,7 +84,7 @@ def read_in_every_way(warehouse, table):
     monitor = Monitor(source=SOURCE | {"table": table}, timestamp="at", segments=["region"])
     options = {"watched": days(1, 2), "sampling": Sampling(monitor, 1000)}
     reading = read(monitor, monitor.source, EnvironmentConnections(), days(2), ["amount", "region"], **options)
-    assert reading.to_table().num_rows == 1 and reading.strata_of(None)[0]["rows"] == 10**6
+    assert reading.to_table().num_rows == 1 and reading.facts_of(None)["strata"][0]["rows"] == 10**6
     assert all("2026-01-03" in query or "1 = 0" in query or "limit 0" in query for query in warehouse.queries)
     return plain, warehouse.queries[5]
 

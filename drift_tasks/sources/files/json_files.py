@@ -1,15 +1,18 @@
 """Reads the values of a JSON Lines file as text, and its arrays of numbers as lists."""
 
 import glob
+import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from drift_tasks.errors import DataError, UnfinishedFileError
+from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import rows_at_a_time
 from drift_tasks.sources.duck import Database, open_duckdb
 from drift_tasks.sources.files.csv_files import ends_with
@@ -19,6 +22,26 @@ _OPTIONS = "hive_partitioning = false"
 _EVERY_LINE = "sample_size = -1, maximum_depth = 10, map_inference_threshold = -1, field_appearance_threshold = 0"
 _NUMBERS = ("bigint", "ubigint", "hugeint", "double")
 _HEAD_BYTES = 2**20
+# A backslash and a whole pair are matched so that they are passed over.
+_HALF_A_PAIR = re.compile(rb"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+
+
+class _SurrogateError(DataError):
+    """A text holds half a surrogate pair, as when an emoji was cut off. JSON allows that, and DuckDB does not."""
+
+
+@contextmanager
+def open_json(path: str, name: str, expected: Sequence[str]) -> Iterator["JsonFile"]:
+    with ExitStack() as stack:
+        try:
+            file = JsonFile(path, name, expected)
+        except _SurrogateError:
+            copy = Path(stack.enter_context(scratch_folder()), "copy.jsonl")
+            with io.BufferedReader(pa.input_stream(path)) as lines, copy.open("wb") as mended:
+                for line in lines:
+                    mended.write(_HALF_A_PAIR.sub(lambda found: rb"\ufffd" if found[1] else found[0], line))
+            file = JsonFile(str(copy), name, expected)
+        yield file
 
 
 class JsonFile:
@@ -72,7 +95,7 @@ class JsonFile:
             # DuckDB's own words may quote the whole line.
             line = re.search(r"in (line|record/value) (\d+)", str(error))
             what = "a key is repeated" if "uplicate" in str(error) else "each line must be one JSON object"
-            raise DataError(
+            raise (_SurrogateError if "surrogate" in str(error) else DataError)(
                 f"{self._name} cannot be read as JSON Lines{f', near line {line[2]}' if line else ''}: {what}"
             ) from None
 

@@ -26,13 +26,18 @@ TextFile: TypeAlias = "CsvFile | JsonFile"
 def read_text(
     path: str, name: str, format: str, source: Source, partitions: dict[str, pa.Array], selection: Selection
 ) -> Iterator[pa.RecordBatch]:
-    file: TextFile
     if format == "csv":
-        file = CsvFile(path, name, source, selection.expected)
-    else:
-        from drift_tasks.sources.files.json_files import JsonFile
+        yield from _read(CsvFile(path, name, source, selection.expected), name, source, partitions, selection)
+        return
+    from drift_tasks.sources.files.json_files import open_json
 
-        file = JsonFile(path, name, selection.expected)
+    with open_json(path, name, selection.expected) as file:
+        yield from _read(file, name, source, partitions, selection)
+
+
+def _read(
+    file: TextFile, name: str, source: Source, partitions: dict[str, pa.Array], selection: Selection
+) -> Iterator[pa.RecordBatch]:
     if not file.names:
         return
     chosen = selection.choose([*file.names, *(key for key in partitions if key not in file.names)], name)
@@ -44,7 +49,7 @@ def read_text(
     if timestamp not in stored or selection.keep_undated:
         timestamp = None
     kinds = None
-    texts = [column for column in stored if chosen[column] in selection.texts and format == "jsonl"]
+    texts = [column for column in stored if chosen[column] in selection.texts and not isinstance(file, CsvFile)]
     for text in _rows(file, stored or file.names[:1], texts):
         batch = selection.keep(assemble(text, partitions, chosen))
         if not batch.num_rows:

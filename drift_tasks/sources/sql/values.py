@@ -29,9 +29,9 @@ def to_array(values: Sequence[Any]) -> pa.Array:
         array = pa.array(values)
         if not isinstance(array.type, pa.BaseExtensionType):  # as for UUIDs
             return array
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError):
+    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeError):  # JSON may hold half a surrogate pair
         pass
-    return pa.array([None if value is None else str(value) for value in values])
+    return pa.array([None if value is None else str(value).encode(errors="replace").decode() for value in values])
 
 
 def json_fields(name: str, texts: pa.Array) -> dict[tuple[str, ...], list[Any]]:
