@@ -1,6 +1,7 @@
 """The ways in which a column's values may be broken, each with what every row says for it."""
 
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -29,9 +30,9 @@ def faults(
     has_value = places != len(shares) - 1
     if "missing_rate" in metrics or not metrics:
         every = np.ones(len(places), bool)
-        yield Fault.marked(~has_value, expected[:, -1], every)
+        yield replace(Fault.marked(~has_value, expected[:, -1], every), is_of_nulls=True)
         if metrics:
-            yield Fault.marked(has_value, 1 - expected[:, -1], every)
+            yield replace(Fault.marked(has_value, 1 - expected[:, -1], every), is_of_nulls=True)
     if set(metrics) == {"missing_rate"} or not (normal.profile.n and has_value.any()):
         return
     expected = expected[:, :-1] / expected[:, :-1].sum(axis=1, keepdims=True)

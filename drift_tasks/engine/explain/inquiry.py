@@ -96,7 +96,7 @@ class Inquiry:
         """The column need not alert."""
         (sample, axes), roles, kinds = self._searched, self.sample.rows.roles, self.sample.rows.roles.watched
         metrics_of, metrics = self._metrics_of, self._metrics_of.get(name, set())
-        suspects = {name for name in metrics_of if kinds[name] == "continuous"}
+        suspects = {name for name in metrics_of if kinds[name] == "continuous" and metrics_of[name] - RELATIONS}
         emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
         broken = {name for name in suspects if metrics_of[name] & set(SIGNS) - RELATIONS}
         # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.

@@ -89,17 +89,17 @@ class Locator:
         if links is None:  # every relation that it has would pass for a slice
             return self._unknown("the baseline does not know how this column goes with the others")
 
+        # Columns that go together also move together. Then the far values of one mark those of the other, everywhere.
+        moved = self.suspects & judge.partners(_FAINT_LINK)
+        axes = [axis for axis in self.axes if axis.name not in moved]
         apart = jump(column, expected, normal, sample.order) if isinstance(column, np.ndarray) else None
-        if apart and (found := self._pure(apart)) and judge.bears_out(found):
+        if apart and (found := self._pure(apart, axes)) and judge.bears_out(found):
             return self._described(found)
 
         if links and alone.shows() and shift.distance()[0] < _LEFT_OVER * alone.distance()[0]:
             return self._everywhere(f", in step with {main_partner(sample, links)[0]}")
         if not shift.shows():
             return self._unknown(_TOO_FEW)
-        # Columns that go together also move together. Then the far values of one mark those of the other, everywhere.
-        moved = self.suspects & judge.partners(_FAINT_LINK)
-        axes = [axis for axis in self.axes if axis.name not in moved]
         found = Search(shift, axes, self.suspects).best(judge.leaves_little)
         if found and judge.holds_the_shift(found):
             return self._described(found)
@@ -137,10 +137,10 @@ class Locator:
         tried = (Suspected(one, Search(one, self.axes, self.suspects).best()) for one in hinted[:_FAULTS_TRIED])
         return max(tried, key=lambda one: one.evidence, default=None)
 
-    def _pure(self, marked: Fault) -> Found | None:
+    def _pure(self, marked: Fault, axes: Sequence[Axis]) -> Found | None:
         """The slice that is nearly the same as the marked rows."""
         least = _NEARLY_PURE * marked.counts()[-1]
-        found = Search(marked, self.axes, self.suspects).best(lambda rows: bool(marked.counts(rows)[-1] >= 0.8 * least))
+        found = Search(marked, axes, self.suspects).best(lambda rows: bool(marked.counts(rows)[-1] >= 0.8 * least))
         inside = marked.counts(found.rows() if found else False)
         return found if inside[-1] >= max(_NEARLY_PURE * inside.sum(), least) else None
 
@@ -193,7 +193,7 @@ class _Judge:
     def is_all_of_it(self, suspected: Suspected, found: Found) -> bool:
         """Rather than the tip of a change that has moved the other rows too."""
         fault, rows = suspected.fault, found.rows()
-        is_plain = fault.evidence(rows) > _PLAIN_ROW * fault.counts(rows).sum()
+        is_plain = fault.is_of_nulls or fault.evidence(rows) > _PLAIN_ROW * fault.counts(rows).sum()
         is_most = suspected.evidence > self.evidence or fault.rate(rows) >= _PURE
         return suspected.evidence > _CLEAR and (
             is_plain or (is_most and self._is_usual(~rows) and not self._is_misfit(found))

@@ -62,6 +62,7 @@ class Fault(Symptom):
 
     by_rate: np.ndarray
     """Log likelihood ratios, indexed [rate, grade]."""
+    is_of_nulls: bool = False
 
     @classmethod
     def of(cls, evidence: np.ndarray, counted: np.ndarray) -> "Fault":
