@@ -69,6 +69,8 @@ class Dialect:
     hash = ""
     """Of a list of values: a whole number that is spread evenly below HASHES. Empty if the database has none."""
     hashes_any_type = False
+    checksum = "sum(mod({}, 1000003))"
+    """Of the rows' hashes."""
 
     def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
         self.connection, self.source, self.selection = connection, source, selection
@@ -119,7 +121,7 @@ class Dialect:
         """Aggregates that change when any value of these columns does."""
         known = [column for column in columns if self.hashes_any_type or column.kind != "other"]
         groups = (known[first : first + HASHED_COLUMNS] for first in range(0, len(known), HASHED_COLUMNS))
-        return [f"sum(mod({self.hashed(group)}, 1000003))" for group in groups]
+        return [self.checksum.format(self.hashed(group)) for group in groups]
 
     def bucket(self, column: Column, minutes: int) -> list[str]:
         """What rows of about one time have in common. Those of a bucket must be in order of time when sorted."""

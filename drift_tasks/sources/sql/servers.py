@@ -1,7 +1,6 @@
 """SQLite, DuckDB, MySQL, and the databases that only SQLAlchemy knows."""
 
 import marshal
-import operator
 import sys
 from collections.abc import Iterator, Sequence
 from datetime import date, datetime, timedelta
@@ -35,11 +34,10 @@ _MYSQL_KINDS.update(dict.fromkeys((15, 247, 249, 250, 251, 252, 253, 254), "text
 
 class Sqlite(Dialect):
     aware_literal, naive_literal, date_literal = "'{}'", "'{}'", "'{}'"
-    hash = "drift_hash({})"
+    hash, checksum = "drift_hash({})", "sum({} % 1000003)"  # not every build has mod
 
     def prepare(self) -> None:
         self.connection.create_function("drift_hash", -1, _hash, deterministic=True)
-        self.connection.create_function("mod", 2, operator.mod, deterministic=True)  # not every build has it
 
     def quote(self, name: str) -> str:
         """SQLite takes an unknown name in double quotes for a string."""
