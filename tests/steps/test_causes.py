@@ -1,6 +1,8 @@
 """Causes are the same however a window comes to be scored, and reach the message."""
 
+import duckdb
 import pandas as pd
+import pytest
 
 from drift_tasks import steps
 from drift_tasks.history import causes, queries
@@ -50,3 +52,16 @@ def test_labels_that_come_late_bring_their_causes(make):
     assert split.concept.low > 0.1 and split.rows.where.startswith('"age" >= 4')
     assert "to concept drift" in daily.digests()[-1]["text"] and split.rows.where in daily.digests()[-1]["text"]
     assert stored(daily) == stored(at_once)
+
+
+@pytest.mark.parametrize("has_zone", [True, False])
+def test_a_time_of_day_picks_the_same_rows_in_any_session(make, has_zone):
+    frame = loans(last=2)
+    local = frame["at"].dt.tz_convert("Asia/Tokyo")
+    frame["amount"] = frame.amount.mask((frame["at"] >= day(-1)) & (local.dt.hour >= 18))
+    frame["at"] = frame["at"] if has_zone else local.dt.tz_localize(None)
+    pipeline = make(frame, timezone="Asia/Tokyo", reference={"start": "2026-02-17", "end": "2026-02-28"})
+    pipeline.run(0)
+    [where] = {one.slices["amount"].where for one in stored(pipeline).values()}
+    session = duckdb.connect().execute("set timezone = 'America/Denver'")
+    assert (session.execute(f"select {where} as named from frame").df().named == (local.dt.hour >= 18)).all()

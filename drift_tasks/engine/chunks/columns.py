@@ -44,6 +44,12 @@ class Columns:
         )
         self._width = max(len(used), 1)
 
+    def holds_instants(self, name: str) -> bool:
+        """Whether the source stores these times with a zone. Staged times are all in UTC, so they carry a mark."""
+        field = self._data.schema.field(name)
+        is_zoned = isinstance(self._data, pa.Table) and getattr(field.type, "tz", None)
+        return bool(is_zoned) or (field.metadata or {}).get(b"stored") == b"instants"
+
     @property
     def rows_to_gather(self) -> int:
         """How many rows `only` can hold; 0 if all are held anyway."""

@@ -125,7 +125,7 @@ def axes_of(monitor: Monitor, sample: Sample, names: list[str], hours: np.ndarra
             else:
                 yield Numbers(name, _identifier(name), *_steps(np.where(np.isfinite(column), column, np.nan)))
     if hours is not None:
-        yield from _times(monitor, hours)
+        yield from _times(monitor, hours, sample.rows.columns.holds_instants(str(monitor.timestamp)))
 
 
 def _levels(name: str, column: Categories, kind: str) -> Levels:
@@ -157,11 +157,11 @@ def _steps(values: np.ndarray) -> tuple[np.ndarray, int, np.ndarray, np.ndarray]
     return codes, len(starts) + 2, values, starts
 
 
-def _times(monitor: Monitor, hours: np.ndarray) -> Iterator[Numbers]:
+def _times(monitor: Monitor, hours: np.ndarray, are_instants: bool) -> Iterator[Numbers]:
     """In whole hours, on the clock of the stored times. The words name its zone if that is not the monitor's."""
     column, zone = _identifier(str(monitor.timestamp)), stored_zone(monitor)
     unit, suffix = _EPOCH_UNITS.get(monitor.timestamp_format or ""), "" if zone == monitor.timezone else f" {zone}"
-    moment = f"CAST({column} AS TIMESTAMP)"
+    moment = f"CAST({column}{f' AT TIME ZONE {_text(zone)}' if are_instants else ''} AS TIMESTAMP)"
     of_day = f"MOD(FLOOR({column} / {3600 * unit}), 24)" if unit else f"EXTRACT(HOUR FROM {moment})"
     yield Numbers(TIME_OF_DAY, of_day, *_steps(hours % 24), lambda hour: f"{hour:02.0f}:00{suffix}", is_time=True)
     if np.ptp(hours) >= 24:
