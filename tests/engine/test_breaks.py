@@ -181,6 +181,12 @@ def test_growth_is_no_alert_and_hides_no_loss_which_stays_one():
     assert list(found.chunk_index + 28) == [70, *range(88, 128)]
 
 
+def test_a_slow_decline_is_a_trend_only_down_to_half_the_rows():
+    sizes = np.append([1000] * 28, 1000 * 0.99 ** np.arange(100)).astype(int)
+    found = alerts(fit(days(0, sizes[:28])), days(28, sizes[28:]))
+    assert list(found.chunk_index + 28) == list(np.flatnonzero(sizes < 498))
+
+
 @pytest.mark.parametrize("n", [2, 3, 8, 9])
 def test_medians_of_the_others(n):
     values = np.random.default_rng(n).integers(5, size=n).astype(float)

@@ -10,13 +10,16 @@ RECENT = 14
 _FEWEST = 5
 _FORECAST_ERROR = 1.2
 """A forecast from so few chunks errs too, so it needs that much more room to overrule an ok."""
+_LEAST_SHARE = 0.5
+"""Of the reference's rows. Below it no trend is an excuse, or the rows could dwindle to none and stay ok."""
 
 
 def along_trend(series: Series, settled: int) -> None:
     """Only chunks that did not alert set the trend, so a sudden loss stays an alert however long it lasts."""
     value, lower, upper = COUNT.forward(np.array([series.value, series.lower_threshold, series.upper_threshold]))
     middle, reach = (upper + lower) / 2, (upper - lower) / 2
-    for place in range(settled, len(value)):
+    has_dwindled = (series.status == "alert") & (series.value < _LEAST_SHARE * COUNT.back(middle))
+    for place in settled + np.flatnonzero(~has_dwindled[settled:]):
         first = max(place - RECENT, 0)
         past = first + np.flatnonzero(series.status[first:place] == "ok")
         if series.status[place] in ("ok", "alert") and len(past) >= _FEWEST and series.lower_threshold[place] > 0:
@@ -26,7 +29,7 @@ def along_trend(series: Series, settled: int) -> None:
             status = "alert" if abs(nearest - value[place]) > allowed else "ok"
             if status != series.status[place]:
                 why = f"rows {change(np.round(COUNT.back(nearest)), series.value[place])}, by the last chunks"
-                series.restate(place, status, why, place - first + 1)
+                series.restate(place, status, why, int(place - first + 1))
 
 
 def _forecasts(times: np.ndarray, values: np.ndarray) -> np.ndarray:
