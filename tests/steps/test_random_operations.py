@@ -94,12 +94,15 @@ def test_random_operations(make, tmp_path, seed):
     assert (pipeline.state(N_DAYS - 1), pipeline.staged_files()) == (clean.state(N_DAYS - 1), [])
 
 
-def test_a_year_of_flights_with_late_rows_and_skipped_runs(tmp_path):
+@pytest.mark.parametrize(
+    ("end", "n_days"), [("2013-05-01", 85), pytest.param("2014-01-01", 330, marks=pytest.mark.slow)]
+)
+def test_a_year_of_flights_with_late_rows_and_skipped_runs(tmp_path, end, n_days):
     examples.install(tmp_path, ("flights",))
     example, data = Monitor.from_yaml(tmp_path / "dags/examples/flights.yaml"), tmp_path / "data/flights"
     flights, chance = pd.read_parquet(data / "scored.parquet"), random.Random(0)
     arrives = flights.scheduled_at + pd.to_timedelta((flights.flight_id % 10 == 0) * (1 + flights.flight_id % 3), "D")
-    year = Window(example.reference_window.end, pd.Timestamp("2014-01-01", tz=example.timezone).to_pydatetime())
+    year = Window(example.reference_window.end, pd.Timestamp(end, tz=example.timezone).to_pydatetime())
 
     def pipeline(name):
         settings = example.model_dump(exclude_defaults=True) | {"source": {"path": str(tmp_path / name / "*.parquet")}}
@@ -109,14 +112,13 @@ def test_a_year_of_flights_with_late_rows_and_skipped_runs(tmp_path):
 
     daily, clean = pipeline("daily"), pipeline("clean").write(flights)
     clean.run(0, span=year, notify=False)
-    arrives = arrives.where(flights.scheduled_at >= year.start, flights.scheduled_at).clip(
-        upper=year.end - pd.Timedelta("1s")
-    )
+    is_in_year = flights.scheduled_at.between(year.start, year.end, "left")
+    arrives = arrives.clip(upper=year.end - pd.Timedelta("1s")).where(is_in_year, flights.scheduled_at)
     *windows, last = windows_in(example, year)
     loaded_until = flights.scheduled_at.min()
     for window in [windows[0], *(window for window in windows[1:] if chance.random() > 0.15), last]:
         daily.write(flights[arrives.between(loaded_until, window.end, "left")], f"{window.end:%F}.parquet")
         daily.run(0, span=window, catch_up=True)
         loaded_until = window.end
-    assert daily.frame().chunk_start.nunique() == 330
+    assert daily.frame().chunk_start.nunique() == n_days
     assert_same_results(daily, clean)
