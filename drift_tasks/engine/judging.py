@@ -18,7 +18,7 @@ from drift_tasks.engine.wording import change
 _STATUSES = ("ok", "alert", "no_data", "error")
 _OK, _ALERT, _NO_DATA, _ERROR = range(4)
 _DOUBTS = (None, *get_args(Doubt))
-_WIDE_LIMITS, _OTHER_LABELS, _WILD_CHUNK, _NEAR_LIMIT = range(1, 5)
+_WIDE_LIMITS, _OTHER_LABELS, _NO_REFERENCE, _WILD_CHUNK, _NEAR_LIMIT = range(1, len(_DOUBTS))
 _CLEAR = 2  # the severity from which nothing excuses a sign
 _NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "lean", "severity")
 _MOST_SEVERE = 1_000
@@ -130,12 +130,14 @@ def _judge_one(
     doubt = np.zeros(len(value), np.int64)
     if rule == "calibrated":
         doubt[too_wide & ~alerts] = _WIDE_LIMITS
-        is_near = severity >= NEAR
-        if metric.has_wild_chunks and is_near.any() and (wild := on_wild_days(scores.noise, habit)):
-            wide = band(metric, rule, scores, wild, alpha, monitor.min_effect)
-            doubt[is_near & ~(value > wide.upper + slack) & ~(value < wide.lower - slack)] = _WILD_CHUNK
-        elif _learns_from_recent_chunks(monitor, each):
-            doubt[is_near & (severity < _CLEAR) & (doubt == 0)] = _NEAR_LIMIT
+        if np.isnan(habit.mean) and metric.compares_labels:
+            doubt[~missing & np.isnan(lower) & np.isnan(upper)] = _NO_REFERENCE
+        if (is_near := severity >= NEAR).any():
+            if metric.has_wild_chunks and (wild := on_wild_days(scores.noise, habit)):
+                wide = band(metric, rule, scores, wild, alpha, monitor.min_effect)
+                doubt[is_near & ~(value > wide.upper + slack) & ~(value < wide.lower - slack)] = _WILD_CHUNK
+            elif _learns_from_recent_chunks(monitor, each, scores):
+                doubt[is_near & (severity < _CLEAR) & (doubt == 0)] = _NEAR_LIMIT
     np.copyto(doubt, _OTHER_LABELS, where=scores.is_unjudged)
 
     small = ~missing & (scores.n < scores.min_rows)
@@ -149,19 +151,23 @@ def _judge_one(
             told.insert(0, scores.explain(chunk, usual) if scores.explain else _plainly(each, usual, value[chunk]))
         notes[chunk] = "; ".join(filter(None, told))
     notes[missing & (notes == "")] = "undefined for these rows"
-    for kind, why in ((_WIDE_LIMITS, f"{CANNOT_TELL}: even {gross_change} would pass"), (_WILD_CHUNK, WILD_CHUNK)):
-        for chunk in np.flatnonzero(doubt == kind).tolist():
-            notes[chunk] = "; ".join(filter(None, [why, notes[chunk]]))
+    reasons = {
+        _WIDE_LIMITS: f"{CANNOT_TELL}: even {gross_change} would pass",
+        _NO_REFERENCE: f"{CANNOT_TELL}: the reference has no value to compare with",
+        _WILD_CHUNK: WILD_CHUNK,
+    }
+    for chunk in np.flatnonzero(doubt).tolist():
+        notes[chunk] = "; ".join(filter(None, [reasons.get(doubt[chunk]), notes[chunk]]))
     cannot_tell = (doubt > 0) & (doubt != _NEAR_LIMIT)
     return np.where(missing | cannot_tell, _NO_DATA, np.where(alerts, _ALERT, _OK)), doubt
 
 
-def _learns_from_recent_chunks(monitor: Monitor, each: Measured) -> bool:
+def _learns_from_recent_chunks(monitor: Monitor, each: Measured, scores: Scores) -> bool:
     """Signs and nulls do, but no share of null scores becomes normal. A rolling reference has learned already."""
     metric, rows = each.check.metric, each.group.rows
     if rows.is_reference or is_rolling(monitor):
         return False
-    has_caution = isinstance(each.scores, Scores) and getattr(each.scores.noise, "caution", 0) > 0
+    has_caution = isinstance(scores.noise, Level) and scores.noise.caution > 0
     return metric.is_sign or (has_caution and each.check.feature not in rows.roles.model_outputs)
 
 

@@ -59,11 +59,12 @@ class Summary:
     data: dict[str, Any]
 
 
-Doubt = Literal["wide_limits", "other_labels", "wild_chunk", "near_limit"]
+Doubt = Literal["wide_limits", "other_labels", "no_reference", "wild_chunk", "near_limit"]
 """Why a value and its limits do not settle a row's status.
 
-Alone, a check cannot tell if a gross change would pass its limits, if the labels are another selection, or if a wild
-chunk could be as far off. A sign that is near its limit is ok or alerts by that, unless recent chunks excuse it.
+Alone, a check cannot tell if a gross change would pass its limits, if the labels are another selection, if the
+reference has no value, or if a wild chunk could be as far off. A sign that is near its limit is ok or alerts by that,
+unless recent chunks excuse it.
 """
 NEAR = 0.8
 """From this severity on, a value is near its limit."""

@@ -19,9 +19,15 @@ from drift_tasks.history import bulk
 from drift_tasks.history.accepted import is_accepted
 from drift_tasks.history.tables import chunks, reference_results, results
 
+Condition = sa.ColumnElement[bool]
+EVERY_ROW = sa.true()
 
-def judge_again(connection: sa.Connection, monitor: Monitor, window: Window) -> set[int]:
-    """The window's chunks, and later ones for as long as that changes any. Returns the ids of those that changed."""
+
+def judge_again(connection: sa.Connection, monitor: Monitor, window: Window, among: Condition = EVERY_ROW) -> set[int]:
+    """The window's chunks, and later ones for as long as that changes any. Returns the ids of those that changed.
+
+    `among` picks the rows that are new.
+    """
     if is_rolling(monitor):  # its reference is the chunks before, and scoring has looked at them
         return set()
     own = sa.select(*chunks.c["id", "baseline_id"]).filter_by(monitor=monitor.name, chunking=str(monitor.chunking))
@@ -31,25 +37,30 @@ def judge_again(connection: sa.Connection, monitor: Monitor, window: Window) -> 
     later = own.where(start > window.start).order_by(*order).limit(REACH)
     changed: set[int] = set()
     done, batch = 0, [*inside, *connection.execute(later)]
-    while found := _judge(connection, monitor, before, batch):
+    while found := _judge(connection, monitor, before, batch, among):
         changed |= found
         done, before = done + REACH, [*before, *batch][-REACH:]
         batch = list(connection.execute(later.offset(done)))
     return changed
 
 
-def _judge(connection: sa.Connection, monitor: Monitor, before: Sequence[Any], batch: Sequence[Any]) -> set[int]:
+def _judge(
+    connection: sa.Connection, monitor: Monitor, before: Sequence[Any], batch: Sequence[Any], among: Condition
+) -> set[int]:
     changes, unsettled = [], {chunk.id for chunk in batch}
     for baseline_id, alike in groupby([*before, *batch], lambda chunk: chunk.baseline_id):
         ids = [chunk.id for chunk in alike]
         n_settled = len(set(ids) - unsettled)
-        if n_settled == len(ids) or not (checks := _in_question(connection, monitor, ids[max(n_settled - 1, 0) :])):
+        latest = results.c.chunk_id.in_(ids[max(n_settled - 1, 0) :])
+        if n_settled == len(ids) or not (checks := _in_question(connection, monitor, latest & among)):
             continue
-        rows = _read(connection, checks, results.c.chunk_id, results.c.chunk_id.in_(ids))
+        # Each name goes once, where a list of all the checks could pass the database's limit on parameters.
+        names = (results.c[name].in_({check[place] for check in checks}) for place, name in enumerate(CHECK))
+        rows = _read(connection, results.c.chunk_id, results.c.chunk_id.in_(ids), *names)
         rows = rows.set_column(0, "chunk_index", pc.index_in(rows["chunk_index"], pa.array(ids)))
         stored = reference_results.c
         of_baseline = (stored.monitor == monitor.name) & (stored.baseline_id == baseline_id)
-        reference = partial(_read, connection, checks, stored.chunk_index, of_baseline)
+        reference = partial(_read, connection, stored.chunk_index, of_baseline, _is_followed(stored, monitor))
         for place, verdict in restated(
             monitor, reference, rows, n_settled, is_accepted(connection, monitor, ids)
         ).items():
@@ -61,20 +72,19 @@ def _judge(connection: sa.Connection, monitor: Monitor, before: Sequence[Any], b
     return {change["of_chunk_id"] for change in changes}
 
 
-def _in_question(connection: sa.Connection, monitor: Monitor, ids: Sequence[int]) -> Sequence[Any]:
-    """The checks whose verdicts in these chunks, or in the next one, earlier chunks may change. Most have none."""
+def _in_question(connection: sa.Connection, monitor: Monitor, rows: Condition) -> Sequence[Any]:
+    """The checks whose verdicts in these rows, or in the next chunk, earlier chunks may change. Most have none."""
     row = results.c
     is_suspect = row.metric.not_in(DISTANCES) | (row.p_value < SUSPECT) | (row.status == "alert")
-    is_followed = (row.segment == "") & row.metric.in_(followed_metrics(monitor)) & is_suspect
-    query = sa.select(*row[CHECK]).where(row.chunk_id.in_(ids), is_followed | row.doubt.in_(CLOSE_CALLS)).distinct()
+    is_followed = _is_followed(row, monitor) & is_suspect
+    query = sa.select(*row[CHECK]).where(rows, is_followed | row.doubt.in_(CLOSE_CALLS)).distinct()
     return connection.execute(query).all()
 
 
-def _read(
-    connection: sa.Connection, checks: Sequence[Any], chunk: sa.Column[Any], condition: sa.ColumnElement[bool]
-) -> pa.Table:
-    columns = chunk.table.c
-    query = sa.select(chunk.label("chunk_index"), *columns[(*CHECK, *Series._fields[1:])])
-    # The index has the feature. Each name goes once, where a list of all checks could pass the limit on parameters.
-    names = (columns[name].in_(set(values)) for name, values in zip(CHECK, zip(*checks, strict=True), strict=True))
-    return bulk.fetch(connection, query.where(condition, *names), MEASUREMENT)
+def _is_followed(row: Any, monitor: Monitor) -> Condition:
+    return (row.segment == "") & row.metric.in_(followed_metrics(monitor))
+
+
+def _read(connection: sa.Connection, chunk: sa.Column[Any], *conditions: Condition) -> pa.Table:
+    query = sa.select(chunk.label("chunk_index"), *chunk.table.c[(*CHECK, *Series._fields[1:])])
+    return bulk.fetch(connection, query.where(*conditions), MEASUREMENT)

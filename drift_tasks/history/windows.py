@@ -155,7 +155,8 @@ def replace_targets(
     by_labels = (CAUSES_BY_LABELS, readings.READINGS_BY_LABELS)
     summaries = [one for one in summaries if one.feature in features or one.segment in by_labels]
     _insert_rows(connection, ids, table, summaries)
-    _roll_up_again(connection, str(monitor.name), {*ids.values(), *judge_again(connection, monitor, window)}, notify)
+    changed = judge_again(connection, monitor, window, results.c.needs_target)
+    _roll_up_again(connection, str(monitor.name), {*ids.values(), *changed}, notify)
 
 
 def _roll_up_again(connection: sa.Connection, name: str, ids: set[int], notify: bool) -> None:

@@ -22,7 +22,7 @@ def alerts(seed, shifts, **sizes):
 def test_a_tenth_of_an_sd_that_lasts_is_caught_within_days_and_nothing_else_is():
     found = [alerts(seed, [0] * 28 + [0.1] * 30) for seed in range(11)]
     waits = [min(rows.query("feature == 'moved'").chunk_index, default=99) - 27 for rows in found]
-    assert min(waits) > 0 and np.median(waits) <= 12
+    assert min(waits) > 0 and np.median(waits) <= 10
     assert sum(len(rows.query("feature != 'moved'")) for rows in found) <= 6
     assert sum(rows.note.str.contains("a small lasting change.*pooled over").sum() > 5 for rows in found) >= 8
 

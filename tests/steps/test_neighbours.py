@@ -69,3 +69,42 @@ def test_a_day_of_nulls_widens_no_rolling_reference(make):
     for number in (0, 5):
         pipeline.run(number, number)
     assert list(pipeline.frame().query("metric == 'missing_rate' and feature == 'amount'").status) == ["alert"] * 2
+
+
+def test_close_calls_are_settled_alike_in_any_order_and_in_segments(make):
+    frame, random = loans(last=13), np.random.default_rng(0)
+    number = (frame["at"] - day(0)).dt.days
+    shifts = np.append(np.resize([-0.6, 0.6, 0.2, -0.2], 14), [0, 0, 0, 0, 2.6, 0, 2.6, 2.6, 2.6, 0, 0, 0, 0])
+    frame["amount"] += 10 * shifts[number + 14]
+    place = frame.groupby(number).cumcount() / number.map(number.value_counts())
+    frame["other"] = random.normal(5, size=len(frame)) * (place >= number.map({1: 0.042, 10: 0.055}).fillna(0))
+    frame["side"] = random.choice(["left", "right"], len(frame))
+    pipeline = make(frame, segments=["side"], features=["amount", "other"])
+    for piece in [(10, 12), (7, 7), (8, 9), (0, 3), (4, 6)]:
+        pipeline.run(*piece)
+    expected = pipeline.monitor.fit(frame[on_days(frame, -14, -1)]).score(frame[on_days(frame, 0, 12)]).to_frame()
+    keys = ["chunk_start", "segment", "metric", "feature"]
+    expected, stored = (rows.sort_values(keys) for rows in (expected, pipeline.frame()))
+    assert list(zip(stored.status, stored.note, strict=True)) == list(zip(expected.status, expected.note, strict=True))
+    assert stored[stored.note.str.contains("of the last 7 chunks")].segment.nunique() > 1
+    assert stored.note.str.contains("recent chunks came nearly as far").any()
+
+
+def test_a_loss_is_pooled_under_a_rolling_reference(make):
+    frame, random = loans(first=-28, rows_a_day=400), np.random.default_rng(0)
+    frame["repaid"] ^= on_days(frame, 0, 7) & (random.random(len(frame)) < 0.12)
+    pipeline = make(frame, reference={"rolling": 28}, **MODEL)
+    pipeline.run(5, 6)
+    alerts = pipeline.frame().query("status == 'alert'")
+    assert alerts.note.str.contains("realized.*pooled over").any()
+
+
+def test_drift_that_only_pooling_shows_is_told_and_stops_no_gate(make):
+    frame = loans(last=13, rows_a_day=400)
+    frame["amount"] += 1.6 * on_days(frame, 0, 12)
+    pipeline = make(frame)
+    pipeline.run(0, 11)
+    outcome = pipeline.live(12)
+    [row] = pipeline.frame().query("status == 'alert'").tail(1).itertuples()
+    assert row.chunk_start == day(12) and row.severity < 1
+    assert outcome["drifting"] == ["amount"] and not outcome["blocks"]

@@ -1,7 +1,6 @@
 """What is pooled over chunks: a model's lasting loss, and a steady column's small lasting drift."""
 
 from collections.abc import Callable
-from functools import reduce
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from drift_tasks.engine.problems.regression import bias_in_words
 from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.pooling import (
     FEWEST_REFERENCE_CHUNKS,
+    SPANS,
     Evidence,
     Normal,
     means,
@@ -24,9 +24,14 @@ from drift_tasks.engine.wording import change, number
 MEASURES = [f"realized_{measure}" for measure in (*MAIN_PERFORMANCE, "bias")]
 DISTANCES = ("kolmogorov_smirnov", "chi2")
 # Parts of the false-alarm budget. A model has few measures, and a table many columns.
-_PART_OF_A_MEASURE, _PART_OF_A_COLUMN = 0.05, 0.001
-_KEEPS = 0.7  # or a change near the limit would be news again and again
-_STEADY_SHIFT, _STEADY_Z, _MOST_Z = 0.12, 0.4, 3
+_PART_OF_A_MEASURE, _PART_OF_A_COLUMN, _PART_OF_ALL_LEANS = 0.05, 0.001, 0.3
+_KEEPS = 0.6  # or a change near the limit would be news again and again
+_LEAST_SHIFT, _LEAST_CHANGE_OF_SHAPE = 1.5, 2.5  # times min_effect
+_STEADY_SHIFT, _STEADY_Z, _STEADY_WOBBLE = 0.12, 0.4, 0.08
+_SAMPLING = 1.5  # a lean's variance is 1.05/n, and a few chunks may show more
+_WORTH_A_LOOK, _MOST_Z = 2, 3
+_CHUNKS_FOR_A_LEAN = 20  # fewer leave its usual value too uncertain
+_LONGER_THAN_A_WEEK = 10  # real columns lean for some days, as in a sale or a spell of weather
 
 
 def is_rolling(monitor: Monitor) -> bool:
@@ -68,7 +73,7 @@ def _pool_loss(
         )
         rises = measure in LOSSES or (measure == "roc_auc" and normal.mean < 0.5)  # as for reversed scores
         losses = [(series.value - normal.mean) * (1 if rises else -1)]
-    sides = (normal.evidence(loss, weights, alpha / len(losses), least) for loss in losses)
+    sides = [normal.evidence(loss, weights, alpha / len(losses), least) for loss in losses]
     values = means(series.value, weights)
 
     def told(span: int, chunk: int) -> str:
@@ -76,36 +81,78 @@ def _pool_loss(
             return bias_in_words(normal.mean, values[span, chunk])
         return f"{metric.replace('_', ' ')} {change(normal.mean, values[span, chunk])}"
 
-    pool(series, settled, Evidence(*reduce(np.fmax, map(np.array, sides))), told)
+    pool(series, settled, Evidence(*np.fmax.reduce(sides)), told)
 
 
 def lasting_drift(
-    monitor: Monitor, metric: str, usual: Callable[[], Series | None], series: Series, settled: int
+    monitor: Monitor, metric: str, usual: Callable[[], tuple[Series | None, int]], series: Series, settled: int
 ) -> None:
-    """The distances must be beyond sampling, and beyond the reference's own.
+    """`usual` gives the reference's series, and how many columns share the budget.
 
     A column whose days differ by nature is left alone: its seasons would pass for drift, as no reference has them all.
     """
-    alpha = _PART_OF_A_COLUMN * monitor.false_alarm_rate
     z = _capped_z(series)
-    beyond_sampling = sums(z) / np.sqrt(sums(np.ones(len(z)))) / _z(alpha)  # Stouffer's method
-    if not (beyond_sampling[:, settled:] > _KEEPS).any() or (reference := _valued(usual())) is None:
+    against_sampling = sums(z) / np.sqrt(sums(np.ones(len(z))))  # Stouffer's method
+    if not (against_sampling[:, settled:] > _WORTH_A_LOOK).any():
         return
+    given, n_columns = usual()
+    reference = _valued(given)
+    if reference is None or (monitor.by_weekday and len(reference.value) < 7 * FEWEST_REFERENCE_CHUNKS):
+        return
+    if has_lean := np.count_nonzero(np.isfinite(reference.lean)) >= _CHUNKS_FOR_A_LEAN:
+        _pool_leans(monitor, n_columns, reference, series, settled, against_sampling)
+    least = monitor.min_effect * (_LEAST_CHANGE_OF_SHAPE if has_lean else _LEAST_SHIFT)
+    _pool_distances(monitor, metric, least, reference, series, settled, against_sampling)
+
+
+def _pool_leans(
+    monitor: Monitor, n_columns: int, reference: Series, series: Series, settled: int, against_sampling: np.ndarray
+) -> None:
+    """A shift keeps its side from chunk to chunk, and the wobble of days does not."""
+    normal = Normal.of(reference.lean, reference.n_rows)
+    if normal.sd**2 > _STEADY_WOBBLE**2 + _SAMPLING / normal.usual_n:
+        return
+    alpha = _PART_OF_ALL_LEANS * monitor.false_alarm_rate / max(n_columns, 10) / 2
+    weights, leans, least = normal.weights(series), series.lean - normal.mean, _LEAST_SHIFT * monitor.min_effect
+    whole, last_third = np.fmax.reduce([normal.evidence(side * leans, weights, alpha, least) for side in (1, -1)])
+    shifts = means(leans, weights)
+
+    def told(span: int, chunk: int) -> str:
+        shift = shifts[span, chunk]
+        return (
+            f"a small lasting change: values are about {number(abs(shift), 2)} sd {'higher' if shift > 0 else 'lower'}"
+        )
+
+    counts = (against_sampling > _WORTH_A_LOOK) & (SPANS[:, None] >= _LONGER_THAN_A_WEEK)
+    pool(series, settled, Evidence(whole * counts, last_third), told, _KEEPS)
+
+
+def _pool_distances(
+    monitor: Monitor,
+    metric: str,
+    least: float,
+    reference: Series,
+    series: Series,
+    settled: int,
+    against_sampling: np.ndarray,
+) -> None:
+    """They must be beyond sampling, and beyond the reference's own."""
     usual_n, n_chunks = np.median(reference.n_rows), len(reference.value) / (7 if monitor.by_weekday else 1)
     # A reference chunk is part of what it is held against, and a new one is not.
-    held_out = _shifts(metric, reference, usual_n) * np.sqrt((n_chunks + 1) / max(n_chunks - 1, 1))
+    held_out = _shifts(metric, reference, usual_n) * np.sqrt((n_chunks + 1) / (n_chunks - 1))
     normal, shifts = Normal.of(held_out, reference.n_rows), _shifts(metric, series, usual_n)
-    is_steady = normal.mean < _STEADY_SHIFT or _capped_z(reference).mean() < _STEADY_Z
-    if not is_steady or n_chunks < FEWEST_REFERENCE_CHUNKS:
+    if normal.mean >= _STEADY_SHIFT and _capped_z(reference).mean() >= _STEADY_Z:
         return
-    weights, least = normal.weights(series), np.hypot(normal.mean, 1.5 * monitor.min_effect) - normal.mean
-    whole, last_third = normal.evidence(shifts - normal.mean, weights, alpha, least)
+    alpha, weights = _PART_OF_A_COLUMN * monitor.false_alarm_rate, normal.weights(series)
+    whole, last_third = normal.evidence(
+        shifts - normal.mean, weights, alpha, np.hypot(normal.mean, least) - normal.mean
+    )
     times = means(shifts, weights) / normal.mean
 
     def told(span: int, chunk: int) -> str:
         return f"a small lasting change: {number(times[span, chunk], 2)} times as far from the reference as usual"
 
-    pool(series, settled, Evidence(np.minimum(whole, beyond_sampling), last_third), told, _KEEPS)
+    pool(series, settled, Evidence(np.minimum(whole, against_sampling / _z(alpha)), last_third), told, _KEEPS)
 
 
 def _z(chance: Numbers) -> Numbers:

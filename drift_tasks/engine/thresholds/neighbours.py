@@ -4,7 +4,7 @@ They need only measurements, so history can work them out again whenever an earl
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 import pyarrow as pa
@@ -16,7 +16,7 @@ from drift_tasks.engine.records import MEASUREMENT, Verdict
 from drift_tasks.engine.thresholds.lasting import DISTANCES, MEASURES, is_rolling, lasting_drift, lasting_loss
 from drift_tasks.engine.thresholds.pooling import SPANS
 from drift_tasks.engine.thresholds.recent import LEARNED_FROM, confirm_drift, excuse_habits
-from drift_tasks.engine.thresholds.series import CHECK, Series, by_check
+from drift_tasks.engine.thresholds.series import CHECK, Check, Series, by_check
 from drift_tasks.engine.thresholds.trend import RECENT, along_trend
 
 REACH = max(SPANS[-1], RECENT + 1, LEARNED_FROM) - 1
@@ -55,18 +55,23 @@ def restated(
             excuse_habits(series, settled)
             confirm_drift(series, settled)
             if can_pool and not segment and metric in followed:
-                _follow(monitor, metric, partial(lambda check: references().get(check), check), series, settled)
+                _follow(monitor, check, references, series, settled)
             for place in np.flatnonzero((series.span > 0) | (given.span > 0)).tolist():
                 if series.verdict(place) != given.verdict(place):
                     changes[part["place"][places[place]].as_py()] = series.verdict(place)
     return changes
 
 
-def _follow(monitor: Monitor, metric: str, usual: Callable[[], Series | None], series: Series, settled: int) -> None:
-    if metric in DISTANCES:
+def _follow(
+    monitor: Monitor, check: Check, references: Callable[[], dict[Check, Series]], series: Series, settled: int
+) -> None:
+    def usual() -> tuple[Series | None, int]:
+        return references().get(check), sum(other[1] in DISTANCES for other in references())
+
+    if (metric := check[1]) in DISTANCES:
         lasting_drift(monitor, metric, usual, series, settled)
     elif metric in MEASURES:
-        lasting_loss(monitor, metric, _worse_by(_rule(monitor, metric)), usual(), series, settled)
+        lasting_loss(monitor, metric, _worse_by(_rule(monitor, metric)), references().get(check), series, settled)
     else:
         along_trend(series, settled)
 

@@ -8,7 +8,7 @@ import numpy as np
 from drift_tasks.engine.thresholds.series import Series
 from drift_tasks.engine.wording import counted
 
-SPANS = np.array([3, 7, 14, 28])
+SPANS = np.array([3, 7, 10, 14, 28])
 FEWEST_REFERENCE_CHUNKS = 6
 SUSPECT = 0.1
 """Pooling opens no alert in a chunk with a larger p-value, so most columns need no look at their past."""
@@ -83,7 +83,3 @@ def pool(series: Series, settled: int, evidence: Evidence, told: Callable[[int, 
             which = int(shown.argmax())
             span = int(min(SPANS[which], place + 1))
             series.restate(place, "alert", f"{told(which, place)}, pooled over {counted(span, 'chunk')}", span)
-
-
-def pooled_span(note: str) -> int:
-    return int(note.partition("pooled over")[2].split()[0]) if "pooled over" in note else 0

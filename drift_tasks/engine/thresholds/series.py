@@ -9,6 +9,7 @@ import pyarrow as pa
 from drift_tasks.engine.records import Verdict, alone
 
 CHECK = ("segment", "metric", "feature")
+Check = tuple[str, ...]
 
 
 class Series(NamedTuple):
@@ -52,7 +53,7 @@ class Series(NamedTuple):
         return slice(int(self.chunk_index.searchsorted(self.chunk_index[place] - count, "right")), place + 1)
 
 
-def by_check(table: pa.Table) -> Iterator[tuple[tuple[str, ...], np.ndarray, Series]]:
+def by_check(table: pa.Table) -> Iterator[tuple[Check, np.ndarray, Series]]:
     """Each segment, metric and feature, the places of its rows in the table, and its series."""
     if not len(table):
         return

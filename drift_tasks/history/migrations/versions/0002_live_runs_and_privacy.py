@@ -20,6 +20,7 @@ revision = "0002"
 down_revision = "0001"
 
 MOMENT = sa.DateTime(timezone=True)
+VERDICT_COLUMNS = {"doubt": Text, "span": Integer, "lean": sa.Double, "partner": Text}
 NEW_COLUMNS: dict[str, dict[str, Any]] = {
     "drift_monitors": {
         **dict.fromkeys(["failed_window_end", "live_since", "told_until"], MOMENT),
@@ -32,10 +33,8 @@ NEW_COLUMNS: dict[str, dict[str, Any]] = {
     "drift_incidents": {"id": Text, "state": Text, "snoozed_until": MOMENT},
     "drift_notices": {"incident_id": Text},
     "drift_chunks": {"chunking": Text, "fingerprint": JSON, "is_stale": Boolean},
-    **dict.fromkeys(
-        ["drift_results", "drift_reference_results"],
-        {"doubt": Text, "span": Integer, "lean": sa.Double, "partner": Text},
-    ),
+    "drift_results": VERDICT_COLUMNS,
+    "drift_reference_results": VERDICT_COLUMNS,
 }
 
 
