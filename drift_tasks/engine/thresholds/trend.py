@@ -19,7 +19,7 @@ def along_trend(series: Series, settled: int) -> None:
     value, lower, upper = COUNT.forward(np.array([series.value, series.lower_threshold, series.upper_threshold]))
     middle, reach = (upper + lower) / 2, (upper - lower) / 2
     has_dwindled = (series.status == "alert") & (series.value < _LEAST_SHARE * COUNT.back(middle))
-    for place in settled + np.flatnonzero(~has_dwindled[settled:]):
+    for place in (settled + np.flatnonzero(~has_dwindled[settled:])).tolist():
         first = max(place - RECENT, 0)
         past = first + np.flatnonzero(series.status[first:place] == "ok")
         if series.status[place] in ("ok", "alert") and len(past) >= _FEWEST and series.lower_threshold[place] > 0:
@@ -29,7 +29,7 @@ def along_trend(series: Series, settled: int) -> None:
             status = "alert" if abs(nearest - value[place]) > allowed else "ok"
             if status != series.status[place]:
                 why = f"rows {change(np.round(COUNT.back(nearest)), series.value[place])}, by the last chunks"
-                series.restate(place, status, why, int(place - first + 1))
+                series.restate(place, status, why, place - first + 1)
 
 
 def _forecasts(times: np.ndarray, values: np.ndarray) -> np.ndarray:
