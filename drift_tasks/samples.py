@@ -35,7 +35,7 @@ class Totals(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Sample:
+class StratifiedSample:
     strata: Mapping[str, np.ndarray]
     """Under ALL_ROWS and each segment column: every row's stratum, or -1 if it was drawn only for another column."""
     totals: Totals
@@ -66,7 +66,7 @@ class Sample:
         return Totals(by_chunk(self.totals.rows), nulls, drawn_nulls)
 
 
-def sample_of(data: Any) -> Sample | None:
+def sample_of(data: Any) -> StratifiedSample | None:
     """Of staged rows that are a sample. Tables and frames have none."""
     return getattr(data, "drawn_sample", None)
 

@@ -8,7 +8,7 @@ from collections.abc import Callable
 
 import typer
 
-from drift_tasks.cli import acting, explaining, reading, replaying, running, starting, upkeep
+from drift_tasks.cli import acting, explaining, maintenance, reading, replaying, running, starting
 from drift_tasks.cli.terminal import Commands, show_log
 
 app = typer.Typer(cls=Commands, no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
@@ -31,7 +31,7 @@ _PANELS: dict[str, list[Callable[..., None]]] = {
     "Set up and run": [starting.init, starting.check, running.run, running.gate, running.refit, replaying.replay],
     "Read results": [reading.history, explaining.explain, explaining.versions, reading.rank, reading.report],
     "Act on incidents": [acting.incidents, acting.ack, acting.snooze, acting.accept, acting.actions],
-    "Upkeep": [upkeep.prune, upkeep.delete, upkeep.export, upkeep.schema],
+    "Upkeep": [maintenance.prune, maintenance.delete, maintenance.export, maintenance.schema],
 }
 for panel, commands in _PANELS.items():
     for command in commands:

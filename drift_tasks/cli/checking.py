@@ -10,7 +10,7 @@ from drift_tasks.config import Monitor, Source, Window
 from drift_tasks.config.schedule import last_window, periods_before, resolve_span
 from drift_tasks.engine.baseline import Baseline
 from drift_tasks.engine.chunks.dataset import Dataset
-from drift_tasks.engine.new_features import absent_from, fit_with_new_features
+from drift_tasks.engine.normals.new_features import absent_from, fit_with_new_features
 from drift_tasks.engine.thresholds.advice import advise
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError

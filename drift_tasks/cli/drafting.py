@@ -17,7 +17,7 @@ from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError, DataError, suggestion
 from drift_tasks.sources.connections import EnvironmentConnections
 from drift_tasks.sources.partitions import DATE_KEYS, span_of_folder
-from drift_tasks.sources.sources import Reading, read, rows_by_time
+from drift_tasks.sources.sources import Scan, read, rows_by_time
 
 _SAMPLE_ROWS = 100_000
 _PARTITIONS = ("dt", "ds", "date", "hour", "day", "month")
@@ -42,7 +42,7 @@ def complete(settings: dict[str, Any]) -> dict[str, str]:
     return _bounds(rest, settings["timezone"])
 
 
-def _read(monitor: Monitor, columns: list[str] | None = None, span: Window | None = None, **options: Any) -> Reading:
+def _read(monitor: Monitor, columns: list[str] | None = None, span: Window | None = None, **options: Any) -> Scan:
     assert monitor.source
     return read(monitor, monitor.source, EnvironmentConnections(), span, columns, **options)
 

@@ -18,7 +18,7 @@ from drift_tasks.engine.chunks.unstructured import guess_kind
 from drift_tasks.errors import DataError
 from drift_tasks.personal import names_people
 from drift_tasks.sources.selection import about_header
-from drift_tasks.sources.sources import Reading
+from drift_tasks.sources.sources import Scan
 from drift_tasks.timestamps import parse_timestamps
 
 _TIME_NAME = r"time|date|datum|day$|created|_at$|^ts$|_ts$|^dt$|_dt$|epoch"
@@ -73,7 +73,7 @@ def guess_unstructured(sample: pa.Table) -> dict[str, list[str]]:
     return {key: names for key, names in found.items() if names}
 
 
-def period_markers(reference: pa.Table, read_rest: Callable[[list[str]], Reading]) -> list[str]:
+def period_markers(reference: pa.Table, read_rest: Callable[[list[str]], Scan]) -> list[str]:
     """Columns such as a year or a split's name: they have one value in the reference, and never that value after it."""
     values = {name: reference[name].unique().to_pylist() for name in reference.column_names}
     markers = {name: found[0] for name, found in values.items() if len(found) == 1 and found[0] is not None}

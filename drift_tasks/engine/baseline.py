@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 from drift_tasks.config import Monitor, Window
 from drift_tasks.config.parts import Kind, Problem
 from drift_tasks.engine import first_format, versions
-from drift_tasks.engine.chunks.cautions import about_added, about_chunks
-from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_batch, cut_window
+from drift_tasks.engine.chunks.chunking import ChunkLayout, chunks_per_run, cut_batch, cut_window
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
-from drift_tasks.engine.chunks.groups import Learned, groups_to_score, is_version, profiles_of
+from drift_tasks.engine.chunks.groups import GroupFit, groups_to_score, is_version, profiles_of
+from drift_tasks.engine.chunks.notes import about_added, about_chunks
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain.explainer import Explainer
@@ -33,7 +33,7 @@ from drift_tasks.engine.problems.classes import Classes
 from drift_tasks.engine.records import ORDER, Summary
 from drift_tasks.engine.results import Results
 from drift_tasks.engine.storage import Unparsed, pack, unpack
-from drift_tasks.engine.thresholds.limits import Habit
+from drift_tasks.engine.thresholds.limits import Tolerance
 from drift_tasks.engine.thresholds.neighbours import with_neighbours
 from drift_tasks.engine.thresholds.segment_changes import segment_changes
 from drift_tasks.engine.thresholds.variation import Variation
@@ -55,7 +55,7 @@ class Fit:
     """The monitor's `fit_settings` at the time. It may be judged by others since."""
     roles: Roles
     default_metrics: list[str]
-    learned: dict[tuple[str, str], Learned]
+    learned: dict[tuple[str, str], GroupFit]
     """By segment and weekday; each is "" if it does not apply."""
     small_segments: list[str]
     alpha: float
@@ -143,14 +143,15 @@ class Baseline:
         return self.plan.alpha(self.monitor, fit.roles, n_segments, chunks_per_run(self.monitor, starts))
 
     @cached_property
-    def learned(self) -> dict[tuple[str, str], Learned]:
+    def learned(self) -> dict[tuple[str, str], GroupFit]:
         """What was learned, under the monitor's budget of today."""
         budget = self.check_alpha, self.fit.alpha
         if budget[0] == budget[1]:
             return self.fit.learned
         return {
             group: replace(
-                learned, habits={check: habit.for_budget(*budget) for check, habit in learned.habits.items()}
+                learned,
+                tolerances={check: tolerance.for_budget(*budget) for check, tolerance in learned.tolerances.items()},
             )
             for group, learned in self.fit.learned.items()
         }
@@ -177,7 +178,7 @@ class Baseline:
         if self.monitor.fit_settings().get("threshold") == self.fit.settings.get("threshold"):
             return plan
         # The default signs are fitted only under thresholds that let them run.
-        fitted = {metric for learned in self.fit.learned.values() for metric, _ in learned.habits}
+        fitted = {metric for learned in self.fit.learned.values() for metric, _ in learned.tolerances}
         return Plan([check for check in plan.checks if not check.is_default_sign or check.metric.name in fitted])
 
     def score(
@@ -198,8 +199,8 @@ class Baseline:
         `Results.combine`. With `explain`, the causes of alerts are worked out at once, and come among the summaries.
         """
         data = as_rows(data)
-        cut, rows = self._cut(Columns(data, self.columns), window)
-        notes = self._cautions(cut, rows.columns)
+        layout, rows = self._cut(Columns(data, self.columns), window)
+        notes = self._cautions(layout, rows.columns)
         if window is None:  # the pipeline has told these already
             for note in notes:
                 log.warning(note)
@@ -207,13 +208,13 @@ class Baseline:
         checks = [check for check in checks if only is None or check.key in only]
         is_main, explainer = share[0] == 0 and not targets_only and only is None, self.fit.explainer
         sample = sample_of(rows) if explain or (is_main and explainer.followed) else None
-        table, summaries = self._measure(checks, cut, rows, share, is_main, more_summaries)
+        table, summaries = self._measure(checks, layout, rows, share, is_main, more_summaries)
         table = with_neighbours(self.monitor, self.fit.table, table)
         if is_main and sample is not None:
             summaries += explainer.follow(sample)
         if explain and sample is not None:
             summaries += explainer.explain(self.monitor, table, rows, sample, profiles_of(self.fit.learned))
-        return Results(self, table, summaries, notes, (data, cut) if isinstance(data, pa.Table) else None, explain)
+        return Results(self, table, summaries, notes, (data, layout) if isinstance(data, pa.Table) else None, explain)
 
     def explained(self, results: Results, data: Any, window: Window | None = None) -> Results:
         """The results that this data has given, with the causes of their alerts among the summaries."""
@@ -235,31 +236,31 @@ class Baseline:
     def score_batch(self, data: Any, moment: datetime) -> Results:
         """Measure all the rows as one chunk, whatever their number and times. The moment tells the weekday."""
         columns = Columns(as_rows(data), self.columns)
-        cut = cut_batch(columns.n_rows, moment)
+        layout = cut_batch(columns.n_rows, moment)
         checks = [check for check in self.plan.checks if not check.metric.reads_times]
-        table, summaries = self._measure(checks, cut, self._rows(columns, cut), (0, 1), of_segments=True)
-        return Results(self, table, summaries, about_chunks(cut, self.fit.min_chunk_sizes))
+        table, summaries = self._measure(checks, layout, self._rows(columns, layout), (0, 1), of_segments=True)
+        return Results(self, table, summaries, about_chunks(layout, self.fit.min_chunk_sizes))
 
     def _measure(
         self,
         checks: list[Check],
-        cut: Cut,
+        layout: ChunkLayout,
         rows: Rows,
         share: tuple[int, int],
         of_segments: bool,
         more_summaries: MoreSummaries | None = None,
     ) -> tuple[pa.Table, list[Summary]]:
         fit = self.fit
-        groups = groups_to_score(self.monitor, cut, rows, self.learned, fit.small_segments)
-        of_versions = versions.groups_to_score(self.monitor, cut, rows, self.plan, self.learned)
+        groups = groups_to_score(self.monitor, layout, rows, self.learned, fit.small_segments)
+        of_versions = versions.groups_to_score(self.monitor, layout, rows, self.plan, self.learned)
         found = versions.measure_all(Plan(checks), rows, groups, of_versions, share)
-        table = judge(self.monitor, self.check_alpha, cut, found.measured)
+        table = judge(self.monitor, self.check_alpha, layout, found.measured)
         if of_segments and self.monitor.segments:
-            changes = segment_changes(self.monitor, cut, groups, fit.table, fit.small_segments, self.check_alpha)
+            changes = segment_changes(self.monitor, layout, groups, fit.table, fit.small_segments, self.check_alpha)
             table = pa.concat_tables([table, changes]).sort_by(ORDER) if len(changes) else table
         return table, found.summaries + (more_summaries(found.measured) if more_summaries else [])
 
-    def learned_of(self, segment: str, weekday: str) -> Learned:
+    def learned_of(self, segment: str, weekday: str) -> GroupFit:
         """What judges one group's rows."""
         if is_version(segment, self.fit.roles):
             return versions.normal_of(segment, weekday, self.fit.roles, self.plan, self.learned)
@@ -267,7 +268,7 @@ class Baseline:
 
     def with_versions(self, data: Any) -> "Baseline":
         """A baseline in which the model's new versions have their own normal, learned from this data."""
-        from drift_tasks.engine.version_normals import graft, learn, new_versions
+        from drift_tasks.engine.normals.new_versions import graft, learn, new_versions
 
         if not self.monitor.version:
             raise ConfigError("with_versions needs version, the column that names the model's version")
@@ -287,11 +288,11 @@ class Baseline:
         fit, checks = self.fit, {check.key for check in self.plan.checks if check.needs_target}
         unneeded = {check.metric.name for check in self.plan.checks} - {metric for metric, _ in checks}
         learned = {
-            group: Learned(
+            group: GroupFit(
                 {name: profile for name, profile in one.profiles.items() if name == self.monitor.target},
                 {key: state for key, state in one.state.items() if key.partition(" ")[0] not in unneeded},
                 one.unfitted,
-                {check: habit for check, habit in one.habits.items() if check in checks},
+                {check: tolerance for check, tolerance in one.tolerances.items() if check in checks},
             )
             for group, one in fit.learned.items()
         }
@@ -305,31 +306,37 @@ class Baseline:
 
     def inspect(self, data: Any, window: Window | None = None) -> list[str]:
         """Cut the data without scoring it. Returns what a person should know, and raises what `score` would refuse."""
-        cut, rows = self._cut(Columns(as_rows(data), [self.monitor.timestamp or "", *self.monitor.segments]), window)
-        groups_to_score(self.monitor, cut, rows, self.fit.learned, self.fit.small_segments)
-        return self._cautions(cut, rows.columns)
+        layout, rows = self._cut(Columns(as_rows(data), [self.monitor.timestamp or "", *self.monitor.segments]), window)
+        groups_to_score(self.monitor, layout, rows, self.fit.learned, self.fit.small_segments)
+        return self._cautions(layout, rows.columns)
 
-    def _cut(self, columns: Columns, window: Window | None) -> tuple[Cut, Rows]:
-        cut = cut_window(self.monitor, columns, window)
-        return cut, self._rows(columns, cut)
+    def _cut(self, columns: Columns, window: Window | None) -> tuple[ChunkLayout, Rows]:
+        layout = cut_window(self.monitor, columns, window)
+        return layout, self._rows(columns, layout)
 
-    def _rows(self, columns: Columns, cut: Cut) -> Rows:
-        index = np.arange(len(cut.offsets) - 1)
-        return Rows(columns, self.fit.roles, cut.positions, cut.offsets, index, False, cut.periods)
+    def _rows(self, columns: Columns, layout: ChunkLayout) -> Rows:
+        index = np.arange(len(layout.offsets) - 1)
+        return Rows(columns, self.fit.roles, layout.positions, layout.offsets, index, False, layout.periods)
 
-    def _cautions(self, cut: Cut, columns: Columns) -> list[str]:
+    def _cautions(self, layout: ChunkLayout, columns: Columns) -> list[str]:
         keys = self.monitor.labels.key if self.monitor.labels else []
         excused = {*columns.types, self.monitor.target, *keys, *self.fit.roles.keys_and_dates}
         absent = [name for name in self.columns if name not in excused]
         notes = [f"Missing from the data: {', '.join(map(repr, absent))}."] if absent and columns.n_rows else []
         notes += about_added(self.monitor, self.known_columns, columns.types)
-        return notes + about_chunks(cut, self.fit.min_chunk_sizes)
+        return notes + about_chunks(layout, self.fit.min_chunk_sizes)
 
     @cached_property
     def _packed(self) -> bytes:
         fit = vars(self.fit) | {"summaries": Unparsed.text_of(self.fit.summaries)}
         fit["learned"] = [
-            [*group, {**vars(learned), "habits": [[*check, habit] for check, habit in learned.habits.items()]}]
+            [
+                *group,
+                {
+                    **vars(learned),
+                    "tolerances": [[*check, tolerance] for check, tolerance in learned.tolerances.items()],
+                },
+            ]
             for group, learned in self.fit.learned.items()
         ]
         return pack({"format": FORMAT_VERSION, "name": self.monitor.name, "fit": fit})
@@ -371,10 +378,12 @@ class Baseline:
         return "\n".join(lines + [f"  {note}" for note in self.notes])
 
 
-def _restored(stored: dict[str, Any], kinds: dict[str, Kind]) -> Learned:
+def _restored(stored: dict[str, Any], kinds: dict[str, Kind]) -> GroupFit:
     profiles = {name: KINDS[kinds[name]].restore(profile) for name, profile in stored["profiles"].items()}
-    habits = {
-        (metric, feature): Habit(**habit | {"variation": habit.get("variation") and Variation(*habit["variation"])})
-        for metric, feature, habit in stored["habits"]
+    tolerances = {
+        (metric, feature): Tolerance(
+            **tolerance | {"variation": tolerance.get("variation") and Variation(*tolerance["variation"])}
+        )
+        for metric, feature, tolerance in stored["tolerances"]
     }
-    return Learned(profiles, stored["state"], stored["unfitted"], habits)
+    return GroupFit(profiles, stored["state"], stored["unfitted"], tolerances)

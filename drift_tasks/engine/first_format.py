@@ -14,7 +14,7 @@ from drift_tasks.engine.metrics.base import REGISTRY
 from drift_tasks.engine.metrics.custom import state_key
 from drift_tasks.engine.records import MEASUREMENT
 from drift_tasks.engine.storage import Unparsed
-from drift_tasks.engine.thresholds.limits import Habit
+from drift_tasks.engine.thresholds.limits import Tolerance
 from drift_tasks.personal import HIDDEN, identifies, names_people, without_contacts
 
 Stored = dict[str, Any]
@@ -110,15 +110,16 @@ def cleaned_remark(note: str) -> str:
 
 def _upgrade_group(learned: Stored, roles: Stored, cleaner: Cleaner) -> None:
     profiles, state = learned["profiles"], learned["state"]
-    checks = {(metric, feature) for metric, feature, _ in learned["habits"]}
+    learned["tolerances"] = learned.pop("habits")
+    checks = {(metric, feature) for metric, feature, _ in learned["tolerances"]}
     for name, profile in profiles.items():
         # Its share of nulls was not watched unless it was a feature.
         if ("missing_rate", name) not in checks:
             share = 1 - profile["counts"].sum() / profile["n_rows"]
-            learned["habits"].append(["missing_rate", name, _steady(share, profile["n_rows"])])
+            learned["tolerances"].append(["missing_rate", name, _steady(share, profile["n_rows"])])
         if "levels" in profile:
             if ("unseen_rate", name) not in checks:
-                learned["habits"].append(["unseen_rate", name, _steady(0, profile["n_rows"])])
+                learned["tolerances"].append(["unseen_rate", name, _steady(0, profile["n_rows"])])
             profiles[name] = vars(_profile(name, profile, name in cleaner.personal))
         elif name in cleaner.numbers:
             profile |= {"values": profile["values"][:0], "counts": profile["counts"][:0]}
@@ -159,4 +160,4 @@ def _profile(name: str, profile: Stored, is_personal: bool) -> CategoricalProfil
 
 
 def _steady(share: float, n_rows: int) -> Stored:
-    return vars(Habit(mean=float(share), sd=0.0, usual_n=0.0, total_n=float(n_rows), centre=float(share)))
+    return vars(Tolerance(mean=float(share), sd=0.0, usual_n=0.0, total_n=float(n_rows), centre=float(share)))

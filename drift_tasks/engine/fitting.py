@@ -10,20 +10,20 @@ import pyarrow as pa
 from drift_tasks.config import Monitor
 from drift_tasks.engine import versions
 from drift_tasks.engine.baseline import Baseline, Fit
-from drift_tasks.engine.chunks.cautions import about_chunks
-from drift_tasks.engine.chunks.chunking import Cut, chunks_per_run, cut_reference
+from drift_tasks.engine.chunks.chunking import ChunkLayout, chunks_per_run, cut_reference
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.groups import (
     LATER,
     MIN_SEGMENT_ROWS,
     Group,
-    Learned,
+    GroupFit,
     groups_to_fit,
     is_version,
     profiles_of,
     segments_of,
 )
+from drift_tasks.engine.chunks.notes import about_chunks
 from drift_tasks.engine.chunks.roles import Roles, infer_roles, wanted_columns
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain.explainer import Explainer
@@ -34,7 +34,7 @@ from drift_tasks.engine.metrics import check_choices
 from drift_tasks.engine.metrics.base import Scores
 from drift_tasks.engine.plan import Plan, default_metrics, make_plan
 from drift_tasks.engine.records import Summary
-from drift_tasks.engine.thresholds.limits import Habit, learn_habits
+from drift_tasks.engine.thresholds.limits import Tolerance, learn_tolerances
 from drift_tasks.engine.thresholds.variation import MIN_CHUNKS
 from drift_tasks.engine.wording import counted
 from drift_tasks.errors import DataError
@@ -54,9 +54,9 @@ def fit(monitor: Monitor, reference: Any) -> Baseline:
     roles, notes = infer_roles(monitor, columns)
     defaults = default_metrics(monitor, roles)
     plan = make_plan(monitor, roles, defaults)
-    cut, rows = _cut(monitor, columns, roles)
+    layout, rows = _cut(monitor, columns, roles)
     sample = sample_of(rows)
-    fitted = _fit(monitor, cut, rows, defaults, plan, notes)
+    fitted = _fit(monitor, layout, rows, defaults, plan, notes)
     explainer = Explainer.fit(
         monitor, sample, profiles_of(fitted.learned), {check.metric.name for check in plan.checks}, fitted.table
     )
@@ -76,27 +76,29 @@ def fit_plan(
     return Baseline(monitor, fitted)
 
 
-def _cut(monitor: Monitor, columns: Columns, roles: Roles) -> tuple[Cut, Rows]:
-    cut = cut_reference(monitor, columns)
-    rows = Rows(columns, roles, cut.positions, cut.offsets, np.arange(len(cut.offsets) - 1), True, cut.periods)
+def _cut(monitor: Monitor, columns: Columns, roles: Roles) -> tuple[ChunkLayout, Rows]:
+    layout = cut_reference(monitor, columns)
+    rows = Rows(
+        columns, roles, layout.positions, layout.offsets, np.arange(len(layout.offsets) - 1), True, layout.periods
+    )
     if not len(rows):
         raise DataError(f"the reference has {counted(columns.n_rows, 'row')}, which is less than one chunk")
-    return cut, rows
+    return layout, rows
 
 
-def _fit(monitor: Monitor, cut: Cut, rows: Rows, defaults: list[str], plan: Plan, notes: list[str]) -> Fit:
+def _fit(monitor: Monitor, layout: ChunkLayout, rows: Rows, defaults: list[str], plan: Plan, notes: list[str]) -> Fit:
     roles = rows.roles
     segments = segments_of(monitor, rows)
     small = [name for name, part in segments.items() if name and len(part) < MIN_SEGMENT_ROWS]
     segments = {name: part for name, part in segments.items() if name not in small}
-    groups = groups_to_fit(monitor, cut, segments)
-    of_versions = versions.groups_to_fit(monitor, cut, rows)
+    groups = groups_to_fit(monitor, layout, segments)
+    of_versions = versions.groups_to_fit(monitor, layout, rows)
     found = versions.measure_all(plan, rows, groups, of_versions)
     if monitor.by_weekday:
         found.summaries += _summaries_of_all_weekdays(plan, segments)
 
-    alpha = plan.alpha(monitor, roles, len(segments), chunks_per_run(monitor, cut.starts))
-    _learn_habits(found.measured, alpha)
+    alpha = plan.alpha(monitor, roles, len(segments), chunks_per_run(monitor, layout.starts))
+    _learn_tolerances(found.measured, alpha)
     min_rows: dict[str, int] = {}
     for group, check, scores in found.measured:
         if isinstance(scores, Scores) and scores.min_rows and not group.segment:
@@ -105,10 +107,10 @@ def _fit(monitor: Monitor, cut: Cut, rows: Rows, defaults: list[str], plan: Plan
     notes = (
         notes
         + _about_the_reference(monitor, groups + of_versions, small)
-        + about_chunks(cut, min_rows, "reference chunk")
+        + about_chunks(layout, min_rows, "reference chunk")
     )
     learned = {(group.segment, group.weekday): group.learned for group in groups + of_versions}
-    table = judge(monitor, alpha, cut, found.measured)
+    table = judge(monitor, alpha, layout, found.measured)
     return Fit(
         monitor.fit_settings(),
         roles,
@@ -125,23 +127,23 @@ def _fit(monitor: Monitor, cut: Cut, rows: Rows, defaults: list[str], plan: Plan
 
 
 @np.errstate(all="ignore")
-def _learn_habits(measured: list[Measured], alpha: float) -> None:
+def _learn_tolerances(measured: list[Measured], alpha: float) -> None:
     """What one metric does on a segment's other columns and weekdays tells how much each may vary."""
     pools: dict[tuple[str, str], list[tuple[Measured, Scores]]] = {}
     for each in measured:
-        each.group.learned.habits[each.check.key] = Habit()
+        each.group.learned.tolerances[each.check.key] = Tolerance()
         if isinstance(each.scores, Scores):
             pools.setdefault((each.group.segment, each.check.metric.name), []).append((each, each.scores))
     for pool in pools.values():
-        habits = learn_habits([(scores, each.group.rows.sizes) for each, scores in pool], alpha)
-        for (each, _), habit in zip(pool, habits, strict=True):
-            each.group.learned.habits[each.check.key] = habit
+        tolerances = learn_tolerances([(scores, each.group.rows.sizes) for each, scores in pool], alpha)
+        for (each, _), tolerance in zip(pool, tolerances, strict=True):
+            each.group.learned.tolerances[each.check.key] = tolerance
 
 
 def _summaries_of_all_weekdays(plan: Plan, segments: dict[str, Rows]) -> list[Summary]:
     one_each = Plan([checks[0] for checks in plan.by_column().values()])
     groups = [
-        Group(name, "", replace(rows, offsets=rows.offsets[[0, -1]], index=rows.index[:1]), Learned())
+        Group(name, "", replace(rows, offsets=rows.offsets[[0, -1]], index=rows.index[:1]), GroupFit())
         for name, rows in segments.items()
     ]
     summaries = measure(one_each, segments[""].columns, groups).summaries

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config import Monitor
-from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.chunks.chunking import ChunkLayout
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores, Unscored
 from drift_tasks.engine.noise import Level
@@ -27,7 +27,7 @@ _GUARD_BUDGET = 0.1  # of a check's part, since guards are not counted when the 
 
 
 @np.errstate(all="ignore")
-def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) -> pa.Table:
+def judge(monitor: Monitor, alpha: float, layout: ChunkLayout, measured: list[Measured]) -> pa.Table:
     """`alpha` is each check's part of the false-alarm budget. Rows go by segment, chunk, metric and feature."""
     measured = [each for each in measured if not _is_silent(each)]
     if not measured:
@@ -38,7 +38,7 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     numbers = np.full((len(_NUMBERS), starts[-1]), np.nan)
     status, doubt, n_rows = np.zeros((3, starts[-1]), np.int64)
     notes = np.full(starts[-1], "", object)
-    shown_first, shown_again = cut.in_repeated_hour(monitor)
+    shown_first, shown_again = layout.in_repeated_hour(monitor)
     for each, start, end in zip(measured, starts, starts[1:], strict=False):
         span, scores, sizes = slice(start, end), each.scores, each.group.rows.sizes
         if isinstance(scores, Unscored):
@@ -60,7 +60,7 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
         "no rows: the clock repeats this hour, and times without an offset count in the first"
     )
     segment = np.unique([each.group.segment for each in measured], return_inverse=True)[1][owner]
-    order = np.argsort(segment * len(cut.offsets) + chunk, kind="stable")
+    order = np.argsort(segment * len(layout.offsets) + chunk, kind="stable")
     is_guard = np.array([each.check.is_guard for each in measured])[owner]
     order = order[(~is_guard | (status == _ALERT) | (status == _ERROR) | (doubt == _NEAR_LIMIT))[order]]
     owner, chunk, numbers = owner[order], chunk[order], numbers[:, order]
@@ -74,7 +74,7 @@ def judge(monitor: Monitor, alpha: float, cut: Cut, measured: list[Measured]) ->
     of_check["partner"] = [getattr(each.scores, "partner", None) for each in measured]
     columns = {name: pa.array(values, MEASUREMENT.field(name).type).take(owner) for name, values in of_check.items()}
     columns |= {name: pa.array(row, mask=~np.isfinite(row)) for name, row in zip(_NUMBERS, numbers, strict=True)}
-    for name, moments in (("chunk_start", cut.starts), ("chunk_end", cut.ends)):
+    for name, moments in (("chunk_start", layout.starts), ("chunk_end", layout.ends)):
         kind = MEASUREMENT.field(name).type
         columns[name] = pa.nulls(len(chunk), kind) if moments is None else pa.array(moments[chunk], kind)
     columns |= {"chunk_index": chunk, "n_rows": n_rows[order], "note": pa.array(notes[order], pa.string())}
@@ -104,8 +104,8 @@ def _judge_one(
     """Fills in one check's numbers and notes, and returns its statuses and doubts."""
     metric, rule = each.check.metric, each.check.rule
     alpha *= _GUARD_BUDGET if each.check.is_guard else metric.budget_parts
-    habit = each.group.learned.habits[each.check.key]
-    limits = band(metric, rule, scores, habit, alpha, monitor.min_effect)
+    tolerance = each.group.learned.tolerances[each.check.key]
+    limits = band(metric, rule, scores, tolerance, alpha, monitor.min_effect)
     value, lower, upper, error, p_value, lean, severity = (np.asarray(row) for row in numbers)
     value[:], lower[:], upper[:] = scores.value, limits.lower, limits.upper * (1 + doubled)
     if rule == "calibrated" and isinstance(scores.noise, Level) and scores.noise.reading is not None:
@@ -130,10 +130,10 @@ def _judge_one(
     doubt = np.zeros(len(value), np.int64)
     if rule == "calibrated":
         doubt[too_wide & ~alerts] = _WIDE_LIMITS
-        if np.isnan(habit.mean) and metric.compares_labels:
+        if np.isnan(tolerance.mean) and metric.compares_labels:
             doubt[~missing & np.isnan(lower) & np.isnan(upper)] = _NO_REFERENCE
         if (is_near := severity >= NEAR).any():
-            if metric.has_wild_chunks and (wild := on_wild_days(scores.noise, habit)):
+            if metric.has_wild_chunks and (wild := on_wild_days(scores.noise, tolerance)):
                 wide = band(metric, rule, scores, wild, alpha, monitor.min_effect)
                 doubt[is_near & ~(value > wide.upper + slack) & ~(value < wide.lower - slack)] = _WILD_CHUNK
             elif _learns_from_recent_chunks(monitor, each, scores):

@@ -14,7 +14,7 @@ from drift_tasks.engine.chunks.decoding import family
 from drift_tasks.engine.chunks.groups import LATER, Group
 from drift_tasks.engine.chunks.rows import Rows, gathered
 from drift_tasks.engine.kinds import KINDS
-from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Part
+from drift_tasks.engine.kinds.base import Chunks, ColumnKind, GroupColumn
 from drift_tasks.engine.metrics.base import (
     ColumnMetric,
     ColumnSign,
@@ -103,7 +103,7 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
         else:
             able.append(group)
     kind = KINDS[whole.roles.watched[name]]
-    parts = [Part(group.rows, group.learned.profiles.get(name), group.kept_values) for group in able]
+    parts = [GroupColumn(group.rows, group.learned.profiles.get(name), group.kept_values) for group in able]
     summarized = _guarded(partial(kind.summarize, columns, name, parts), whole.is_reference) if able else iter(())
     for group in able:
         if isinstance(summarized, Unscored):

@@ -10,7 +10,7 @@ Numbers = np.ndarray | float
 
 TAIL_ROWS = 50
 MOST_ODD = 0.1
-"""The share of reference chunks that may be set aside as broken. More are a habit, such as every Sunday."""
+"""The share of reference chunks that may be set aside as broken. More are a pattern, such as every Sunday."""
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 

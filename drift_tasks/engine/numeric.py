@@ -150,7 +150,7 @@ def _sorted_by_chunk(column: np.ndarray, rows: Rows) -> np.ndarray:
     return values
 
 
-class Sample(NamedTuple):
+class EvenRanks(NamedTuple):
     """Values at even ranks of each chunk, end to end."""
 
     values: np.ndarray
@@ -212,11 +212,11 @@ class NumericChunks:
         return quantiles
 
     @cached_property
-    def sample(self) -> Sample:
+    def sample(self) -> EvenRanks:
         n = np.minimum(self.n, _SAMPLED)
         chunk = np.repeat(np.arange(len(n)), n)
         place = np.arange(len(chunk)) - (np.cumsum(n) - n)[chunk]
-        return Sample(self.values[self.starts[chunk] + ((place + 0.5) * (self.n / n)[chunk]).astype(int)], chunk, n)
+        return EvenRanks(self.values[self.starts[chunk] + ((place + 0.5) * (self.n / n)[chunk]).astype(int)], chunk, n)
 
     @property
     def stuck(self) -> np.ndarray:

@@ -1,6 +1,6 @@
 """What a verdict rests on, as plain data: a check's value in one chunk, and the noise that chance gives it.
 
-With a baseline's habits, that is enough to judge the chunk again under other thresholds when its rows are gone.
+With a baseline's tolerances, that is enough to judge the chunk again under other thresholds when its rows are gone.
 """
 
 import hashlib
@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.chunks.chunking import ChunkLayout
 from drift_tasks.engine.chunks.columns import Columns
-from drift_tasks.engine.chunks.groups import Group, Learned
+from drift_tasks.engine.chunks.groups import Group, GroupFit
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain.explainer import Explainer
 from drift_tasks.engine.judging import judge
@@ -69,26 +69,28 @@ def readings_of(measured: Sequence[Measured]) -> dict[tuple[int, bool], list[Rea
     return found
 
 
-def habits_only(baseline: "Baseline") -> "Baseline":
+def tolerances_only(baseline: "Baseline") -> "Baseline":
     """Only what judging needs, which is a small part. Of a rolling reference's chunks, their times and performance."""
     table = baseline.fit.table.filter(pc.field("segment") == "")
     if len(table) and is_rolling(baseline.monitor):
         is_first = (pc.field("metric") == table["metric"][0]) & (pc.field("feature") == table["feature"][0])
         table = table.filter(is_first | pc.field("metric").isin(MEASURES))
-    learned = {group: Learned(habits=one.habits) for group, one in baseline.fit.learned.items()}
+    learned = {group: GroupFit(tolerances=one.tolerances) for group, one in baseline.fit.learned.items()}
     return baseline.amended(
         learned=learned, table=table.combine_chunks(), summaries=[], notes=[], explainer=Explainer()
     )
 
 
-def habits_key(baseline: "Baseline") -> str:
+def tolerances_key(baseline: "Baseline") -> str:
     """Tells apart the copies of a baseline that have learned other normals."""
-    habits = (habit for one in baseline.fit.learned.values() for habit in one.habits.values())
-    numbers = np.array([(habit.mean, habit.centre, habit.margin, habit.total_n) for habit in habits])
+    tolerances = (tolerance for one in baseline.fit.learned.values() for tolerance in one.tolerances.values())
+    numbers = np.array(
+        [(tolerance.mean, tolerance.centre, tolerance.margin, tolerance.total_n) for tolerance in tolerances]
+    )
     return f"{baseline.id}/{hashlib.sha256(numbers.tobytes()).hexdigest()[:16]}"
 
 
-def judged_again(baseline: "Baseline", cut: Cut, readings: Mapping[int, Sequence[Reading]]) -> pa.Table:
+def judged_again(baseline: "Baseline", layout: ChunkLayout, readings: Mapping[int, Sequence[Reading]]) -> pa.Table:
     """The measurements that these chunks' readings come to, under the thresholds of the baseline's monitor."""
     alike: dict[Any, list[tuple[int, Reading]]] = defaultdict(list)
     for chunk in sorted(readings):
@@ -101,10 +103,10 @@ def judged_again(baseline: "Baseline", cut: Cut, readings: Mapping[int, Sequence
         if check := checks.get((first.metric, first.feature)):
             offsets = np.cumsum([0, *(reading.n_rows for _, reading in series)])
             index = np.array([chunk for chunk, _ in series])
-            rows = Rows(no_columns, baseline.fit.roles, slice(0, offsets[-1]), offsets, index, False, cut.periods)
+            rows = Rows(no_columns, baseline.fit.roles, slice(0, offsets[-1]), offsets, index, False, layout.periods)
             group = Group(first.segment, first.weekday, rows, baseline.learned_of(first.segment, first.weekday))
             measured.append(Measured(group, check, _scores([reading for _, reading in series])))
-    return judge(baseline.monitor, baseline.check_alpha, cut, measured)
+    return judge(baseline.monitor, baseline.check_alpha, layout, measured)
 
 
 def with_stored(judged: pa.Table, readings: Mapping[int, Sequence[Reading]], stored: pa.Table) -> pa.Table:

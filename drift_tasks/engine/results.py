@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pyarrow as pa
 
-from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.chunks.chunking import ChunkLayout
 from drift_tasks.engine.explain import priority, telling
 from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, Causes
 from drift_tasks.engine.records import ORDER, PUBLIC_COLUMNS, Summary
@@ -32,7 +32,7 @@ class Results:
     table: pa.Table
     summaries: list[Summary]
     notes: list[str]
-    source: tuple[pa.Table, Cut] | None = None
+    source: tuple[pa.Table, ChunkLayout] | None = None
     """The scored rows and their chunks, if they were in memory."""
     is_explained: bool = False
 
@@ -102,11 +102,11 @@ class Results:
     def chunk_rows(self, index: int) -> pa.Table:
         if not self.source:
             raise DataError("these results do not hold their rows")
-        data, cut = self.source
-        start, end = cut.offsets[index : index + 2].tolist()
-        if isinstance(cut.positions, slice):
-            return data.slice(cut.positions.start + start, end - start)
-        return data.take(cut.positions[start:end])
+        data, layout = self.source
+        start, end = layout.offsets[index : index + 2].tolist()
+        if isinstance(layout.positions, slice):
+            return data.slice(layout.positions.start + start, end - start)
+        return data.take(layout.positions[start:end])
 
     def to_bytes(self) -> bytes:
         return pack([self.table, self.summaries, self.notes])

@@ -11,9 +11,9 @@ import pyarrow as pa
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.chunks.chunking import ChunkLayout
 from drift_tasks.engine.chunks.columns import Columns
-from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group, Learned, split_by, weekdays_of
+from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group, GroupFit, split_by, weekdays_of
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.measuring import Findings, measure
@@ -26,7 +26,7 @@ _FEWEST_CHUNKS = 7
 _ON_A_SCALE = ("realized_log_loss", "realized_brier_score", "realized_calibration_error")
 _IN_AN_ORDER = ("realized_roc_auc", "realized_average_precision")
 
-Normals = Mapping[tuple[str, str], Learned]
+Normals = Mapping[tuple[str, str], GroupFit]
 
 
 def is_own(check: Check, roles: Roles) -> bool:
@@ -45,7 +45,7 @@ def versions_in(rows: Rows, known: Normals) -> dict[str, Rows]:
     return split_by(name, rows.sampled(), [segment for segment, _ in known], key="version")
 
 
-def groups_to_fit(monitor: Monitor, cut: Cut, rows: Rows) -> list[Group]:
+def groups_to_fit(monitor: Monitor, layout: ChunkLayout, rows: Rows) -> list[Group]:
     """A version that has only just begun cannot show how its chunks vary, so it counts as new."""
     fewest = min(_FEWEST_CHUNKS, rows.n_chunks // 2)
     versions = {
@@ -53,30 +53,32 @@ def groups_to_fit(monitor: Monitor, cut: Cut, rows: Rows) -> list[Group]:
         for segment, part in versions_in(rows, {}).items()
         if len(part) >= MIN_SEGMENT_ROWS and np.count_nonzero(part.sizes) >= fewest
     }
-    return [Group(*key, part, Learned()) for key, part in _parts(monitor, cut, versions).items()]
+    return [Group(*key, part, GroupFit()) for key, part in _parts(monitor, layout, versions).items()]
 
 
-def groups_to_score(monitor: Monitor, cut: Cut, rows: Rows, plan: Plan, learned: Normals) -> list[Group]:
+def groups_to_score(monitor: Monitor, layout: ChunkLayout, rows: Rows, plan: Plan, learned: Normals) -> list[Group]:
     return [
         Group(segment, weekday, part, normal_of(segment, weekday, rows.roles, plan, learned), why)
-        for (segment, weekday), part in _parts(monitor, cut, versions_in(rows, learned)).items()
+        for (segment, weekday), part in _parts(monitor, layout, versions_in(rows, learned)).items()
         for why in [None if ("", weekday) in learned else Unscored("no_data", f"the reference has no {weekday}")]
     ]
 
 
-def normal_of(segment: str, weekday: str, roles: Roles, plan: Plan, learned: Normals) -> Learned:
+def normal_of(segment: str, weekday: str, roles: Roles, plan: Plan, learned: Normals) -> GroupFit:
     """What judges a version. Its realized performance is held against the reference's, unless that has the version."""
-    whole, own = learned.get(("", weekday), Learned()), learned.get((segment, weekday))
+    whole, own = learned.get(("", weekday), GroupFit()), learned.get((segment, weekday))
     if own is None:
         checks = (check for check in plan.checks if is_own(check, roles))
         keys = (f"column {one.feature}" if isinstance(one.metric, ColumnMetric) else one.metric.name for one in checks)
-        own = Learned(unfitted=dict.fromkeys(keys, LEARNING))
-    return Learned(own.profiles, whole.state | own.state, whole.unfitted | own.unfitted, whole.habits | own.habits)
+        own = GroupFit(unfitted=dict.fromkeys(keys, LEARNING))
+    return GroupFit(
+        own.profiles, whole.state | own.state, whole.unfitted | own.unfitted, whole.tolerances | own.tolerances
+    )
 
 
-def _parts(monitor: Monitor, cut: Cut, versions: dict[str, Rows]) -> dict[tuple[str, str], Rows]:
+def _parts(monitor: Monitor, layout: ChunkLayout, versions: dict[str, Rows]) -> dict[tuple[str, str], Rows]:
     """Versions come and go, so a chunk without rows of one is nothing to tell of."""
-    parts = weekdays_of(monitor, cut, versions)
+    parts = weekdays_of(monitor, layout, versions)
     return {key: rows.only_chunks(np.flatnonzero(rows.sizes)) for key, rows in parts.items() if len(rows)}
 
 

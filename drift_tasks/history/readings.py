@@ -15,17 +15,22 @@ READINGS, READINGS_BY_LABELS = "readings", "readings by labels"
 
 class StoredReadings(NamedTuple):
     chunk_id: int
-    habits_key: str
+    tolerances_key: str
     data: bytes
 
     def unpacked(self) -> list[Any]:
         return list(unpack(self.data))
 
 
-def as_summaries(found: Mapping[tuple[int, bool], Any], habits_key: str) -> list[Summary]:
+def as_summaries(found: Mapping[tuple[int, bool], Any], tolerances_key: str) -> list[Summary]:
     """Of readings by chunk, and by whether labels can change them."""
     return [
-        Summary(READINGS_BY_LABELS if needs_target else READINGS, chunk, "", {"habits": habits_key, "readings": some})
+        Summary(
+            READINGS_BY_LABELS if needs_target else READINGS,
+            chunk,
+            "",
+            {"tolerances": tolerances_key, "readings": some},
+        )
         for (chunk, needs_target), some in found.items()
     ]
 
@@ -40,7 +45,7 @@ def insert(connection: sa.Connection, ids: Mapping[int, int], summaries: Iterabl
         {
             "chunk_id": ids[one.chunk_index],
             "needs_target": one.segment == READINGS_BY_LABELS,
-            "habits_key": one.data["habits"],
+            "tolerances_key": one.data["tolerances"],
             "data": pack(one.data["readings"]),
         }
         for one in summaries

@@ -159,7 +159,7 @@ readings = Table(
     metadata,
     _required("chunk_id", Integer),
     _required("needs_target", Boolean),
-    _required("habits_key", Text),  # in drift_normals
+    _required("tolerances_key", Text),  # in drift_normals
     _required("data", LargeBinary),
     Index("drift_readings_by_chunk", "chunk_id"),
 )
@@ -206,7 +206,7 @@ actions = Table(
     Index("drift_actions_by_monitor", "monitor"),
 )
 
-# What was learned beside baselines: the normals of accepted changes and new features, and the habits of readings.
+# What was learned beside baselines: the normals of accepted changes and new features, and the tolerances of readings.
 normals = Table(
     "drift_normals",
     metadata,

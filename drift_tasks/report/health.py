@@ -17,7 +17,7 @@ _FEWEST_ROWS = 300  # the least that any measure of performance recommends
 _WITHOUT_BETTER = ("bias", "confusion_matrix")
 
 
-class Reading(NamedTuple):
+class LatestValue(NamedTuple):
     """The latest estimated or realized value of a measure."""
 
     label: str
@@ -29,7 +29,7 @@ class Reading(NamedTuple):
     expected: str = ""
 
 
-def readings(track: Track, open_names: Collection[str]) -> list[Reading]:
+def readings(track: Track, open_names: Collection[str]) -> list[LatestValue]:
     """For realized values and for estimates: the first measure that is in trouble, else the main one.
 
     `open_names` are those of the open incidents.
@@ -42,7 +42,7 @@ def readings(track: Track, open_names: Collection[str]) -> list[Reading]:
     return found
 
 
-def _reading(track: Track, has_incident: bool) -> Reading:
+def _reading(track: Track, has_incident: bool) -> LatestValue:
     slots, by_chunk = track.scored, {point.chunk: point for point in track.points}
     points = [by_chunk[key] for key in slots if key in by_chunk]
     is_realized = points[-1].metric.startswith("realized_")
@@ -51,7 +51,7 @@ def _reading(track: Track, has_incident: bool) -> Reading:
     is_lost = points[-1].status == "error" or (not is_realized and points[-1].value is None)
     if is_lost or not (pool := _pool(points)):
         why = points[-1].note or "no value in these chunks"
-        return Reading(label, Sign("no_data", "Unknown"), sentence_case(why))
+        return LatestValue(label, Sign("no_data", "Unknown"), sentence_case(why))
     values, sizes = [point.value or 0 for point in pool], [point.n_rows or 1 for point in pool]
     value, n_rows = sum(one * size for one, size in zip(values, sizes, strict=True)) / sum(sizes), sum(sizes)
     first, last = slots[pool[0].chunk], slots[pool[-1].chunk]
@@ -65,13 +65,13 @@ def _reading(track: Track, has_incident: bool) -> Reading:
     if alerts and (has_incident or alerts[-1] is pool[-1]):
         verdict = Sign("alert", _direction(alerts[-1], value, usual))
     elif n_rows < _FEWEST_ROWS:
-        return Reading(label, Sign("no_data", f"Too few {noun}s"), f"{basis}; {_FEWEST_ROWS} are needed")
+        return LatestValue(label, Sign("no_data", f"Too few {noun}s"), f"{basis}; {_FEWEST_ROWS} are needed")
     elif pool[-1].cannot_tell or not _is_within(value, usual, pool):
         verdict = Sign("no_data", "Cannot tell")
     else:
         verdict = Sign("no_data", "In range, incident open") if has_incident else Sign("ok", "As usual")
     expected = expected_range(pool[0].lower_threshold, pool[0].upper_threshold, 3) if len(pool) == 1 else ""
-    return Reading(label, verdict, basis, number(value), "" if usual is None else number(usual), expected)
+    return LatestValue(label, verdict, basis, number(value), "" if usual is None else number(usual), expected)
 
 
 def _pool(points: list[Point]) -> list[Point]:

@@ -11,7 +11,7 @@ from drift_tasks.engine.explain.causes import RELATIONS, Causes
 from drift_tasks.engine.wording import number
 from drift_tasks.report import cards, health
 from drift_tasks.report.glossary import describe
-from drift_tasks.report.incidents import WITHOUT_SLICE, Incident, in_words, incidents_in, repeats_last, tell
+from drift_tasks.report.incidents import WITHOUT_SLICE, ShownIncident, in_words, incidents_in, repeats_last, tell
 from drift_tasks.report.labels import digits_for, expected_range
 from drift_tasks.report.selection import Selection
 from drift_tasks.report.site import Site
@@ -24,7 +24,7 @@ _USUAL_SNOOZE = timedelta(days=7)
 _NOT_IN_A_DISTRIBUTION = ("missing_rate", "far_rate", "round_rate", "extra_digits_rate", "association")
 
 
-class Finding(NamedTuple):
+class FindingLine(NamedTuple):
     words: str
     segment: str
     expected: str
@@ -67,9 +67,9 @@ def content(selection: Selection, site: Site, view: View) -> dict[str, Any] | No
     }
 
 
-def _findings(rows: Sequence[Any]) -> list[Finding]:
+def _findings(rows: Sequence[Any]) -> list[FindingLine]:
     """Each thing once. Segments speak only if all rows together do not alert."""
-    found: dict[tuple[str, str], Finding] = {}
+    found: dict[tuple[str, str], FindingLine] = {}
     for row in [row for row in rows if not row.segment] or rows:
         digits = digits_for([row.value, row.lower_threshold, row.upper_threshold])
         title, words = describe(row.metric).title, in_words(row)
@@ -79,11 +79,11 @@ def _findings(rows: Sequence[Any]) -> list[Finding]:
             expected = (
                 f"Expected {expected}" if is_named else f"{title}: {number(row.value, digits)}, expected {expected}"
             )
-        found.setdefault((words, row.segment), Finding(words, row.segment, expected))
+        found.setdefault((words, row.segment), FindingLine(words, row.segment, expected))
     return list(found.values())
 
 
-def _proof(selection: Selection, site: Site, view: View, incident: Incident, lead: Any) -> list[cards.Card]:
+def _proof(selection: Selection, site: Site, view: View, incident: ShownIncident, lead: Any) -> list[cards.Card]:
     """The one picture that shows the change, and then the metric that alerted."""
     if incident.row.kind == "segment":  # it shows among the values of its column
         view = replace(view, segment="")
@@ -100,7 +100,7 @@ def _proof(selection: Selection, site: Site, view: View, incident: Incident, lea
 
 
 def _model(
-    selection: Selection, view: View, incidents: list[Incident], incident: Incident, causes: Causes
+    selection: Selection, view: View, incidents: list[ShownIncident], incident: ShownIncident, causes: Causes
 ) -> dict[str, Any]:
     """How the model did while the incident lasted, on the rows where it alerts."""
     row, last = incident.row, incident.chunks[-1]

@@ -17,7 +17,7 @@ WITHOUT_SLICE = ("performance", "segment", "error")
 """The kinds whose feature is no column that changed, even if a column of that name has."""
 
 
-class Incident(NamedTuple):
+class ShownIncident(NamedTuple):
     row: Any
     """Of `queries.incidents`."""
     chunks: list[Any]
@@ -26,7 +26,7 @@ class Incident(NamedTuple):
     """At the last chunk on screen."""
 
 
-class Told(NamedTuple):
+class IncidentText(NamedTuple):
     """An incident in words."""
 
     id: str
@@ -46,7 +46,7 @@ class Told(NamedTuple):
     """The columns whose correlation had changed then, if it is an incident of whole rows."""
 
 
-def incidents_in(selection: Selection, segment: str = "", names: Collection[str] | None = None) -> list[Incident]:
+def incidents_in(selection: Selection, segment: str = "", names: Collection[str] | None = None) -> list[ShownIncident]:
     """All, or those about these names. The open ones first, most urgent first; then the others, newest first."""
     found = []
     last = selection.chunks[-1].chunk_start
@@ -56,19 +56,21 @@ def incidents_in(selection: Selection, segment: str = "", names: Collection[str]
         ends_later = row.resolved_at is None or (row.resolved_at > last and not selection.is_up_to_date)
         is_open = row.first_seen <= last and ends_later
         if chunks or (is_open and not segment):
-            found.append(Incident(row, chunks, is_open))
+            found.append(ShownIncident(row, chunks, is_open))
     still_open = sorted((one for one in found if one.is_open), key=lambda one: urgency_of(one.row))
     return still_open + [one for one in found if not one.is_open]
 
 
-def tell(selection: Selection, incidents: Sequence[Incident], segment: str) -> list[Told]:
+def tell(selection: Selection, incidents: Sequence[ShownIncident], segment: str) -> list[IncidentText]:
     last = {incident.chunks[-1].id for incident in incidents if incident.chunks}
     findings = selection.findings(last)
     selection.causes(last)  # in one query
     return [_tell(selection, one, segment, findings[one.chunks[-1].id] if one.chunks else {}) for one in incidents]
 
 
-def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapping[str, list[Any]]) -> Told:
+def _tell(
+    selection: Selection, incident: ShownIncident, segment: str, findings: Mapping[str, list[Any]]
+) -> IncidentText:
     row, chunks, is_open = incident
     found = [one for one in findings.get(f"{row.kind}:{row.name}", ()) if segment in ("", one.segment)]
     last, lead = (chunks[-1].id, found[0]) if found else (0, None)
@@ -82,7 +84,7 @@ def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapp
         evidence = f"{evidence}; in all segments together, {sentence(pairs[0])}" if lead.segment else sentence(pairs[0])
     began_earlier = row.first_seen < selection.chunks[0].chunk_start
     since = moment_text(chunks[0].chunk_start if segment else row.first_seen, selection.zone)
-    return Told(
+    return IncidentText(
         id=row.id,
         kind=row.kind,
         name=row.name,
@@ -98,7 +100,7 @@ def _tell(selection: Selection, incident: Incident, segment: str, findings: Mapp
     )
 
 
-def repeats_last(told: Sequence[Told]) -> list[Told]:
+def repeats_last(told: Sequence[IncidentText]) -> list[IncidentText]:
     """One missing column stops several checks, which must not crowd out the other news."""
     first = {one.evidence: one.id for one in reversed(told)}
     return sorted(told, key=lambda one: one.kind == "error" and first[one.evidence] != one.id)

@@ -16,7 +16,7 @@ from drift_tasks.report.charts.heat_map import heat_map
 from drift_tasks.report.charts.stack import stack
 from drift_tasks.report.charts.style import Figure
 from drift_tasks.report.glossary import Entry, describe, describe_measure
-from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Tally, Track
+from drift_tasks.report.timeline import POINT_FIELDS, Point, ShownChunk, Tally, Track
 
 if TYPE_CHECKING:
     from drift_tasks.engine.results import Results
@@ -152,7 +152,7 @@ class _Plots:
         table = results.table
         bounds = table.group_by("chunk_index").aggregate([("chunk_start", "min"), ("chunk_end", "max")])
         bounds = bounds.sort_by("chunk_index").select(["chunk_index", "chunk_start_min", "chunk_end_max"])
-        slots = timeline.slots_of([Chunk(*row) for row in _rows(bounds)], results.baseline.monitor.zone)
+        slots = timeline.slots_of([ShownChunk(*row) for row in _rows(bounds)], results.baseline.monitor.zone)
         checks = {(tally.metric, tally.feature) for tally in tallies}
         features = pa.array({feature for _, feature in checks}, pa.string())
         table = table.filter((pc.field("segment") == self.segment) & pc.field("feature").isin(features))

@@ -14,7 +14,7 @@ from drift_tasks.history import causes, page_queries, queries
 from drift_tasks.history.actions import Action
 from drift_tasks.history.rollup import BREAK, MULTIVARIATE, subject_of
 from drift_tasks.history.store import History
-from drift_tasks.report.timeline import POINT_FIELDS, Chunk, Point, Slot, Tally, Track, slots_of
+from drift_tasks.report.timeline import POINT_FIELDS, Point, ShownChunk, Slot, Tally, Track, slots_of
 from drift_tasks.report.view import MOST_CHUNKS
 
 _CHUNKS_BEFORE, _CHUNKS_AFTER = 21, 7
@@ -51,7 +51,7 @@ class Selection:
             # A rolling reference has a new baseline for every window, which is no news.
             refitted = row.baseline_id != before.baseline_id and not (row.rolling and before.rolling)
             since = before.window_end if after_gap else None
-            chunks.append(Chunk(row.id, row.chunk_start, row.chunk_end, since, refitted))
+            chunks.append(ShownChunk(row.id, row.chunk_start, row.chunk_end, since, refitted))
         return slots_of(chunks, self.zone)
 
     @cached_property
@@ -104,7 +104,7 @@ class Selection:
     def reference_slots(self) -> list[Slot]:
         """The reference chunks of the last chunk's baseline."""
         rows = page_queries.reference_chunks(self.history, self.monitor.name, self.chunks[-1].baseline_id)
-        return slots_of([Chunk(row.chunk_index, row.chunk_start, row.chunk_end) for row in rows], self.zone)
+        return slots_of([ShownChunk(row.chunk_index, row.chunk_start, row.chunk_end) for row in rows], self.zone)
 
     def track(self, segment: str, features: Collection[str]) -> Track:
         """The reference is left out for a check that it no longer judges."""

@@ -71,7 +71,7 @@ class Tally(NamedTuple):
     severity: float | None
 
 
-class Chunk(NamedTuple):
+class ShownChunk(NamedTuple):
     key: int
     start: datetime | None
     end: datetime | None
@@ -157,7 +157,7 @@ class Track:
         return max(chunks, key=lambda key: (key == wanted, key in alerting), default=None)
 
 
-def slots_of(chunks: Sequence[Chunk], zone: ZoneInfo) -> list[Slot]:
+def slots_of(chunks: Sequence[ShownChunk], zone: ZoneInfo) -> list[Slot]:
     """Chunks go by their local start or, where that does not tell them apart, by their place."""
     by_time = len({chunk.start for chunk in chunks} - {None}) == len(chunks)
     whole_days = all(chunk.start and chunk.start.astimezone(zone).time() == time() for chunk in chunks)

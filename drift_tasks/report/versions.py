@@ -17,16 +17,16 @@ class Version(NamedTuple):
     name: str
     segment: str
     dates: str
-    readings: list[health.Reading]
+    readings: list[health.LatestValue]
 
 
-class Versions(NamedTuple):
+class VersionTable(NamedTuple):
     shown: list[Version]
     n_older: int
     cards: list[Card]
 
 
-def versions(selection: Selection) -> Versions | None:
+def versions(selection: Selection) -> VersionTable | None:
     column = selection.setting("version")
     segments = [segment for segment in selection.tallies if column and segment.startswith(f"{column}=")]
     tracks = {segment: selection.track(segment, [""]) for segment in segments}
@@ -46,7 +46,7 @@ def versions(selection: Selection) -> Versions | None:
         if any(point.value is not None for track in lines.values() for point in track.points):
             title, meaning = describe(metric)
             cards.append(Card(f"{title}, by version", meaning, series.rival_chart(lines)))
-    return Versions(shown, len(served) - len(latest), cards)
+    return VersionTable(shown, len(served) - len(latest), cards)
 
 
 def _places_with_rows(track: Track) -> list[int]:

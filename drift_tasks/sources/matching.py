@@ -16,8 +16,8 @@ from drift_tasks.sources.columns import rows_at_a_time
 from drift_tasks.sources.connections import Connections
 from drift_tasks.sources.duck import Database, open_duckdb
 from drift_tasks.sources.piece import Piece
-from drift_tasks.sources.selection import Selection
-from drift_tasks.sources.sources import Reading
+from drift_tasks.sources.selection import RowFilter
+from drift_tasks.sources.sources import Scan
 from drift_tasks.sources.staging import Staging
 from drift_tasks.timestamps import parse_timestamps
 
@@ -32,7 +32,7 @@ def match_labels(
     # A window whose rows lack the key has no labels, and the other windows are none the worse.
     keyed = {name: piece for name, piece in filled.items() if set(keys) <= set(piece.schema.names)}
     notes = [f"Rows that lack the key {', '.join(keys)} get no labels."] if len(keyed) < len(filled) else []
-    selection = Selection(
+    selection = RowFilter(
         columns=[*keys, monitor.target],
         keys=keys,
         key_range=_key_range(keyed, keys[0]),
@@ -40,7 +40,7 @@ def match_labels(
         timestamp=arrival,
         keep_undated=True,
     )
-    reading = Reading(monitor, monitor.labels.source, connections, selection)
+    reading = Scan(monitor, monitor.labels.source, connections, selection)
     scratch = staging.below(uuid.uuid4().hex)
     try:
         n_labels = scratch.write(reading, {"labels": None})["labels"] if keyed else 0

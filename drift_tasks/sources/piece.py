@@ -16,7 +16,7 @@ import xxhash
 from fsspec.implementations.local import LocalFileSystem
 
 from drift_tasks.buffers import as_numpy
-from drift_tasks.samples import Sample
+from drift_tasks.samples import StratifiedSample
 from drift_tasks.sources.columns import common_schema, conform, respell
 from drift_tasks.sources.files.row_groups import RowGroup
 from drift_tasks.sources.strata import STRATUM, sample_from
@@ -98,7 +98,7 @@ class Piece:
         self.num_rows = sum(block.rows for block in self._blocks)
 
     @cached_property
-    def drawn_sample(self) -> Sample | None:
+    def drawn_sample(self) -> StratifiedSample | None:
         if not self._strata:
             return None
         stored = {name: self._stored([(block, name) for block in self._blocks]) for name in self._strata}

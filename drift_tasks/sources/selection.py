@@ -34,7 +34,7 @@ class Trace(NamedTuple):
 
 
 @dataclass
-class Selection:
+class RowFilter:
     """Readers skip what they can, and `keep` decides. It also notes what was missing."""
 
     columns: Sequence[str] | None = None

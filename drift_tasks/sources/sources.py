@@ -21,7 +21,7 @@ from drift_tasks.sources.connections import Connections
 from drift_tasks.sources.files.conditions import meeting, words_in
 from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.patience import impatiently
-from drift_tasks.sources.selection import ALL_TIME, TALLY, Selection
+from drift_tasks.sources.selection import ALL_TIME, TALLY, RowFilter
 from drift_tasks.sources.stores import shown
 from drift_tasks.timestamps import UTC, by_quarter_hour, find_day_first
 
@@ -35,14 +35,14 @@ def read(
     window: Window | None = None,
     columns: Sequence[str] | None = None,
     **options: Any,
-) -> "Reading":
+) -> "Scan":
     """The window's rows, with the timestamp and these columns. None stands for all rows, or all columns.
 
-    The options are fields of `Selection`.
+    The options are fields of `RowFilter`.
     """
     named = [*monitor.role_columns, *(monitor.features or []), *monitor.ignore, *monitor.categorical]
     named += [*monitor.continuous, *(name for choice in monitor.metrics or [] for name in choice.columns or [])]
-    selection = Selection(
+    selection = RowFilter(
         columns=columns,
         named=named,
         keys=monitor.labels.key if monitor.labels else (),
@@ -51,16 +51,16 @@ def read(
         window=window,
         timestamp=monitor.timestamp,
     )
-    return Reading(monitor, source, connections, replace(selection, **options))
+    return Scan(monitor, source, connections, replace(selection, **options))
 
 
-class Reading:
+class Scan:
     """Batches in an order that is the same on every read. Their schemas differ where those of the files do.
 
     `undated`, `absent`, `notes` and versions are known once the batches have been read.
     """
 
-    def __init__(self, monitor: Monitor, source: Source, connections: Connections, selection: Selection) -> None:
+    def __init__(self, monitor: Monitor, source: Source, connections: Connections, selection: RowFilter) -> None:
         self._source, self._connections, self._timezone = source, connections, monitor.timezone
         self._condition = source.where if source.path else None  # a database applies its own
         self._selection = replace(
@@ -149,7 +149,7 @@ class Reading:
         schema = common_schema([batch.schema for batch in batches] or [self.empty_schema])
         return pa.Table.from_batches([_conform(batch, schema) for batch in batches], schema).slice(0, limit)
 
-    def _scan(self, selection: Selection) -> Batches:
+    def _scan(self, selection: RowFilter) -> Batches:
         source = self._source
         if source.path is not None:
             from drift_tasks.sources.files.folders import read_files
@@ -163,7 +163,7 @@ class Reading:
     def _find_day_first(self) -> bool | None:
         """Asks the whole source, so that 01/09/2026 means the same in every window."""
         assert self.timestamp
-        with closing(self._scan(Selection(columns=[self.timestamp], keys=[self.timestamp]))) as batches:
+        with closing(self._scan(RowFilter(columns=[self.timestamp], keys=[self.timestamp]))) as batches:
             answers = (find_day_first(batch.column(0)) for batch in batches if batch.num_columns)
             return next((answer for answer in answers if answer is not None), None)
 

@@ -25,7 +25,7 @@ from drift_tasks.errors import ConfigError
 from drift_tasks.sources.columns import common_schema
 from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.piece import Piece, StagingError, checksum, read_sealed, seal
-from drift_tasks.sources.sources import Reading
+from drift_tasks.sources.sources import Scan
 from drift_tasks.sources.stores import open_store, shown
 from drift_tasks.sources.writer import Part, Writer
 
@@ -57,7 +57,7 @@ class Staging:
     def name(self) -> str:
         return self._folder.rpartition("/")[2]
 
-    def write(self, reading: Reading, windows: Mapping[str, Window | None], in_place: bool = False) -> dict[str, int]:
+    def write(self, reading: Scan, windows: Mapping[str, Window | None], in_place: bool = False) -> dict[str, int]:
         """In one pass, stage a piece for each window (None is every row), and return their numbers of rows.
 
         `in_place` spares copying large local files. Workers that share no folder might not see those.
@@ -159,7 +159,7 @@ class Staging:
             Path(self._folder).mkdir(mode=0o700, parents=True, exist_ok=True)
 
 
-def _split(reading: Reading, windows: Mapping[str, Window | None], in_place: bool) -> Iterator[tuple[str, Part]]:
+def _split(reading: Scan, windows: Mapping[str, Window | None], in_place: bool) -> Iterator[tuple[str, Part]]:
     spans = {name: (microseconds(span.start), microseconds(span.end)) for name, span in windows.items() if span}
     names, bounds = list(spans), np.array(list(spans.values()), np.int64)
     whole = [name for name in windows if name not in spans]

@@ -13,7 +13,7 @@ from drift_tasks.config import Monitor, Window
 from drift_tasks.config.periods import USUAL_LENGTH, period_end
 from drift_tasks.config.schedule import last_window, next_edge
 from drift_tasks.errors import ConfigError
-from drift_tasks.samples import Sample, Totals
+from drift_tasks.samples import StratifiedSample, Totals
 
 STRATUM = "\1"
 """Leads the names of the staged columns that hold each row's strata. No column of a source has such a name."""
@@ -81,7 +81,9 @@ class Stratum:
         return {"number": self.number, "rows": self.rows, "nulls": nulls, "drawn_nulls": drawn}
 
 
-def sample_from(described: Sequence[dict[str, Any]], numbers: dict[str, np.ndarray], names: dict[str, str]) -> Sample:
+def sample_from(
+    described: Sequence[dict[str, Any]], numbers: dict[str, np.ndarray], names: dict[str, str]
+) -> StratifiedSample:
     """Given the strata, each row's numbers of them, and the columns' staged names by their present ones."""
     strata = sorted(described, key=itemgetter("number"))
     known, rows = (np.array([one[key] for one in strata], np.int64) for key in ("number", "rows"))
@@ -90,7 +92,7 @@ def sample_from(described: Sequence[dict[str, Any]], numbers: dict[str, np.ndarr
     def by_column(key: str) -> dict[str, np.ndarray]:
         return {name: np.array([one[key][staged] for one in strata], np.int64) for name, staged in counted.items()}
 
-    return Sample(
+    return StratifiedSample(
         {column: np.where(own < 0, -1, known.searchsorted(own)) for column, own in numbers.items()},
         Totals(rows, by_column("nulls"), by_column("drawn_nulls")),
     )

@@ -12,80 +12,82 @@ from drift_tasks.history.windows import StoredWindow
 from drift_tasks.steps.plan import Job, jobs_for
 
 if TYPE_CHECKING:
-    from drift_tasks.steps.work import Work
+    from drift_tasks.steps.context import StepContext
 
 log = logging.getLogger(__name__)
 
 
-def recent(work: "Work") -> dict[Job, StoredWindow]:
+def recent(context: "StepContext") -> dict[Job, StoredWindow]:
     """The stored windows to look at again. After a pause, those that were recent when it began."""
-    if not (work.run.catch_up and work.run.windows):
+    if not (context.run.catch_up and context.run.windows):
         return {}
-    start = work.run.windows[0].start
-    earlier = work.stored(Window(recheck_start(work.monitor, start - CATCH_UP), start))
+    start = context.run.windows[0].start
+    earlier = context.stored(Window(recheck_start(context.monitor, start - CATCH_UP), start))
     ends = [window.end for window in earlier if window.end <= start]
     if not ends:
         return {}
-    last_looked = max(min(max(ends), work.listed.told_until or start), start - CATCH_UP)
-    since = recheck_start(work.monitor, last_looked)
-    own = {job: earlier.get(job.window) for job in work.jobs_in(Window(since, start))}
+    last_looked = max(min(max(ends), context.listed.told_until or start), start - CATCH_UP)
+    since = recheck_start(context.monitor, last_looked)
+    own = {job: earlier.get(job.window) for job in context.jobs_in(Window(since, start))}
     return {
         job: stored
         for job, stored in own.items()
         if stored
         and not stored.is_stale
-        and baselines.reads_same_sources(work.described(stored.baseline_id), work.monitor, work.place)
+        and baselines.reads_same_sources(context.described(stored.baseline_id), context.monitor, context.place)
     }
 
 
-def recheck(work: "Work", recent: dict[Job, StoredWindow], versions: dict[Job, str | None]) -> None:
+def recheck(context: "StepContext", recent: dict[Job, StoredWindow], versions: dict[Job, str | None]) -> None:
     """Read those again whose version has changed, and mark the ones that really differ as stale."""
     suspects = [
         job for job, stored in recent.items() if not versions[job] or versions[job] != stored.fingerprint.version
     ]
     try:
-        work.staged.prepare_unlabelled(suspects)
+        context.staged.prepare_unlabelled(suspects)
     except DataError as error:  # one at a time below, so that one bad window hides no other
         log.info("Not all recent windows can be read: %s", error)
     for job in suspects:
         old = recent[job].fingerprint
         try:
-            work.staged.prepare_unlabelled([job])
-            new = work.fingerprint(job, recent[job].baseline_id)
-            is_dropped = work.is_dropped(job, recent[job], new)
+            context.staged.prepare_unlabelled([job])
+            new = context.fingerprint(job, recent[job].baseline_id)
+            is_dropped = context.is_dropped(job, recent[job], new)
         except DataError:
-            mark_stale(work, job.window)
+            mark_stale(context, job.window)
             continue
-        place = describe(job.rows, work.monitor.zone)
+        place = describe(job.rows, context.monitor.zone)
         if is_dropped:
             log.info("%s: the source has dropped rows; the stored results stay.", place)
         elif old.differs(new):
             log.info(
                 "%s has changed (%s rows, then %s), and is scored again.", place, f"{old.n_rows:,}", f"{new.n_rows:,}"
             )
-            mark_stale(work, job.window)
+            mark_stale(context, job.window)
             continue
         settle(
-            work, job.window, old._replace(version=new.version) if is_dropped else new._replace(settings=old.settings)
+            context,
+            job.window,
+            old._replace(version=new.version) if is_dropped else new._replace(settings=old.settings),
         )
 
 
-def mark_stale(work: "Work", window: Window) -> None:
-    with work.history.writing(work.monitor) as connection:
-        windows.update(connection, work.monitor, window, is_stale=True)
+def mark_stale(context: "StepContext", window: Window) -> None:
+    with context.history.writing(context.monitor) as connection:
+        windows.update(connection, context.monitor, window, is_stale=True)
 
 
-def settle(work: "Work", window: Window, fingerprint: Fingerprint) -> None:
+def settle(context: "StepContext", window: Window, fingerprint: Fingerprint) -> None:
     """Its stored results stand, and its rows need no other look until their version changes."""
-    with work.history.writing(work.monitor) as connection:
-        windows.update(connection, work.monitor, window, is_stale=False, fingerprint=fingerprint._asdict())
+    with context.history.writing(context.monitor) as connection:
+        windows.update(connection, context.monitor, window, is_stale=False, fingerprint=fingerprint._asdict())
 
 
-def outdate_successors(work: "Work", job: Job) -> None:
+def outdate_successors(context: "StepContext", job: Job) -> None:
     """Under a rolling reference, the windows after one whose rows have changed were compared with the old rows."""
-    later = work.stored(Window(job.window.end, job.window.end + CATCH_UP))
-    with work.history.writing(work.monitor) as connection:
-        baselines.retire_rolling(connection, work.name, job.rows)
-        for successor in jobs_for(work.monitor, later):
+    later = context.stored(Window(job.window.end, job.window.end + CATCH_UP))
+    with context.history.writing(context.monitor) as connection:
+        baselines.retire_rolling(connection, context.name, job.rows)
+        for successor in jobs_for(context.monitor, later):
             if successor.rolling and successor.rolling.overlaps(job.rows):
-                windows.update(connection, work.monitor, successor.window, is_stale=True)
+                windows.update(connection, context.monitor, successor.window, is_stale=True)

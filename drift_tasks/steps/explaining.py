@@ -9,8 +9,8 @@ from drift_tasks.history import copying
 from drift_tasks.history.store import History
 from drift_tasks.samples import total_rows
 from drift_tasks.steps.changes import STILL_THERE
+from drift_tasks.steps.context import working
 from drift_tasks.steps.run import Run
-from drift_tasks.steps.work import working
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
@@ -27,8 +27,8 @@ def leads(run: Run, history: History, n_rows: int) -> list[dict[str, Any]]:
             raise DataError(f"the source has {left:,} of the {n_rows:,} rows that were scored; leave --all-columns out")
         return baseline.leads(baseline.score(rows, window), rows, window)
 
-    with working(run, {}) as work:
-        [job] = work.jobs
-        work.staged.prepare([job])
-        baseline: Baseline = work.baseline(job)
-        return work.examine(job, baseline, search)
+    with working(run, {}) as context:
+        [job] = context.jobs
+        context.staged.prepare([job])
+        baseline: Baseline = context.baseline(job)
+        return context.examine(job, baseline, search)

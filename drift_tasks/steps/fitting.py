@@ -13,7 +13,7 @@ from drift_tasks.steps.plan import jobs_for
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
-    from drift_tasks.steps.work import Work
+    from drift_tasks.steps.context import StepContext
 
 log = logging.getLogger(__name__)
 
@@ -21,28 +21,28 @@ _FAR_FEWER = 0.5
 _LATEST_WINDOWS = 3
 
 
-def fit(work: "Work", rolling: Window | None) -> "Baseline":
+def fit(context: "StepContext", rolling: Window | None) -> "Baseline":
     """The baseline that is in force afterwards. That is another run's if that was first."""
     from drift_tasks.engine.comparing import is_remainder
 
-    monitor, history, place = work.monitor, work.history, work.place
+    monitor, history, place = context.monitor, context.history, context.place
     # One that would serve, but that it was fitted at another address.
-    elsewhere = None if work.run.refit or rolling else history.find_baseline(monitor)
+    elsewhere = None if context.run.refit or rolling else history.find_baseline(monitor)
     try:
-        fitted = work.staged.fit(rolling, partial(_fit_rows, work))
+        fitted = context.staged.fit(rolling, partial(_fit_rows, context))
     except NoReferenceError:
-        if not (elsewhere and baselines.reads_same_sources(work.described(elsewhere), monitor, place)):
+        if not (elsewhere and baselines.reads_same_sources(context.described(elsewhere), monitor, place)):
             raise
         log.warning("The source has moved, and lacks the reference's rows. The stored baseline stays in force.")
-        return _keep(work, history.load_baseline(monitor, elsewhere))
+        return _keep(context, history.load_baseline(monitor, elsewhere))
     if elsewhere and is_remainder(fitted, stored := history.load_baseline(monitor, elsewhere)):
-        return _keep(work, stored)
+        return _keep(context, stored)
 
     with history.reading() as connection:
         rows_before = baselines.rows_before(connection, monitor, rolling, place)
     if fitted.n_rows < _FAR_FEWER * rows_before:
         loss = f"the source has {fitted.n_rows:,} rows there, and had {rows_before:,} when it was last fitted"
-        if not work.run.refit:
+        if not context.run.refit:
             with naming("the reference", rolling or monitor.reference_window, monitor):
                 raise NoReferenceError(
                     f"{loss}. Undo the change of settings, move the reference, or ask for a refit to use these rows."
@@ -50,27 +50,27 @@ def fit(work: "Work", rolling: Window | None) -> "Baseline":
         log.warning("Refitted on a reference that has shrunk: %s.", loss)
     elif elsewhere:
         log.warning("The source has moved, and has other rows in the reference, so it gets a baseline of its own.")
-    saved = history.save_baseline(monitor, fitted, rolling, place, refit=work.run.refit)
+    saved = history.save_baseline(monitor, fitted, rolling, place, refit=context.run.refit)
     if saved == fitted.id:
         return fitted
-    return history.load_in_force(monitor, saved) or fit(work, rolling)
+    return history.load_in_force(monitor, saved) or fit(context, rolling)
 
 
-def _fit_rows(work: "Work", reference: Dataset) -> "Baseline":
+def _fit_rows(context: "StepContext", reference: Dataset) -> "Baseline":
     """The latest rows tell a new feature from a misspelt one."""
-    from drift_tasks.engine.new_features import absent_from, fit_with_new_features
+    from drift_tasks.engine.normals.new_features import absent_from, fit_with_new_features
 
-    if not absent_from(work.monitor, reference):
-        return work.monitor.fit(reference)
-    stored = jobs_for(work.monitor, list(work.stored())[-1:])
-    latest = sorted({*work.jobs[-_LATEST_WINDOWS:], *stored}, key=lambda job: job.window.end)
+    if not absent_from(context.monitor, reference):
+        return context.monitor.fit(reference)
+    stored = jobs_for(context.monitor, list(context.stored())[-1:])
+    latest = sorted({*context.jobs[-_LATEST_WINDOWS:], *stored}, key=lambda job: job.window.end)
     if not latest:
-        return work.monitor.fit(reference)
-    fit_both = partial(fit_with_new_features, work.monitor, reference)
-    return work.staged.use_all(latest, fit_both, work.monitor.features or [], work.horizon)
+        return context.monitor.fit(reference)
+    fit_both = partial(fit_with_new_features, context.monitor, reference)
+    return context.staged.use_all(latest, fit_both, context.monitor.features or [], context.horizon)
 
 
-def _keep(work: "Work", baseline: "Baseline") -> "Baseline":
-    with work.history.writing(work.monitor) as connection:
-        baselines.add_place(connection, work.monitor, baseline.id, work.place)
+def _keep(context: "StepContext", baseline: "Baseline") -> "Baseline":
+    with context.history.writing(context.monitor) as connection:
+        baselines.add_place(connection, context.monitor, baseline.id, context.place)
     return baseline

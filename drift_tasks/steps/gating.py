@@ -15,9 +15,9 @@ from drift_tasks.engine.wording import counted
 from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.history.rollup import due_to_muted, is_muted, subject_of
 from drift_tasks.sources.sources import read
+from drift_tasks.steps.context import StepContext, working
 from drift_tasks.steps.messages import warn
 from drift_tasks.steps.run import Run
-from drift_tasks.steps.work import Work, working
 from drift_tasks.timestamps import parse_timestamps
 
 if TYPE_CHECKING:
@@ -28,7 +28,7 @@ _MOST_REASONS = 20
 
 
 @dataclass(frozen=True)
-class Verdict:
+class GateVerdict:
     n_rows: int
     reasons: list[str]
     """Why the batch is blocked. With none, it passes."""
@@ -60,53 +60,53 @@ def batch_source(monitor: Monitor, path: str | None, where: str | None) -> Sourc
     return source.model_copy(update={"where": f"({source.where}\n) and ({where}\n)" if source.where else where})
 
 
-def gate(run: Run, source: Source) -> Verdict:
+def gate(run: Run, source: Source) -> GateVerdict:
     """Judge the rows of the source as one batch. The run's span is not scored."""
-    with working(replace(run, catch_up=False), {}) as work:
+    with working(replace(run, catch_up=False), {}) as context:
         try:
-            return _judge(work, source)
+            return _judge(context, source)
         finally:
-            work.staged.staging.remove()
+            context.staged.staging.remove()
 
 
-def _judge(work: Work, source: Source) -> Verdict:
-    monitor, staging = work.monitor, work.staged.staging
+def _judge(context: StepContext, source: Source) -> GateVerdict:
+    monitor, staging = context.monitor, context.staged.staging
     timestamp = str(monitor.timestamp)
     # Rows picked from the source have their times, which a condition may compare. A file of its own needs none.
     dated = {"keep_undated": True} if source.where else {"timestamp": None, "optional": [timestamp]}
     columns = None if monitor.features is None else [*monitor.role_columns, *monitor.features]
-    reading = read(monitor, source, work.run.connections, None, columns and list(dict.fromkeys(columns)), **dated)
+    reading = read(monitor, source, context.run.connections, None, columns and list(dict.fromkeys(columns)), **dated)
     try:
         n_rows = staging.write(reading, {"batch": None})["batch"]
     except DataError as error:
-        return Verdict(0, error.problems)
+        return GateVerdict(0, error.problems)
     if not n_rows:
-        return Verdict(0, ["the batch has no rows"])
+        return GateVerdict(0, ["the batch has no rows"])
 
-    is_timed = work.rolls or monitor.by_weekday
+    is_timed = context.rolls or monitor.by_weekday
     moment = (is_timed and _latest_time(monitor, source, staging.open("batch"))) or datetime.now(timezone.utc)
     rolling = (
         periods_before(monitor, [moment], monitor.reference.rolling)[0]
         if monitor.reference and monitor.reference.rolling
         else None
     )
-    baseline_id = work.history.find_baseline(monitor, rolling, work.place)
+    baseline_id = context.history.find_baseline(monitor, rolling, context.place)
     if baseline_id is None:
-        work.staged.prepare(references=[rolling])
-    baseline = work.history.load_baseline(monitor, baseline_id or work.fit(rolling))
-    if stored := work.stored():
-        baseline = work.with_normals(baseline, max(window.end for window in stored))
+        context.staged.prepare(references=[rolling])
+    baseline = context.history.load_baseline(monitor, baseline_id or context.fit(rolling))
+    if stored := context.stored():
+        baseline = context.with_normals(baseline, max(window.end for window in stored))
     rows = staging.open("batch", spelled=baseline.columns)
     try:
         results = baseline.score_batch(rows, moment)
     except DataError as error:
-        return Verdict(n_rows, error.problems)
+        return GateVerdict(n_rows, error.problems)
     warn([note for note in reading.notes if not note.startswith("The source has no column")])
     checked = results.table.filter(pc.field("status").isin(["ok", "alert"]))
     reasons = _missing_columns(baseline, rows) or list((_findings(monitor, results) | _nulls(baseline, rows)).values())
     if not (reasons or len(checked)):
         reasons = [f"cannot tell, since no check could be made: {results.table['note'][0]}"]
-    return Verdict(n_rows, reasons, len(checked), any(SMALL_CHUNK in note for note in checked["note"].to_pylist()))
+    return GateVerdict(n_rows, reasons, len(checked), any(SMALL_CHUNK in note for note in checked["note"].to_pylist()))
 
 
 def _latest_time(monitor: Monitor, source: Source, rows: Dataset) -> datetime | None:

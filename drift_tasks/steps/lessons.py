@@ -13,7 +13,7 @@ from drift_tasks.history.rollup import MULTIVARIATE
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
-    from drift_tasks.steps.work import Work
+    from drift_tasks.steps.context import StepContext
 
 
 @dataclass(frozen=True)
@@ -29,13 +29,13 @@ class Lesson:
     """False if other columns than those seem to make it alert."""
 
 
-def accepted_lessons(work: "Work", baseline: "Baseline", acceptances: Sequence[Action]) -> dict[str, Lesson]:
+def accepted_lessons(context: "StepContext", baseline: "Baseline", acceptances: Sequence[Action]) -> dict[str, Lesson]:
     """Of two acceptances of one column the later counts. Whole rows are normal since the last change began."""
     lessons: dict[str, Lesson] = {}
     features: dict[str, Lesson] = {}
     for action in acceptances:
         assert action.name and action.since
-        if _has_lapsed(work, baseline, action):
+        if _has_lapsed(context, baseline, action):
             continue
         lessons[action.name] = Lesson(action.name, Window(action.since, action.as_of))
         if action.name in baseline.fit.roles.features:
@@ -49,16 +49,16 @@ def accepted_lessons(work: "Work", baseline: "Baseline", acceptances: Sequence[A
     return lessons
 
 
-def _has_lapsed(work: "Work", baseline: "Baseline", action: Action) -> bool:
+def _has_lapsed(context: "StepContext", baseline: "Baseline", action: Action) -> bool:
     """Whether the reference has moved on to the time of the change, or is another data set."""
     assert action.since
-    if work.rolls:
+    if context.rolls:
         return bool(pc.min(baseline.fit.table["chunk_start"]).as_py() >= action.since)
-    fixed = work.monitor.reference_window
+    fixed = context.monitor.reference_window
     if baseline.id == action.baseline_id or (fixed and fixed.end <= action.since):
         return False
     references = {
         one.id: (one.reference_start, one.reference_end, one.description["n_rows"])
-        for one in queries.baselines(work.history, work.name)
+        for one in queries.baselines(context.history, context.name)
     }
     return references.get(baseline.id) != references.get(action.baseline_id)

@@ -29,12 +29,12 @@ _STORED = pa.schema([*MEASUREMENT, ("chunk_id", pa.int64())])
 
 
 def keeping_readings(history: History, baseline: "Baseline") -> Callable[[Sequence["Measured"]], list[Summary]]:
-    """Stores the baseline's habits, and returns what turns its scores into readings that name them."""
-    from drift_tasks.engine.readings import habits_key, habits_only, readings_of
+    """Stores the baseline's tolerances, and returns what turns its scores into readings that name them."""
+    from drift_tasks.engine.readings import readings_of, tolerances_key, tolerances_only
 
-    key = f"habits/{habits_key(baseline)}"
+    key = f"tolerances/{tolerances_key(baseline)}"
     if not normals.has(history, baseline.monitor, key):
-        normals.save(history, baseline.monitor, key, habits_only(baseline).to_bytes())
+        normals.save(history, baseline.monitor, key, tolerances_only(baseline).to_bytes())
     return lambda measured: readings.as_summaries(readings_of(measured), key)
 
 
@@ -54,7 +54,7 @@ def copy_results(
     from drift_tasks.engine.baseline import Baseline
 
     @cache
-    def habits(key: str) -> Baseline:
+    def tolerances(key: str) -> Baseline:
         return Baseline.from_bytes(normals.load(history, monitor, key) or b"", monitor)
 
     def group_of(chunk: Any) -> tuple[str, bool]:
@@ -66,7 +66,7 @@ def copy_results(
         for (_, is_outdated), group in groupby(chunks, group_of):
             alike = list(group)
             table = (
-                _judged(source, alike, habits)
+                _judged(source, alike, tolerances)
                 if is_outdated
                 else pa.concat_tables(_needed(stored) for _, stored in _batches(source, alike))
             )
@@ -96,23 +96,23 @@ def _batches(source: sa.Connection, chunks: Sequence[Any]) -> Iterator[tuple[dic
         start, size = start + size, min(max(_ROWS_AT_ONCE * size // max(len(rows), 1), 1), 1_000)
 
 
-def _judged(source: sa.Connection, chunks: Sequence[Any], habits: Callable[[str], "Baseline"]) -> pa.Table:
+def _judged(source: sa.Connection, chunks: Sequence[Any], tolerances: Callable[[str], "Baseline"]) -> pa.Table:
     """The chunks of one baseline."""
-    from drift_tasks.engine.chunks.chunking import Cut
+    from drift_tasks.engine.chunks.chunking import ChunkLayout
     from drift_tasks.engine.readings import Reading, judged_again, with_stored
     from drift_tasks.engine.thresholds.neighbours import with_neighbours
 
     starts, ends = (
         np.array([microseconds(getattr(one, name)) for one in chunks]) for name in ("chunk_start", "chunk_end")
     )
-    cut = Cut(slice(0, 0), np.cumsum([0, *(chunk.n_rows for chunk in chunks)]), starts, ends)
+    cut = ChunkLayout(slice(0, 0), np.cumsum([0, *(chunk.n_rows for chunk in chunks)]), starts, ends)
     parts, baseline = [], None
     for places, stored in _batches(source, chunks):
         found: dict[str, dict[int, list[Reading]]] = defaultdict(lambda: defaultdict(list))
         for one in readings.of_chunks(source, places):
-            found[one.habits_key][places[one.chunk_id]] += map(Reading._make, one.unpacked())
+            found[one.tolerances_key][places[one.chunk_id]] += map(Reading._make, one.unpacked())
         for key, some in found.items():
-            baseline = habits(key)
+            baseline = tolerances(key)
             stored = with_stored(judged_again(baseline, cut, some), some, stored)
         parts.append(_needed(stored))
     table = pa.concat_tables(parts).sort_by(ORDER)

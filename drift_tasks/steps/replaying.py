@@ -24,7 +24,7 @@ _WARM_UP = 60
 """So many windows before the first are judged again too, since incidents and pooled verdicts look back."""
 
 
-class Told(NamedTuple):
+class NewsLine(NamedTuple):
     """One piece of news."""
 
     period: Window
@@ -35,8 +35,8 @@ class Told(NamedTuple):
 @dataclass(frozen=True)
 class Replay:
     digests: list[Digest]
-    told: list[Told]
-    told_by_history: list[Told] | None
+    told: list[NewsLine]
+    told_by_history: list[NewsLine] | None
     """What the stored results give under the alert settings of their last run. None if there are none."""
     n_stored: int
     n_judged_again: int
@@ -122,16 +122,16 @@ def _digests(copy: History, monitor: Monitor, news: list[News]) -> list[Digest]:
     return digests
 
 
-def _told_by(history: History, monitor: Monitor, span: Window) -> list[Told] | None:
+def _told_by(history: History, monitor: Monitor, span: Window) -> list[NewsLine] | None:
     if not history.windows(str(monitor.name), span):
         return None
     rules = history.listed(str(monitor.name)).alerts
     return _told(_news(history, monitor, monitor.alerts.model_copy(update=rules), span))
 
 
-def _told(news: list[News]) -> list[Told]:
+def _told(news: list[News]) -> list[NewsLine]:
     return [
-        Told(Window(one.own[0].window_start, one.window_end), change.state, change.subject)
+        NewsLine(Window(one.own[0].window_start, one.window_end), change.state, change.subject)
         for one in news
         for change in one.changes
     ]

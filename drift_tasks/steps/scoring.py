@@ -15,12 +15,12 @@ from drift_tasks.samples import total_rows
 from drift_tasks.sources.piece import StagingError
 from drift_tasks.steps import catching_up
 from drift_tasks.steps.changes import STILL_THERE
+from drift_tasks.steps.context import StepContext, working
 from drift_tasks.steps.messages import raise_problems, warn
 from drift_tasks.steps.plan import Job
 from drift_tasks.steps.preparing import stage
 from drift_tasks.steps.rejudging import keeping_readings
 from drift_tasks.steps.run import Handover, Run
-from drift_tasks.steps.work import Work, working
 
 if TYPE_CHECKING:
     from drift_tasks.engine.results import Results
@@ -36,17 +36,17 @@ def compute_drift(run: Run, handover: Handover, share: Share | None = None) -> H
 
     With `share`, only stage that part of the measurements, for `store_shares`.
     """
-    with working(run, handover) as work:
-        jobs = work.pending()
-        if len(jobs) < len(work.jobs):
-            log.info("%d of %d windows need no scoring.", len(work.jobs) - len(jobs), len(work.jobs))
-        stage(work, jobs)
+    with working(run, handover) as context:
+        jobs = context.pending()
+        if len(jobs) < len(context.jobs):
+            log.info("%d of %d windows need no scoring.", len(context.jobs) - len(jobs), len(context.jobs))
+        stage(context, jobs)
         if share is None:
-            return _store(work, partial(_score, work, explain=True))
+            return _store(context, partial(_score, context, explain=True))
         for job in jobs:
-            with work.sparing(job):
-                _stage_share(work, job, share, work.staged.version(job))
-        return work.handover()
+            with context.sparing(job):
+                _stage_share(context, job, share, context.staged.version(job))
+        return context.handover()
 
 
 def store_shares(run: Run, handover: Handover, count: int) -> Handover:
@@ -54,63 +54,63 @@ def store_shares(run: Run, handover: Handover, count: int) -> Handover:
     from drift_tasks.engine.results import Results
 
     def combine(job: Job) -> Results:
-        version = work.staged.version(job)
-        shares = [_fetch_share(work, job, (index, count), version) for index in range(count)]
-        is_current = work.staged.version(job) == version  # else the shares may be of different rows
-        return Results.combine(work.baseline(job), shares) if is_current else _score(work, job, explain=True)
+        version = context.staged.version(job)
+        shares = [_fetch_share(context, job, (index, count), version) for index in range(count)]
+        is_current = context.staged.version(job) == version  # else the shares may be of different rows
+        return Results.combine(context.baseline(job), shares) if is_current else _score(context, job, explain=True)
 
-    with working(run, handover) as work:
-        return _store(work, combine)
+    with working(run, handover) as context:
+        return _store(context, combine)
 
 
-def _score(work: Work, job: Job, **options: Any) -> "Results":
-    baseline = work.baseline(job)
-    return work.examine(
-        job, baseline, partial(baseline.score, more_summaries=keeping_readings(work.history, baseline), **options)
+def _score(context: StepContext, job: Job, **options: Any) -> "Results":
+    baseline = context.baseline(job)
+    return context.examine(
+        job, baseline, partial(baseline.score, more_summaries=keeping_readings(context.history, baseline), **options)
     )
 
 
-def _explained(work: Work, job: Job, results: "Results", late_by: datetime | None = None) -> "Results":
+def _explained(context: StepContext, job: Job, results: "Results", late_by: datetime | None = None) -> "Results":
     if not results.lacks_causes:
         return results
-    return work.examine(job, results.baseline, partial(results.baseline.explained, results), late_by, whole=True)
+    return context.examine(job, results.baseline, partial(results.baseline.explained, results), late_by, whole=True)
 
 
-def _store(work: Work, results_of: Callable[[Job], "Results"]) -> Handover:
-    unreported, tried, scored = deque(work.run.windows), set(), []
+def _store(context: StepContext, results_of: Callable[[Job], "Results"]) -> Handover:
+    unreported, tried, scored = deque(context.run.windows), set(), []
     # Under a rolling reference, storing a window can make later ones stale.
-    while jobs := [job for job in work.pending() if job not in tried]:
+    while jobs := [job for job in context.pending() if job not in tried]:
         tried.update(jobs)
         for job in jobs:
-            with work.sparing(job):
-                scored += [job] if _store_window(work, job, results_of) else []
+            with context.sparing(job):
+                scored += [job] if _store_window(context, job, results_of) else []
             while unreported and unreported[0].end <= job.window.end:
-                work.run.on_window(unreported.popleft())
+                context.run.on_window(unreported.popleft())
     for window in unreported:
-        work.run.on_window(window)
-    _catch_up_with_labels(work, scored)
+        context.run.on_window(window)
+    _catch_up_with_labels(context, scored)
 
-    stored = work.stored(hull(job.window for job in work.jobs)) if work.jobs else {}
-    skipped = {job: why for job in work.jobs if (why := work.why_skipped(job))}
+    stored = context.stored(hull(job.window for job in context.jobs)) if context.jobs else {}
+    skipped = {job: why for job in context.jobs if (why := context.why_skipped(job))}
     unscored = [why for job, why in skipped.items() if job.window not in stored]
-    if len(unscored) == len(work.jobs):
+    if len(unscored) == len(context.jobs):
         raise_problems(unscored)
-    return work.handover() | {"kept": len(skipped) - len(unscored), "unscored": len(unscored)}
+    return context.handover() | {"kept": len(skipped) - len(unscored), "unscored": len(unscored)}
 
 
-def _store_window(work: Work, job: Job, results_of: Callable[[Job], "Results"]) -> bool:
+def _store_window(context: StepContext, job: Job, results_of: Callable[[Job], "Results"]) -> bool:
     """False if the stored results are kept."""
-    run, old = work.run, work.stored(job.window).get(job.window)
-    if old and not run.replace and work.is_dropped(job, old, new := work.staged.fingerprint(job, columns=[])):
-        catching_up.settle(work, job.window, old.fingerprint._replace(version=new.version))
+    run, old = context.run, context.stored(job.window).get(job.window)
+    if old and not run.replace and context.is_dropped(job, old, new := context.staged.fingerprint(job, columns=[])):
+        catching_up.settle(context, job.window, old.fingerprint._replace(version=new.version))
         loss = f"the source has {new.n_rows:,} of the {old.fingerprint.n_rows:,} rows that were scored"
-        work.skip(job, f"{loss}, so the stored results are kept. To replace them, run it with replace.")
+        context.skip(job, f"{loss}, so the stored results are kept. To replace them, run it with replace.")
         return False
-    new = work.fingerprint(job, work.baseline(job).id)
-    if old and work.rolls and old.fingerprint.differs(new):
-        catching_up.outdate_successors(work, job)
-    results = _explained(work, job, results_of(job))
-    work.history.replace_window(
+    new = context.fingerprint(job, context.baseline(job).id)
+    if old and context.rolls and old.fingerprint.differs(new):
+        catching_up.outdate_successors(context, job)
+    results = _explained(context, job, results_of(job))
+    context.history.replace_window(
         run.monitor,
         job.window,
         results.table,
@@ -122,43 +122,45 @@ def _store_window(work: Work, job: Job, results_of: Callable[[Job], "Results"]) 
         replace=run.replace,
     )
     if job.rolling:
-        with work.history.writing(run.monitor) as connection:
+        with context.history.writing(run.monitor) as connection:
             baselines.spend(connection, run.monitor, results.baseline)
     return True
 
 
-def _catch_up_with_labels(work: Work, just_scored: list[Job]) -> None:
+def _catch_up_with_labels(context: StepContext, just_scored: list[Job]) -> None:
     """Goes round again if another run has stored a later window meanwhile, since that run may have missed ours."""
     done_for = None
-    while (horizon := work.current_horizon()) != done_for:
-        late = work.awaiting_labels(but=just_scored if horizon == work.horizon else [])
-        work.staged.prepare(late=late, new_labels=horizon != work.horizon)
+    while (horizon := context.current_horizon()) != done_for:
+        late = context.awaiting_labels(but=just_scored if horizon == context.horizon else [])
+        context.staged.prepare(late=late, new_labels=horizon != context.horizon)
         if late:
-            _rescore(work, late, horizon)
+            _rescore(context, late, horizon)
         done_for = horizon
 
 
-def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
-    stored = work.stored(hull(job.window for job in late))
+def _rescore(context: StepContext, late: dict[Job, str], horizon: datetime) -> None:
+    stored = context.stored(hull(job.window for job in late))
     gone, unlabelled = [], []
 
     for job, baseline_id in late.items():
         try:
-            baseline = work.baseline(job, baseline_id)
-            n_rows = work.examine(job, baseline, lambda rows, span: total_rows(rows), late_by=horizon)
+            baseline = context.baseline(job, baseline_id)
+            n_rows = context.examine(job, baseline, lambda rows, span: total_rows(rows), late_by=horizon)
         except NoReferenceError:
             n_rows = -1
         # A source may keep its rows for less time than the lookback. What was measured on them must not be wiped.
         if job.window not in stored or n_rows < STILL_THERE * stored[job.window].fingerprint.n_rows:
-            span = describe(job.window, work.monitor.zone)
+            span = describe(job.window, context.monitor.zone)
             gone.append(f"{span}: not rescored for late labels, since the source no longer has its rows.")
             continue
-        score = partial(baseline.score, targets_only=True, more_summaries=keeping_readings(work.history, baseline))
-        results = _explained(work, job, work.examine(job, baseline, score, late_by=horizon), horizon)
-        work.history.replace_targets(work.monitor, job.window, results.table, results.summaries, notify=work.run.notify)
-        is_last_look = work.monitor.labels and job.window.end + work.monitor.labels.lookback <= horizon
+        score = partial(baseline.score, targets_only=True, more_summaries=keeping_readings(context.history, baseline))
+        results = _explained(context, job, context.examine(job, baseline, score, late_by=horizon), horizon)
+        context.history.replace_targets(
+            context.monitor, job.window, results.table, results.summaries, notify=context.run.notify
+        )
+        is_last_look = context.monitor.labels and job.window.end + context.monitor.labels.lookback <= horizon
         if is_last_look and n_rows and not any(results.table["value"].to_pylist()):
-            span = describe(job.window, work.monitor.zone)
+            span = describe(job.window, context.monitor.zone)
             unlabelled.append(f"{span}: no label came in time. Raise labels.lookback, or check labels.key.")
     warn(gone)
     warn(unlabelled)
@@ -166,20 +168,20 @@ def _rescore(work: Work, late: dict[Job, str], horizon: datetime) -> None:
     log.info("Rescored the metrics that need labels in %d stored windows.", len(late) - len(gone))
 
 
-def _stage_share(work: Work, job: Job, share: Share, version: int) -> bytes:
-    results = _score(work, job, share=share).to_bytes()
-    work.staged.staging.put(_share_name(work, job, share, version), results)
+def _stage_share(context: StepContext, job: Job, share: Share, version: int) -> bytes:
+    results = _score(context, job, share=share).to_bytes()
+    context.staged.staging.put(_share_name(context, job, share, version), results)
     return results
 
 
-def _fetch_share(work: Work, job: Job, share: Share, version: int) -> bytes:
+def _fetch_share(context: StepContext, job: Job, share: Share, version: int) -> bytes:
     try:
-        return work.staged.staging.get(_share_name(work, job, share, version))
+        return context.staged.staging.get(_share_name(context, job, share, version))
     except StagingError as error:
         log.warning("Computing share %d of %d again: %s", share[0] + 1, share[1], error)
-        return _stage_share(work, job, share, version)
+        return _stage_share(context, job, share, version)
 
 
-def _share_name(work: Work, job: Job, share: Share, version: int) -> str:
-    moments = f"{job.window.end.timestamp():.0f}-{work.horizon.timestamp():.0f}"
-    return f"share-{work.baseline(job).id}-{moments}-{version}-{share[0]}-of-{share[1]}"
+def _share_name(context: StepContext, job: Job, share: Share, version: int) -> str:
+    moments = f"{job.window.end.timestamp():.0f}-{context.horizon.timestamp():.0f}"
+    return f"share-{context.baseline(job).id}-{moments}-{version}-{share[0]}-of-{share[1]}"

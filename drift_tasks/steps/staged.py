@@ -18,7 +18,7 @@ from drift_tasks.history.fingerprints import Fingerprint
 from drift_tasks.sources.connections import Connections
 from drift_tasks.sources.labels import labels_of, stage_labels, with_labels
 from drift_tasks.sources.piece import StagingError
-from drift_tasks.sources.sources import Reading, read
+from drift_tasks.sources.sources import Scan, read
 from drift_tasks.sources.staging import Staging
 from drift_tasks.sources.strata import Sampling
 from drift_tasks.steps.changes import fingerprint_of
@@ -159,7 +159,7 @@ class Staged:
                 log.warning("Extracting again: %s.", error)
                 self._in_place = False  # a file that has changed may well change again
 
-    def _extract_with_reference(self, pieces: Pieces, watched: Sequence[Job]) -> Reading | None:
+    def _extract_with_reference(self, pieces: Pieces, watched: Sequence[Job]) -> Scan | None:
         fixed = self.monitor.reference_window
         if fixed and fixed.end > datetime.now(timezone.utc):  # a baseline is fitted once, so it would stay partial
             raise ConfigError(f"the reference {describe(fixed, self.monitor.zone)} has not ended yet")
@@ -177,7 +177,7 @@ class Staged:
 
     def _extract(
         self, pieces: Pieces, columns: list[str] | None, own: Source | None = None, watched: Sequence[Job] | None = None
-    ) -> Reading | None:
+    ) -> Scan | None:
         """One pass over the source, however many pieces are missing. With `watched`, it also finds versions."""
         missing = {name: span for name, span in pieces.items() if not self.staging.has(name)}
         if not (missing or watched):
@@ -210,7 +210,7 @@ class Staged:
             # A database lists a column of objects, and not their fields.
             others = reading.others - {name.partition(".")[0] for name in self.known or ()}
             if self.known and others and not own:
-                from drift_tasks.engine.chunks.cautions import about_added
+                from drift_tasks.engine.chunks.notes import about_added
 
                 warn(about_added(self.monitor, self.known, others))
         return reading

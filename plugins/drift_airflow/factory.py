@@ -13,7 +13,7 @@ from drift_airflow.operators import scoring, teardown
 from drift_airflow.operators.alert import DriftAlertOperator
 from drift_airflow.operators.gate import DriftGateOperator
 from drift_airflow.operators.step import TAG, Flag
-from drift_airflow.ticket import Moment
+from drift_airflow.run_request import Moment
 from drift_tasks.config import Monitor
 from drift_tasks.config.schedule import cron_line
 from drift_tasks.errors import ConfigError

@@ -14,7 +14,7 @@ ISSUE = """
 from datetime import datetime
 from types import SimpleNamespace
 from zoneinfo import ZoneInfo
-from drift_airflow.ticket import issue_ticket
+from drift_airflow.run_request import request_run
 from drift_tasks.config import Monitor
 from drift_tasks.config.schedule import describe
 
@@ -28,7 +28,7 @@ def issue(start=None, end=None, alerts={}, **given):
     run = dict.fromkeys(["data_interval_start", "data_interval_end", "logical_date", "partition_date"])
     run.update(dag_id="d", run_id="r", run_type="manual", run_after=day(20, 9), start_date=day(20, 9), clear_number=0)
     monitor = Monitor(timestamp="at", timezone="Europe/Berlin", alerts=alerts)
-    return issue_ticket(monitor, SimpleNamespace(**run | given), "extract", start, end)
+    return request_run(monitor, SimpleNamespace(**run | given), "extract", start, end)
 """
 
 
@@ -50,7 +50,7 @@ def issue(start=None, end=None, alerts={}, **given):
     ],
 )
 def test_span_and_paging(call, arguments, span, notify):
-    code = f"ticket = issue({arguments})\nresult = describe(ticket.span, day(1).tzinfo), ticket.notify"
+    code = f"request = issue({arguments})\nresult = describe(request.span, day(1).tzinfo), request.notify"
     described, notifies = call(in_airflow.evaluate, ISSUE + code)
     assert (described.replace("2024-", ""), notifies) == (span, notify)
 

@@ -4,7 +4,7 @@ import pytest
 
 from drift_tasks.alerts import actions
 from drift_tasks.errors import ConfigError
-from drift_tasks.history import queries, upkeep
+from drift_tasks.history import maintenance, queries
 from drift_tasks.history.store import History
 from tests.support.on_call import PAGE, OnCall
 from tests.support.stored_results import day, realized, row
@@ -29,7 +29,7 @@ def test_an_id_survives_reruns_backfills_and_pruning(db_url):
         for number, letter in [(10, "."), (10, "x"), (9, "x"), (8, "x"), (13, "x")]:
             on_call.run(number, letter, notify=False)
             assert [one.id for one in listed(history)] == [told]
-        upkeep.prune(history, "loans", day(12))
+        maintenance.prune(history, "loans", day(12))
         on_call.live_through("...", first=14)
         assert on_call.inbox[-1].ended == on_call.inbox[-1].items[0].incidents == [told]
 

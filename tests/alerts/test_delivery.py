@@ -13,7 +13,7 @@ import pytest
 from drift_airflow.local.processes import free_port
 from drift_tasks.alerts.delivery import DeliveryError, deliver
 from drift_tasks.alerts.outbox import announce
-from drift_tasks.history import tables, upkeep
+from drift_tasks.history import maintenance, tables
 from drift_tasks.history.store import History
 from drift_tasks.history.tables import now
 from tests.support import servers
@@ -153,7 +153,7 @@ def test_a_long_outage_loses_nothing_even_after_pruning(history):
     for number, letter in [(1, "x"), *[(2, "X")] * 24]:
         with pytest.raises(DeliveryError):
             on_call.run(number, letter)
-    upkeep.prune(history, "loans", now())
+    maintenance.prune(history, "loans", now())
     assert deliver(history, on_call.monitor, working) == 2
     assert on_call.heard == [(1, "opened"), (2, "worse")]
 

@@ -6,7 +6,7 @@ import pytest
 
 from drift_tasks.alerts import outbox
 from drift_tasks.alerts.outbox import announce, announce_failure
-from drift_tasks.history import queries, upkeep
+from drift_tasks.history import maintenance, queries
 from drift_tasks.history.store import History
 from tests.support.on_call import DAYS, OnCall
 from tests.support.stored_results import day, days, monitor_with, realized, row, store, table_of
@@ -158,7 +158,7 @@ def test_rescoring_corrected_data_resolves_the_incident(history):
 def test_pruning_the_start_of_an_incident_does_not_open_it_again(history):
     on_call = OnCall(history)
     on_call.live_through("xxxx")
-    upkeep.prune(history, "loans", day(4))
+    maintenance.prune(history, "loans", day(4))
     assert on_call.live_through("x...", first=5) == [(1, "opened"), (8, "resolved")]
 
 

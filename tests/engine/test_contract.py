@@ -11,7 +11,7 @@ from drift_tasks import Baseline, Monitor
 from drift_tasks.engine.metrics import NAMES, REGISTRY
 from drift_tasks.engine.metrics.performance.forecasts import Forecast
 from drift_tasks.engine.metrics.performance.ranking import Ranked
-from drift_tasks.engine.metrics.performance.regression import Regression
+from drift_tasks.engine.metrics.performance.regression import RegressionLoss
 from drift_tasks.engine.records import MEASUREMENT
 from tests.engine.samples import MODEL, RANKING, REGRESSION, binary, ranking, regression, texts, vectors
 
@@ -25,7 +25,7 @@ def sample_for(metric):
         return texts, {"text": "message"}
     if getattr(metric, "kinds", ()) == ("embedding",):
         return vectors, {"embeddings": "vector"}
-    if issubclass(metric, Regression | Forecast):
+    if issubclass(metric, RegressionLoss | Forecast):
         return regression, REGRESSION
     return (ranking, RANKING) if issubclass(metric, Ranked) else (binary, MODEL)
 

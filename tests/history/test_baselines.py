@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from drift_tasks.config import Monitor
 from drift_tasks.engine.records import MEASUREMENT
 from drift_tasks.errors import ConfigError
-from drift_tasks.history import baselines, bulk, queries, tables, upkeep
+from drift_tasks.history import baselines, bulk, maintenance, queries, tables
 from drift_tasks.history.store import History
 from tests.support.stored_results import day, days, row, store
 
@@ -69,9 +69,9 @@ def test_a_refit_takes_over_and_older_results_keep_their_mark(history, fitted):
     assert queries.measurements(history, "loans")["baseline_id"].to_pylist() == [old.id]
     assert reference_rows(history, new) == new.reference.table
 
-    upkeep.prune(history, "loans", day(10))
+    maintenance.prune(history, "loans", day(10))
     assert ids(history) == [old.id, new.id]
-    upkeep.prune(history, "loans", day(11))
+    maintenance.prune(history, "loans", day(11))
     assert ids(history) == [new.id]
 
 

@@ -12,7 +12,7 @@ from scipy import stats
 
 from drift_tasks.report.charts.distributions import comparison, over_time
 from drift_tasks.report.labels import abbreviated
-from drift_tasks.report.timeline import Chunk, Point, Track, slots_of
+from drift_tasks.report.timeline import Point, ShownChunk, Track, slots_of
 from tests.support.browser import traces
 
 STEPS = np.linspace(0, 1, 21)
@@ -20,7 +20,7 @@ RANDOM = np.random.default_rng(0)
 
 
 def track_of(count, alerting=()):
-    slots = slots_of([Chunk(key, None, None) for key in range(count)], ZoneInfo("UTC"))
+    slots = slots_of([ShownChunk(key, None, None) for key in range(count)], ZoneInfo("UTC"))
     return Track(slots, [Point(key, "psi", "x", 1, None, 0.1, None, 100, "alert", "", 2) for key in alerting])
 
 

@@ -1,6 +1,6 @@
 import pytest
 
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.selection import RowFilter
 from drift_tasks.sources.staging import Staging
 
 
@@ -12,6 +12,6 @@ def staging(tmp_path):
 @pytest.fixture
 def fetched(monkeypatch):
     """How many rows came from the source, before the exact cut."""
-    counts, keep = [], Selection.keep
-    monkeypatch.setattr(Selection, "keep", lambda self, batch: counts.append(len(batch)) or keep(self, batch))
+    counts, keep = [], RowFilter.keep
+    monkeypatch.setattr(RowFilter, "keep", lambda self, batch: counts.append(len(batch)) or keep(self, batch))
     return counts

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from drift_tasks import ConfigError, DriftError, Monitor
 from drift_tasks.config import Window
 from drift_tasks.config.schedule import resolve_span, windows_in
-from drift_tasks.history import upkeep
+from drift_tasks.history import maintenance
 from drift_tasks.history.store import History
 from drift_tasks.steps import changes
 from tests.support.pipeline import MODEL, STEPS, Pipeline, assert_same_results, day, loans, on_days
@@ -119,7 +119,7 @@ def test_pruned_windows_do_not_come_back(make):
     pipeline.live(0)
     pipeline.live(4)
     with History(pipeline.db_url) as history:
-        upkeep.prune(history, "loans", day(3))
+        maintenance.prune(history, "loans", day(3))
     pipeline.live(5)
     assert (pipeline.days(), pipeline.digests()) == ([3, 4, 5], [])
 

@@ -30,7 +30,7 @@ _NO_TIME = np.iinfo(np.int64).min
 
 
 @dataclass(frozen=True)
-class Cut:
+class ChunkLayout:
     positions: np.ndarray | slice
     offsets: np.ndarray
     starts: np.ndarray | None = None
@@ -53,24 +53,24 @@ class Cut:
         return found
 
 
-def cut_batch(n_rows: int, moment: datetime) -> Cut:
+def cut_batch(n_rows: int, moment: datetime) -> ChunkLayout:
     """All rows as one chunk."""
     at = _microseconds([moment])
-    return Cut(slice(0, n_rows), np.array([0, n_rows]), at, at)
+    return ChunkLayout(slice(0, n_rows), np.array([0, n_rows]), at, at)
 
 
-def cut_window(monitor: Monitor, columns: Columns, window: Window | None) -> Cut:
+def cut_window(monitor: Monitor, columns: Columns, window: Window | None) -> ChunkLayout:
     """New data. A period with no rows, or a window with none, is still a chunk."""
     if not monitor.timestamp:
         return _untimed(monitor.chunking, columns.n_rows)
     times, untimed = _times(monitor, columns)
     span = scored_span(monitor, window) if window else _span_of(times)
     if span is None:
-        return Cut(slice(0, 0), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), untimed)
+        return ChunkLayout(slice(0, 0), np.zeros(1, np.int64), np.zeros(0, np.int64), np.zeros(0, np.int64), untimed)
     return replace(_cut(monitor, times, span) if window else _cut_frame(monitor, times, span), untimed=untimed)
 
 
-def cut_reference(monitor: Monitor, columns: Columns) -> Cut:
+def cut_reference(monitor: Monitor, columns: Columns) -> ChunkLayout:
     """The reference. Only chunks with rows count."""
     if not monitor.timestamp:
         return _untimed(monitor.chunking, columns.n_rows)
@@ -90,11 +90,13 @@ def cut_reference(monitor: Monitor, columns: Columns) -> Cut:
     if span is None:
         raise DataError(f"no row of the reference has a time in column {monitor.timestamp!r}")
 
-    cut = _cut_frame(monitor, times, span)
-    assert cut.starts is not None and cut.ends is not None
-    filled = np.diff(cut.offsets) > 0
-    periods = cut.periods and Periods(*(part[filled] for part in cut.periods))
-    return Cut(cut.positions, np.unique(cut.offsets), cut.starts[filled], cut.ends[filled], untimed, periods)
+    layout = _cut_frame(monitor, times, span)
+    assert layout.starts is not None and layout.ends is not None
+    filled = np.diff(layout.offsets) > 0
+    periods = layout.periods and Periods(*(part[filled] for part in layout.periods))
+    return ChunkLayout(
+        layout.positions, np.unique(layout.offsets), layout.starts[filled], layout.ends[filled], untimed, periods
+    )
 
 
 def chunks_per_run(monitor: Monitor, starts: np.ndarray | None) -> float:
@@ -131,7 +133,7 @@ def _span_of(times: np.ndarray) -> Window | None:
     return Window(_moment(times.min(where=times != _NO_TIME, initial=last)), _moment(last + 1))
 
 
-def _cut_frame(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
+def _cut_frame(monitor: Monitor, times: np.ndarray, span: Window) -> ChunkLayout:
     """Rows of any number of windows. A scheduled monitor's `count` is of each window, as in its runs."""
     is_scheduled = monitor.reference is not None or monitor.schedule not in SCHEDULE_PERIODS
     if not (monitor.chunking.count and is_scheduled):
@@ -140,7 +142,7 @@ def _cut_frame(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
     return _by_rows(monitor.chunking, times, _microseconds([windows[0].start, *(each.end for each in windows)]))
 
 
-def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
+def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> ChunkLayout:
     period = monitor.chunking.period
     if period is None:
         return _by_rows(monitor.chunking, times, _microseconds([span.start, span.end]))
@@ -157,7 +159,7 @@ def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> Cut:
     calendar = np.array([(start.day, start.weekday(), start.hour) for start in local], int).reshape(-1, 3)
     calendar *= USUAL_LENGTH[period] <= timedelta(days=1)
     covered = _between_first_and_last(times[positions], offsets) / np.diff(edges)
-    return Cut(positions, offsets, edges[:-1], edges[1:], periods=Periods(calendar, covered))
+    return ChunkLayout(positions, offsets, edges[:-1], edges[1:], periods=Periods(calendar, covered))
 
 
 def _between_first_and_last(times: np.ndarray, offsets: np.ndarray) -> np.ndarray:
@@ -180,22 +182,22 @@ def _period_edges(monitor: Monitor, period: Period, span: Window) -> list[dateti
     return edges
 
 
-def _by_rows(chunking: Chunking, times: np.ndarray, edges: np.ndarray) -> Cut:
+def _by_rows(chunking: Chunking, times: np.ndarray, edges: np.ndarray) -> ChunkLayout:
     """Chunks by size or count, cut afresh between each two edges. Where no rows are between two, a chunk is empty."""
     positions, bounds = _order(times, edges)
     cuts = [first + _offsets(chunking, last - first) for first, last in pairwise(bounds.tolist())]
-    offsets = np.concatenate([[0], *(cut[1:] for cut in cuts)])
+    offsets = np.concatenate([[0], *(layout[1:] for layout in cuts)])
     kept = int(offsets[-1])
     positions = slice(positions.start, positions.start + kept) if isinstance(positions, slice) else positions[:kept]
     times, filled = times[positions], np.diff(offsets) > 0
-    starts, ends = (np.repeat(side, [len(cut) - 1 for cut in cuts]) for side in (edges[:-1], edges[1:]))
+    starts, ends = (np.repeat(side, [len(layout) - 1 for layout in cuts]) for side in (edges[:-1], edges[1:]))
     starts[filled], ends[filled] = times[offsets[:-1][filled]], times[offsets[1:][filled] - 1]
-    return Cut(positions, offsets, starts, ends)
+    return ChunkLayout(positions, offsets, starts, ends)
 
 
-def _untimed(chunking: Chunking, n_rows: int) -> Cut:
+def _untimed(chunking: Chunking, n_rows: int) -> ChunkLayout:
     offsets = _offsets(chunking, n_rows)
-    return Cut(slice(0, int(offsets[-1])), offsets)
+    return ChunkLayout(slice(0, int(offsets[-1])), offsets)
 
 
 def _offsets(chunking: Chunking, n_rows: int) -> np.ndarray:

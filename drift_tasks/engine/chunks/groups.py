@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from drift_tasks.config import Monitor
 from drift_tasks.engine.chunks import privacy
-from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.chunks.chunking import ChunkLayout
 from drift_tasks.engine.chunks.decoding import Categories, keys_of
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows, narrowed
@@ -26,7 +26,7 @@ _WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday",
 
 
 @dataclass
-class Learned:
+class GroupFit:
     """What fitting found out about one group."""
 
     profiles: dict[str, Any] = field(default_factory=dict)
@@ -35,7 +35,7 @@ class Learned:
     """What the metrics of whole rows fitted."""
     unfitted: dict[str, str] = field(default_factory=dict)
     """Why a metric could not be fitted."""
-    habits: dict[tuple[str, str], Any] = field(default_factory=dict)
+    tolerances: dict[tuple[str, str], Any] = field(default_factory=dict)
     """How each metric and feature behaved over the reference chunks."""
 
 
@@ -44,7 +44,7 @@ class Group:
     segment: str
     weekday: str
     rows: Rows
-    learned: Learned
+    learned: GroupFit
     skipped: Unscored | None = None
     """Why these rows cannot be scored."""
     kept_values: int = EXACT_VALUES
@@ -56,7 +56,7 @@ def is_version(segment: str, roles: Roles) -> bool:
     return bool(roles.version) and segment.startswith(f"{roles.version}=")
 
 
-def profiles_of(learned: dict[tuple[str, str], Learned]) -> dict[str, Any]:
+def profiles_of(learned: dict[tuple[str, str], GroupFit]) -> dict[str, Any]:
     """Those of the whole data; by weekday, those of the first."""
     return next(one.profiles for (segment, _), one in learned.items() if not segment)
 
@@ -98,10 +98,10 @@ def _segment_names(name: str, column: Categories, rows: Rows, known: Collection[
     return [f"{name}={usual.get(key, level)}" for key, level in zip(column.keys.tolist(), shown, strict=True)]
 
 
-def weekdays_of(monitor: Monitor, cut: Cut, segments: dict[str, Rows]) -> dict[tuple[str, str], Rows]:
+def weekdays_of(monitor: Monitor, layout: ChunkLayout, segments: dict[str, Rows]) -> dict[tuple[str, str], Rows]:
     if not monitor.by_weekday:
         return {(segment, ""): rows for segment, rows in segments.items()}
-    weekdays = cut.weekdays(monitor)
+    weekdays = layout.weekdays(monitor)
     return {
         (segment, _WEEKDAYS[weekday]): rows.only_chunks(np.flatnonzero(weekdays == weekday))
         for segment, rows in segments.items()
@@ -109,19 +109,19 @@ def weekdays_of(monitor: Monitor, cut: Cut, segments: dict[str, Rows]) -> dict[t
     }
 
 
-def groups_to_fit(monitor: Monitor, cut: Cut, segments: dict[str, Rows]) -> list[Group]:
+def groups_to_fit(monitor: Monitor, layout: ChunkLayout, segments: dict[str, Rows]) -> list[Group]:
     """Many large segments get coarser grids, or the baseline would be a second copy of the reference."""
-    parts = {key: rows for key, rows in weekdays_of(monitor, cut, segments).items() if len(rows)}
+    parts = {key: rows for key, rows in weekdays_of(monitor, layout, segments).items() if len(rows)}
     sizes = np.array([len(rows) for (segment, _), rows in parts.items() if segment])
     columns = list(segments[""].roles.kinds.values()).count("continuous")
     kept = EXACT_VALUES
     while np.minimum(sizes, kept).sum() * columns > _SEGMENT_VALUES and kept > _COARSEST_GRID:
         kept = max(kept // 2, _COARSEST_GRID)
-    return [Group(*key, rows, Learned(), None, kept if key[0] else EXACT_VALUES) for key, rows in parts.items()]
+    return [Group(*key, rows, GroupFit(), None, kept if key[0] else EXACT_VALUES) for key, rows in parts.items()]
 
 
 def groups_to_score(
-    monitor: Monitor, cut: Cut, rows: Rows, learned: dict[tuple[str, str], Learned], small: list[str]
+    monitor: Monitor, layout: ChunkLayout, rows: Rows, learned: dict[tuple[str, str], GroupFit], small: list[str]
 ) -> list[Group]:
     """Every segment that the reference or the new data has, the whole data first."""
     if not rows.n_chunks:
@@ -142,11 +142,11 @@ def groups_to_score(
         )
 
     groups = []
-    for (segment, weekday), part in weekdays_of(monitor, cut, segments).items():
+    for (segment, weekday), part in weekdays_of(monitor, layout, segments).items():
         skipped = reasons.get(segment)
         if not skipped and (segment, weekday) not in learned:
             skipped = Unscored("no_data", f"the reference has no {weekday}")
         if not len(part):
             skipped = Unscored("no_data", "no rows")
-        groups.append(Group(segment, weekday, part, learned.get((segment, weekday), Learned()), skipped))
+        groups.append(Group(segment, weekday, part, learned.get((segment, weekday), GroupFit()), skipped))
     return groups

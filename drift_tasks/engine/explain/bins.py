@@ -84,7 +84,7 @@ def mark_of(profile: Profile) -> int:
     return crc32(values[:: len(values) // 64 + 1].tobytes(), profile.n % 2**32)
 
 
-class Sample:
+class BinnedRows:
     """Some rows, whose columns are read and binned once."""
 
     def __init__(self, rows: Rows, bins: dict[str, Bins]) -> None:

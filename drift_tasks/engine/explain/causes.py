@@ -67,7 +67,7 @@ class Harm:
 
 
 @dataclass(frozen=True)
-class Part:
+class LossPart:
     """A loss in a measure's unit, with its 95 % interval. A gain is negative."""
 
     loss: float
@@ -82,8 +82,8 @@ class Split:
     measure: str
     before: float
     after: float
-    inputs: Part
-    concept: Part
+    inputs: LossPart
+    concept: LossPart
     rows: Slice | None = None
     """Where the model errs more than the inputs lead one to expect, if it does."""
 
@@ -121,6 +121,6 @@ class Causes:
             if not causes.harms:
                 causes.harms.extend(Harm(**harm) for harm in data.get("harms", ()))
             for split in data.get("splits", ()):
-                parts = {name: Part(**split[name]) for name in ("inputs", "concept")}
+                parts = {name: LossPart(**split[name]) for name in ("inputs", "concept")}
                 causes.splits.append(Split(**split | parts | {"rows": split["rows"] and Slice(**split["rows"])}))
         return causes

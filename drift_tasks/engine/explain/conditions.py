@@ -9,7 +9,7 @@ import numpy as np
 from drift_tasks.config import Monitor
 from drift_tasks.engine.chunks import privacy
 from drift_tasks.engine.chunks.decoding import Categories, commonest_first, family
-from drift_tasks.engine.explain.bins import TIME_OF_DAY, Sample, stored_zone
+from drift_tasks.engine.explain.bins import TIME_OF_DAY, BinnedRows, stored_zone
 from drift_tasks.engine.wording import label
 
 _STEPS, _LEVELS, _NAMED_LEVELS = 24, 250, 4
@@ -115,7 +115,7 @@ class Between:
 Condition = Missing | Among | Between
 
 
-def axes_of(monitor: Monitor, sample: Sample, names: list[str], hours: np.ndarray | None) -> Iterator[Axis]:
+def axes_of(monitor: Monitor, sample: BinnedRows, names: list[str], hours: np.ndarray | None) -> Iterator[Axis]:
     """Those of these columns and of the timestamp. A personal column has none."""
     for name in names:
         if name not in sample.rows.roles.personal:

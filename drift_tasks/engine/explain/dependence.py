@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import xlogy
 
-from drift_tasks.engine.explain.bins import Sample, crossed
+from drift_tasks.engine.explain.bins import BinnedRows, crossed
 
 _SCREENED_ROWS, _NARROW = 2_500, 16
 _CANDIDATES, _PARTNERS = 6, 5
@@ -28,7 +28,7 @@ class Link(NamedTuple):
         return self if name == self.y else Link(self.y, self.x, self.strength, self.counts.T)
 
 
-def find_links(sample: Sample, names: Sequence[str]) -> list[Link]:
+def find_links(sample: BinnedRows, names: Sequence[str]) -> list[Link]:
     """The pairs that depend on each other, closest first. The work grows with the columns, not with their pairs."""
     if len(names) < 2:
         return []
@@ -62,7 +62,7 @@ def _candidates(places: np.ndarray) -> list[tuple[int, int]]:
     return sorted(pairs)
 
 
-def main_partner(sample: Sample, links: Sequence[Link]) -> tuple[str, np.ndarray]:
+def main_partner(sample: BinnedRows, links: Sequence[Link]) -> tuple[str, np.ndarray]:
     """Of links that lead to one column: the partner whose own change moves it the most, and to which shares."""
 
     def moved(link: Link) -> tuple[float, str, np.ndarray]:
@@ -72,7 +72,7 @@ def main_partner(sample: Sample, links: Sequence[Link]) -> tuple[str, np.ndarray
     return max(map(moved, links[:_PARTNERS]), key=lambda one: one[0])[1:]
 
 
-def _expected(sample: Sample, link: Link) -> np.ndarray:
+def _expected(sample: BinnedRows, link: Link) -> np.ndarray:
     """The link's counts for these rows, had only the partner changed."""
     overall = link.counts.sum(axis=0) + _UNSEEN_ROWS
     counts = link.counts + _PRIOR_ROWS * overall / overall.sum()
@@ -80,7 +80,7 @@ def _expected(sample: Sample, link: Link) -> np.ndarray:
     return counts / counts.sum(axis=1, keepdims=True) * sizes[:, None]
 
 
-def chances(sample: Sample, usual: np.ndarray, links: Sequence[Link]) -> np.ndarray:
+def chances(sample: BinnedRows, usual: np.ndarray, links: Sequence[Link]) -> np.ndarray:
     """For each row, the chance of each bin of a column, given the row's other columns and nothing else changed.
 
     `usual` holds the column's counts, and the links lead to it, closest first. The chances are raked to the counts of

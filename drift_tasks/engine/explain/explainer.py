@@ -13,7 +13,7 @@ from drift_tasks.config import Monitor
 from drift_tasks.config.parts import PERFORMANCE
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.explain import relations, telling
-from drift_tasks.engine.explain.bins import TIME_OF_DAY, Bins, Sample, crossed, mark_of
+from drift_tasks.engine.explain.bins import TIME_OF_DAY, BinnedRows, Bins, crossed, mark_of
 from drift_tasks.engine.explain.causes import CAUSES, CAUSES_BY_LABELS, CORRELATIONS, RELATIONS
 from drift_tasks.engine.explain.dependence import Link, find_links
 from drift_tasks.engine.explain.harm import LossModel
@@ -52,7 +52,7 @@ class Explainer:
         cls, monitor: Monitor, rows: Rows, profiles: Mapping[str, Any], metrics: set[str], table: pa.Table
     ) -> "Explainer":
         """From the reference's `sample_of` and its measurements."""
-        roles, sample = rows.roles, Sample(counted_part(rows), {})
+        roles, sample = rows.roles, BinnedRows(counted_part(rows), {})
         names = [name for name in explained_columns(roles) if sample.has(name)]
         names += [TIME_OF_DAY] * (sample.add_hours(monitor) is not None)
         sample.bins.update({name: Bins.of(sample.column(name)) for name in names})
@@ -68,7 +68,7 @@ class Explainer:
         performance = _usual_performance(table, weekdays)
         if any(value < 0.5 for value in performance.get("realized_roc_auc", ())):  # scores that fall with the chance
             metrics = metrics - {"realized_roc_auc", "estimated_roc_auc"}
-        watches_columns, labelled = not metrics <= {*PERFORMANCE, "missing_rate"}, Sample(rows, sample.bins)
+        watches_columns, labelled = not metrics <= {*PERFORMANCE, "missing_rate"}, BinnedRows(rows, sample.bins)
         with single_threaded_blas():
             links = find_links(sample, [name for name in names if name not in roles.personal and watches_columns])
             usual = relations.correlations(np.reshape([sample.numbers(name) for name in correlated], (-1, len(sample))))
@@ -104,7 +104,7 @@ class Explainer:
     @np.errstate(all="ignore")
     def follow(self, rows: Rows) -> list[Summary]:
         """Each chunk's correlations of the reference's closest pairs, so that charts show the time before an alert."""
-        sample = Sample(rows.thinned(_CORRELATED_ROWS) if len(rows) else rows, {})
+        sample = BinnedRows(rows.thinned(_CORRELATED_ROWS) if len(rows) else rows, {})
         pairs = [pair for pair in self.followed if all(map(sample.has, pair))]
         if not pairs:
             return []
@@ -129,7 +129,7 @@ class Explainer:
         sizes, summaries = rows.sampled().total_sizes.tolist(), []
         with single_threaded_blas():
             for (chunk, by_labels), found in notable.items():
-                own = Sample(sample.only_chunks([chunk]), self.bins)
+                own = BinnedRows(sample.only_chunks([chunk]), self.bins)
                 causes = Inquiry(monitor, self, profiles, own, sizes[chunk], found).causes()
                 summaries += causes.to_summaries(CAUSES_BY_LABELS if by_labels else CAUSES, chunk)
         return summaries
@@ -144,7 +144,7 @@ class Explainer:
                 own = table.filter(pc.field("chunk_index") == chunk)
                 alerts = own.filter(pc.field("status") == "alert").to_pylist()
                 inquiry = Inquiry(
-                    monitor, self, profiles, Sample(sample.only_chunks([chunk]), self.bins), sizes[chunk], alerts
+                    monitor, self, profiles, BinnedRows(sample.only_chunks([chunk]), self.bins), sizes[chunk], alerts
                 )
                 found += [telling.lead(own.slice(0, 1).to_pylist()[0], one) for one in inquiry.leads()]
         return found

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from drift_tasks.engine.chunks.decoding import Categories
-from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, SURE, Fault, Normal
+from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, SURE, Expectation, Fault
 from drift_tasks.engine.numeric import FLOAT32, NumericProfile
 
 _DOUBT = 0.1
@@ -22,7 +22,11 @@ _STRAY = np.exp(2 - SURE)
 
 
 def faults(
-    column: np.ndarray | Categories, places: np.ndarray, expected: np.ndarray, normal: Normal, metrics: Collection[str]
+    column: np.ndarray | Categories,
+    places: np.ndarray,
+    expected: np.ndarray,
+    normal: Expectation,
+    metrics: Collection[str],
 ) -> Iterator[Fault]:
     """`expected` has each row's chance of each bin, and `metrics` are those that alert, if any do."""
     shares = (normal.counts + 0.1) / normal.counts.sum()
@@ -61,7 +65,7 @@ def _one_level(places: np.ndarray, has_value: np.ndarray, expected: np.ndarray, 
 
 
 def _one_value(
-    column: np.ndarray, has_value: np.ndarray, lifts: np.ndarray, normal: Normal, metrics: Collection[str]
+    column: np.ndarray, has_value: np.ndarray, lifts: np.ndarray, normal: Expectation, metrics: Collection[str]
 ) -> Iterator[Fault]:
     """Zero, and a value that has gained far more rows than any other."""
     assert isinstance(normal.profile, NumericProfile)
@@ -79,7 +83,7 @@ def _one_value(
 
 
 def _other_unit(
-    column: np.ndarray, lifts: np.ndarray, normal: Normal, usual: np.ndarray, step: float
+    column: np.ndarray, lifts: np.ndarray, normal: Expectation, usual: np.ndarray, step: float
 ) -> Iterator[Fault]:
     """Values that would be usual but for one factor. Zeros cannot show that."""
     counted = column != 0

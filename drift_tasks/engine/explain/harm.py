@@ -12,8 +12,8 @@ import numpy as np
 
 from drift_tasks.config.parts import LOSSES
 from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.explain.bins import Bins, Sample
-from drift_tasks.engine.explain.causes import Harm, Part, Split
+from drift_tasks.engine.explain.bins import BinnedRows, Bins
+from drift_tasks.engine.explain.causes import Harm, LossPart, Split
 from drift_tasks.engine.explain.losses import counted_rows, row_losses
 from drift_tasks.engine.explain.symptoms import CUTS, Shift
 
@@ -62,7 +62,7 @@ class LossModel:
     """Of a regression: a row's loss over what was expected, at the ranks that part the grades."""
 
     @classmethod
-    def fit(cls, sample: Sample, features: list[str], measure: str, weekdays: np.ndarray) -> "LossModel | None":
+    def fit(cls, sample: BinnedRows, features: list[str], measure: str, weekdays: np.ndarray) -> "LossModel | None":
         """`weekdays` has that of each chunk, or all 0 if they are not told apart."""
         places = _drawn(sample.rows, counted_rows(sample.rows, measure))
         rows = sample.rows.take(places)
@@ -93,7 +93,7 @@ class LossModel:
         stored["output_bins"] = {name: Bins(**bins) for name, bins in stored["output_bins"].items()}
         return cls(**stored)
 
-    def harm(self, sample: Sample, alerting: Collection[str], counts: dict[str, np.ndarray]) -> Harm | None:
+    def harm(self, sample: BinnedRows, alerting: Collection[str], counts: dict[str, np.ndarray]) -> Harm | None:
         """For the alerting features, and others whose harm is beyond chance. `counts` are the reference's, by bin."""
         places = _drawn(sample.rows, np.ones(len(sample), bool))
         if len(places) < _FEWEST_NEW_ROWS:
@@ -112,7 +112,7 @@ class LossModel:
         ]
         return Harm(self.measure, dict(sorted(harms.items(), key=lambda pair: (-pair[1], pair[0]))), beyond)
 
-    def split(self, sample: Sample, before: float, after: float, n_labels: int, weekday: int) -> Split | None:
+    def split(self, sample: BinnedRows, before: float, after: float, n_labels: int, weekday: int) -> Split | None:
         """On the rows that have labels, so that which rows get one does not pass for concept drift."""
         counted = counted_rows(sample.rows, self.measure)
         places = _drawn(sample.rows, counted)
@@ -135,7 +135,7 @@ class LossModel:
         concept = _part(loss - inputs, unsure + by_labels + self.variation)
         return Split(self.measure, _rounded(before), _rounded(after), _part(inputs, unsure), concept)
 
-    def surprise(self, sample: Sample) -> Shift | None:
+    def surprise(self, sample: BinnedRows) -> Shift | None:
         """How each row's error stands to what its inputs lead one to expect. Call it only where there is a split."""
         counted = counted_rows(sample.rows, self.measure)
         places = np.flatnonzero(counted)
@@ -153,7 +153,7 @@ class LossModel:
             grades[places] = Shift.of(losses.astype(np.intp), np.stack([1 - wrong, wrong, 0 * wrong], 1), True).grades
         return Shift(grades, counted)
 
-    def _inputs(self, sample: Sample, places: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
+    def _inputs(self, sample: BinnedRows, places: np.ndarray) -> Iterator[tuple[Term, np.ndarray]]:
         """Each term, with the bins of these rows."""
         outputs = _outputs(sample.rows.take(places))
         for name, term in self.of_inputs.items():
@@ -170,9 +170,9 @@ def _rare(counts: np.ndarray) -> float:
     return counts[counts < _PRIOR_ROWS].sum() / counts.sum()
 
 
-def _part(loss: float, variance: float) -> Part:
+def _part(loss: float, variance: float) -> LossPart:
     reach = _Z * np.sqrt(variance)
-    return Part(_rounded(loss), _rounded(loss - reach), _rounded(loss + reach))
+    return LossPart(_rounded(loss), _rounded(loss - reach), _rounded(loss + reach))
 
 
 def _rounded(value: float) -> float:
@@ -206,7 +206,7 @@ def _effects(
     return effects, float((effects @ sums / (variance or 1) - freedom) / (2 * freedom or 1) ** 0.5)
 
 
-def _telling(sample: Sample, features: list[str], places: np.ndarray, losses: np.ndarray) -> Binned:
+def _telling(sample: BinnedRows, features: list[str], places: np.ndarray, losses: np.ndarray) -> Binned:
     """The features that may tell something of these rows' losses, the strongest first."""
     losses, variance = losses - losses.mean(), losses.var()
     is_all = len(places) == len(sample) and not sample.rows.roles.weight

@@ -11,13 +11,13 @@ import numpy as np
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.explain.bins import TIME_OF_DAY, Bins, Profile, Sample, mark_of
+from drift_tasks.engine.explain.bins import TIME_OF_DAY, BinnedRows, Bins, Profile, mark_of
 from drift_tasks.engine.explain.causes import RELATIONS, Causes, Harm, Pair, Slice, Split
 from drift_tasks.engine.explain.conditions import Axis, axes_of
 from drift_tasks.engine.explain.relations import changed_pairs
 from drift_tasks.engine.explain.sampling import explained_columns, weekdays_of
 from drift_tasks.engine.explain.slices import Locator
-from drift_tasks.engine.explain.symptoms import Normal
+from drift_tasks.engine.explain.symptoms import Expectation
 from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.records import SIGNS, Row
 from drift_tasks.errors import DataError
@@ -39,7 +39,7 @@ class Inquiry:
     known: "Explainer"
     profiles: Mapping[str, Any]
     """Those in force."""
-    sample: Sample
+    sample: BinnedRows
     n_rows: int
     """Of the whole chunk."""
     notable: list[Row]
@@ -73,11 +73,11 @@ class Inquiry:
         return found
 
     @cached_property
-    def _searched(self) -> tuple[Sample, list[Axis]]:
+    def _searched(self) -> tuple[BinnedRows, list[Axis]]:
         """The rows that slices are looked for in, and what conditions can be put on."""
         size = min(max(_SEARCHED_VALUES // max(len(self._metrics_of), 1), _FEWEST_ROWS), _MOST_ROWS)
         rows = self.sample.rows
-        sample = Sample(rows.sample(size), self.known.bins)
+        sample = BinnedRows(rows.sample(size), self.known.bins)
         inputs = [name for name in self._columns if name not in rows.roles.outputs]
         return sample, list(axes_of(self.monitor, sample, inputs, sample.add_hours(self.monitor)))
 
@@ -118,14 +118,14 @@ class Inquiry:
         """The columns that can tell what to expect of another."""
         return {axis.name for axis in self._searched[1] if axis.name == TIME_OF_DAY or self._holds(axis.name)}
 
-    def _normal(self, name: str, partners: set[str]) -> Normal:
+    def _normal(self, name: str, partners: set[str]) -> Expectation:
         known, profile = self.known, self.profiles[name]
         if not self._holds(name):
             bins = Bins.of_profile(profile)
-            return Normal(bins, bins.count(profile), profile, None, 0.0)
+            return Expectation(bins, bins.count(profile), profile, None, 0.0)
         links = (link.towards(name) for link in known.links if name in (link.x, link.y))
         kept = [link for link in links if link.x in partners]
-        return Normal(known.bins[name], known.counts[name], profile, kept, known.variation[name])
+        return Expectation(known.bins[name], known.counts[name], profile, kept, known.variation[name])
 
     def _holds(self, name: str) -> bool:
         """Whether what the baseline kept about the column is still its normal."""

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Fault, Normal
+from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Expectation, Fault
 from drift_tasks.engine.numeric import NumericProfile
 
 _IN_SDS, _IN_SPREADS = 0.9, 2.5
@@ -14,7 +14,7 @@ _SWITCH, _CLEAR = 2, 6
 _STRAY = 0.01
 
 
-def jump(column: np.ndarray, expected: np.ndarray, normal: Normal, order: np.ndarray | None) -> Fault | None:
+def jump(column: np.ndarray, expected: np.ndarray, normal: Expectation, order: np.ndarray | None) -> Fault | None:
     """`order` puts the rows in the order of their times."""
     assert isinstance(normal.profile, NumericProfile)
     has_value, marks = np.isfinite(column), normal.bins.marks
@@ -64,8 +64,8 @@ def _above_a_gap(residuals: np.ndarray, least: float) -> np.ndarray | None:
     values = np.sort(residuals)
     values = np.clip(values, *values[[len(values) // 50, -1 - len(values) // 50]])
     below = np.arange(1, len(values))
-    cut = int(((values - values.mean()).cumsum()[:-1] ** 2 / (below * (len(values) - below))).argmax()) + 1
-    low, high = values[:cut], values[cut:]
+    layout = int(((values - values.mean()).cumsum()[:-1] ** 2 / (below * (len(values) - below))).argmax()) + 1
+    low, high = values[:layout], values[layout:]
     is_wide = np.median(high) - np.median(low) >= max(least, _IN_SPREADS * _spread(max(low, high, key=len)))
     return residuals >= high[0] if is_wide else None
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drift_tasks.engine.explain.bins import Bins, Sample, crossed
+from drift_tasks.engine.explain.bins import BinnedRows, Bins, crossed
 from drift_tasks.engine.explain.causes import Pair
 from drift_tasks.engine.explain.dependence import Link
 
@@ -38,7 +38,7 @@ def closest_pairs(names: Sequence[str], usual: np.ndarray) -> list[tuple[str, st
 
 
 def changed_pairs(
-    sample: Sample, names: Sequence[str], usual: np.ndarray, links: Sequence[Link], counts: dict[str, np.ndarray]
+    sample: BinnedRows, names: Sequence[str], usual: np.ndarray, links: Sequence[Link], counts: dict[str, np.ndarray]
 ) -> list[Pair]:
     """`usual` has the reference's correlations of these columns, and `counts` each one's rows by bin."""
     columns = [sample.numbers(name) for name in names]

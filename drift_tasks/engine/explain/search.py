@@ -25,7 +25,7 @@ _WORTH_FOLLOWING = 0.3
 _HANDICAP = 0.85
 
 
-class Found(NamedTuple):
+class Candidate(NamedTuple):
     score: float
     conditions: tuple[Condition, ...]
 
@@ -46,12 +46,12 @@ class Search:
         if len(axes) > _MOST_AXES:
             self._axes = [axis for _, axis in self._screened(axes, np.flatnonzero(symptom.counted))[:_MOST_AXES]]
 
-    def best(self, is_promising: Callable[[np.ndarray], bool] = lambda rows: True) -> Found | None:
+    def best(self, is_promising: Callable[[np.ndarray], bool] = lambda rows: True) -> Candidate | None:
         """By a beam search, in which each conjunction's earlier conditions are fitted again to its last.
 
         It ends early if the rows of none of the best single conditions are promising.
         """
-        beam, seen = [Found(0.0, ())], []
+        beam, seen = [Candidate(0.0, ())], []
         for depth in range(_DEPTH):
             longer = [
                 one for start in beam for one in self._extensions(start.conditions) if _merit(one) > _merit(start)
@@ -71,7 +71,7 @@ class Search:
     def _rows(self, conditions: Sequence[Condition]) -> np.ndarray:
         return np.logical_and.reduce([self._symptom.counted, *(one.rows() for one in conditions)])
 
-    def _extensions(self, given: tuple[Condition, ...]) -> list[Found]:
+    def _extensions(self, given: tuple[Condition, ...]) -> list[Candidate]:
         inside = np.flatnonzero(self._rows(given))
         axes = [axis for axis in self._axes if all(axis is not one.axis for one in given)]
         if len(axes) > _SCREENED_AXES:
@@ -84,7 +84,7 @@ class Search:
         weights /= weights.std() or 1
         return sorted(((_unevenness(axis.codes[inside], weights), axis) for axis in axes), key=lambda pair: -pair[0])
 
-    def _refitted(self, found: Found) -> Found:
+    def _refitted(self, found: Candidate) -> Candidate:
         for condition in found.conditions[:-1] if len(found.conditions) > 1 else found.conditions:
             others = tuple(one for one in found.conditions if one is not condition)
             other = self._extended(others, np.flatnonzero(self._rows(others)), condition.axis, found.conditions)
@@ -93,7 +93,7 @@ class Search:
 
     def _extended(
         self, given: tuple[Condition, ...], inside: np.ndarray, axis: Axis, like: Sequence[Condition] = ()
-    ) -> Found:
+    ) -> Candidate:
         """With the best condition on this axis. Levels are tried in the order of their likeness to a slice."""
         counts = crossed(axis.codes[inside], self._grades[inside], (axis.size, len(self._total)))
         steps = counts[:-2]
@@ -119,9 +119,9 @@ class Search:
             assert isinstance(axis, Numbers)
             edges = [-np.inf, *axis.starts[1:].tolist(), np.inf]
             condition = Between(axis, edges[first[best]], edges[end[best]])
-        return Found(scores[best] * self._trust((*given, condition)), (*given, condition))
+        return Candidate(scores[best] * self._trust((*given, condition)), (*given, condition))
 
-    def _sharpened(self, found: Found) -> Found:
+    def _sharpened(self, found: Candidate) -> Candidate:
         """With each end of a range moved from its step to the very value that parts the rows best."""
         conditions = list(found.conditions)
         for place, condition in enumerate(conditions):
@@ -131,9 +131,9 @@ class Search:
                 conditions[place] = _best_range(condition, others, weights)
         return self._scored(tuple(conditions))
 
-    def _scored(self, conditions: tuple[Condition, ...]) -> Found:
+    def _scored(self, conditions: tuple[Condition, ...]) -> Candidate:
         gain = self._gains(self._symptom.counts(self._rows(conditions))[None])[0]
-        return Found((gain - sum(map(self._cost_of, conditions))) * self._trust(conditions), conditions)
+        return Candidate((gain - sum(map(self._cost_of, conditions))) * self._trust(conditions), conditions)
 
     def _evidence(self, rows: np.ndarray) -> np.ndarray:
         """How much each grade speaks for being among these rows."""
@@ -164,11 +164,11 @@ class Search:
         return _HANDICAP if any(one.axis.name in self._suspects for one in conditions) else 1
 
 
-def _merit(found: Found) -> float:
+def _merit(found: Candidate) -> float:
     return found.score * (1 - _WORTH_A_CONDITION) ** len(found.conditions)
 
 
-def _each_without(found: Found) -> list[tuple[Condition, ...]]:
+def _each_without(found: Candidate) -> list[tuple[Condition, ...]]:
     return [tuple(one for one in found.conditions if one is not left_out) for left_out in found.conditions]
 
 

@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from drift_tasks.engine.explain.bins import Sample
+from drift_tasks.engine.explain.bins import BinnedRows
 from drift_tasks.engine.explain.causes import Slice
 from drift_tasks.engine.explain.conditions import Axis, Numbers
 from drift_tasks.engine.explain.dependence import chances, main_partner
 from drift_tasks.engine.explain.faults import faults
 from drift_tasks.engine.explain.jumps import jump
-from drift_tasks.engine.explain.search import Found, Search
-from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Fault, Normal, Shift
+from drift_tasks.engine.explain.search import Candidate, Search
+from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, Expectation, Fault, Shift
 from drift_tasks.engine.kinds.base import Marked
 
 _FEWEST_TO_SEARCH, _FAULTS_TRIED = 30, 3
@@ -35,13 +35,13 @@ class Suspected(NamedTuple):
     """A fault, and the rows that have the most of it."""
 
     fault: Fault
-    found: Found | None
+    found: Candidate | None
 
     @property
     def evidence(self) -> float:
         return self.fault.evidence() + (self.found.score if self.found else 0)
 
-    def slice(self) -> Found | None:
+    def slice(self) -> Candidate | None:
         """Those rows, if the others have little of it."""
         if not self.found:
             return None
@@ -67,7 +67,7 @@ class Locator:
     values: np.ndarray | None = None
     """The column's numbers, if their medians may be told."""
 
-    def of_values(self, sample: Sample, normal: Normal, metrics: Collection[str]) -> Slice:
+    def of_values(self, sample: BinnedRows, normal: Expectation, metrics: Collection[str]) -> Slice:
         """`metrics` are those that alert on the column. The plainest sign that it shows decides."""
         if len(sample) < _FEWEST_TO_SEARCH:
             return self._unknown("the chunk is too small")
@@ -137,14 +137,14 @@ class Locator:
         tried = (Suspected(one, Search(one, self.axes, self.suspects).best()) for one in hinted[:_FAULTS_TRIED])
         return max(tried, key=lambda one: one.evidence, default=None)
 
-    def _pure(self, marked: Fault, axes: Sequence[Axis]) -> Found | None:
+    def _pure(self, marked: Fault, axes: Sequence[Axis]) -> Candidate | None:
         """The slice that is nearly the same as the marked rows."""
         least = _NEARLY_PURE * marked.counts()[-1]
         found = Search(marked, axes, self.suspects).best(lambda rows: bool(marked.counts(rows)[-1] >= 0.8 * least))
         inside = marked.counts(found.rows() if found else False)
         return found if inside[-1] >= max(_NEARLY_PURE * inside.sum(), least) else None
 
-    def _described(self, found: Found) -> Slice:
+    def _described(self, found: Candidate) -> Slice:
         conditions = sorted(found.conditions, key=lambda one: self.axes.index(one.axis))
         words, where = " and ".join(one.words() for one in conditions), " AND ".join(one.sql() for one in conditions)
         share = float(found.rows().mean())
@@ -177,7 +177,7 @@ class _Judge:
     """
 
     shift: Shift
-    normal: Normal
+    normal: Expectation
     has_moved: bool
     """Whether the column has changed as a whole."""
 
@@ -190,7 +190,7 @@ class _Judge:
     def partners(self, strength: float) -> set[str]:
         return {link.x for link in self.normal.links or () if link.strength > strength}
 
-    def is_all_of_it(self, suspected: Suspected, found: Found) -> bool:
+    def is_all_of_it(self, suspected: Suspected, found: Candidate) -> bool:
         """Rather than the tip of a change that has moved the other rows too."""
         fault, rows = suspected.fault, found.rows()
         is_plain = fault.is_of_nulls or fault.evidence(rows) > _PLAIN_ROW * fault.counts(rows).sum()
@@ -199,7 +199,7 @@ class _Judge:
             is_plain or (is_most and self._is_usual(~rows) and not self._is_misfit(found))
         )
 
-    def bears_out(self, found: Found) -> bool:
+    def bears_out(self, found: Candidate) -> bool:
         """Values that stand apart may be the column's nature, above all along the columns that it goes with."""
         rows = found.rows()
         inside, outside = self.shift.distance(rows)[0], self.shift.distance(~rows)[0]
@@ -216,7 +216,7 @@ class _Judge:
         could_be_clear = shift.distance(rows)[0] > _SLIGHT / 3
         return could_be_clear and outside < 0.6 * shift.distance()[0] + self.normal.variation + shift.by_chance(n)
 
-    def holds_the_shift(self, found: Found) -> bool:
+    def holds_the_shift(self, found: Candidate) -> bool:
         rows, variation = found.rows(), self.normal.variation
         (inside, n_inside), (outside, n_outside) = self.shift.distance(rows), self.shift.distance(~rows)
         beyond_chance = outside - self.shift.by_chance(n_outside)
@@ -230,7 +230,7 @@ class _Judge:
             return beyond_chance < inside / (10 if inside > _VAST else 50)
         return n_outside * (beyond_chance - variation) <= _LEFT_OVER * n_inside * inside
 
-    def _is_misfit(self, found: Found) -> bool:
+    def _is_misfit(self, found: Candidate) -> bool:
         """A few bins of a few partners never tell exactly what to expect, so some of their rows always look odd."""
         return not self.has_moved and self._is_on(found, _FAINT_LINK)
 
@@ -238,5 +238,5 @@ class _Judge:
         distance, n = self.shift.distance(rows)
         return self.normal.links is not None and distance < self.normal.variation + self.shift.by_chance(n) + _GROSS
 
-    def _is_on(self, found: Found, strength: float) -> bool:
+    def _is_on(self, found: Candidate, strength: float) -> bool:
         return any(one.axis.name in self.partners(strength) for one in found.conditions)

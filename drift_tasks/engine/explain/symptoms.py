@@ -19,7 +19,7 @@ _UNLIKELY = 1e-3
 _RATES = np.array([0, 0.001, 0.003, 0.01, 0.02, 0.035, *np.arange(0.05, 0.96, 0.05), 0.98, 1])
 
 
-class Normal(NamedTuple):
+class Expectation(NamedTuple):
     """What the baseline knows of a column."""
 
     bins: Bins

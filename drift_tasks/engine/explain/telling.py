@@ -6,7 +6,7 @@ from typing import Any
 import pyarrow as pa
 
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.explain.causes import RELATIONS, Causes, Harm, Pair, Part, Slice, Split
+from drift_tasks.engine.explain.causes import RELATIONS, Causes, Harm, LossPart, Pair, Slice, Split
 from drift_tasks.engine.records import MEASUREMENT, Row
 from drift_tasks.engine.wording import change, counted, number, percent
 
@@ -59,7 +59,7 @@ def _harm(measure: str, amounts: str, beyond: list[str]) -> str:
     return f"estimated harm to {measure}: {f'{amounts}, and maybe more' if amounts else 'cannot tell'}, {why}"
 
 
-def _interval(part: Part, whole: float) -> str:
+def _interval(part: LossPart, whole: float) -> str:
     loss, reach = (one if abs(one) >= abs(whole) / 1_000 else 0 for one in (part.loss, part.high - part.loss))
     return f"{number(loss, 2)} ± {number(reach, 2)}"
 

@@ -9,7 +9,7 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.rows import Rows
 
 
-class Part(NamedTuple):
+class GroupColumn(NamedTuple):
     """One group's rows of a column."""
 
     rows: Rows
@@ -60,7 +60,7 @@ class ColumnKind:
     metrics: ClassVar[tuple[str, ...]]
     """Those that run without being asked for."""
 
-    def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[Chunks]:
+    def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[Chunks]:
         """For each part in turn, from one reading of the column. A DataError says why it cannot be read."""
         raise NotImplementedError
 

@@ -8,7 +8,7 @@ import numpy as np
 from drift_tasks.engine.categorical import CategoricalChunks, CategoricalProfile
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import family, positions_in
-from drift_tasks.engine.kinds.base import ColumnKind, Part
+from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn
 from drift_tasks.engine.wording import change, label, percent
 
 # A chunk's summary has all of so few levels. Of more, it has the commonest and those that moved most.
@@ -19,7 +19,7 @@ _DECIMALS = 5
 class Categorical(ColumnKind):
     metrics = ("chi2", "missing_rate", "unseen_rate")
 
-    def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[CategoricalChunks]:
+    def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[CategoricalChunks]:
         values = columns.categories(name)
         return (CategoricalChunks(values, part.rows, part.profile, name) for part in parts)
 

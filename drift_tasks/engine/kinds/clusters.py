@@ -26,7 +26,7 @@ _ROUNDING = 1e-5
 _BLOCK = 512
 
 
-class Reading(NamedTuple):
+class VectorComparison(NamedTuple):
     n: int
     unit: float
     """1/n + 1/N."""
@@ -117,7 +117,7 @@ class Clusters:
     def chunk_rows(self) -> int:
         return min(_CHUNK_ROWS, self.n)
 
-    def read(self, sample: pa.Array) -> Reading | None:
+    def read(self, sample: pa.Array) -> VectorComparison | None:
         if not (n := len(sample)):
             return None
         vectors = _matrix(sample)
@@ -133,7 +133,7 @@ class Clusters:
         # to unchanged chunks: balls overlap, and what is not known about them matters more as a chunk grows.
         usual = max(np.log(n * (1 + n / self.n)) - 1.25, 1), np.hypot(1, n / self.n)
         crowding = Maximum(*2 * unit * np.array([-np.log(max(chance, 1e-300)), *usual]))
-        return Reading(
+        return VectorComparison(
             n=n,
             unit=unit,
             shift=shift @ shift / self.variances[0],

@@ -7,7 +7,7 @@ import numpy as np
 
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import family
-from drift_tasks.engine.kinds.base import ColumnKind, Part
+from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn
 from drift_tasks.engine.numeric import NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, counted, number
 
@@ -17,7 +17,7 @@ _LANDMARKS = {"5th percentile": 1, "lower quartile": 5, "upper quartile": 15, "9
 class Continuous(ColumnKind):
     metrics = ("kolmogorov_smirnov", "missing_rate")
 
-    def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[NumericChunks]:
+    def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[NumericChunks]:
         values = columns.numbers(name)
         return (NumericChunks(values, *part, name) for part in parts)
 

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.unstructured import lists_of
-from drift_tasks.engine.kinds.base import Part
-from drift_tasks.engine.kinds.clusters import USUALLY_FAR, Clusters, Reading
-from drift_tasks.engine.kinds.sampling import Found, Mark, SampledKind, among, vary
+from drift_tasks.engine.kinds.base import GroupColumn
+from drift_tasks.engine.kinds.clusters import USUALLY_FAR, Clusters, VectorComparison
+from drift_tasks.engine.kinds.sampling import Mark, PassResult, SampledKind, among, vary
 from drift_tasks.engine.wording import counted, number
 from drift_tasks.errors import DataError
 
@@ -33,10 +33,10 @@ class EmbeddingProfile:
 
 
 class EmbeddingChunks:
-    def __init__(self, name: str, part: Part, found: Found) -> None:
+    def __init__(self, name: str, part: GroupColumn, found: PassResult) -> None:
         rows = part.rows
         self.name, self.rows, self.is_reference, self.sizes = name, rows, rows.is_reference, rows.sizes
-        self.readings: dict[int, Reading] = found.readings
+        self.readings: dict[int, VectorComparison] = found.readings
         self.crowding = {chunk: reading.crowding for chunk, reading in self.readings.items()}
         self._numbers = numbers = found.numbers[rows.positions]
         self.n, self.zeros, self.malformed = map(rows.count, (~np.isnan(numbers), numbers == 0, numbers < 0))
@@ -73,11 +73,11 @@ class Embedding(SampledKind):
     def fit(self, sample: pa.Array, is_personal: bool, whole: Clusters | None = None) -> Clusters | None:
         return Clusters.of(sample, whole)
 
-    def chunks(self, name: str, part: Part, found: Found) -> EmbeddingChunks:
+    def chunks(self, name: str, part: GroupColumn, found: PassResult) -> EmbeddingChunks:
         return EmbeddingChunks(name, part, found)
 
     def marks(
-        self, numbers: np.ndarray, reading: Reading | None, is_read: np.ndarray, profile: EmbeddingProfile
+        self, numbers: np.ndarray, reading: VectorComparison | None, is_read: np.ndarray, profile: EmbeddingProfile
     ) -> dict[str, Mark]:
         marks: dict[str, Mark] = {"malformed_rate": (numbers < 0, 0), "zero_vector_rate": (numbers == 0, 0)}
         if not (reading and profile.model):

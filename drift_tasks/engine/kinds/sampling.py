@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.kinds.base import Chunks, ColumnKind, Marked, Part
+from drift_tasks.engine.kinds.base import Chunks, ColumnKind, GroupColumn, Marked
 from drift_tasks.engine.noise import Distance
 
 SHARED_BY = 5
@@ -35,7 +35,7 @@ class Decoder(Protocol):
         """A number for each row, positive if it is usable, and a way to take some rows. Others come as nulls."""
 
 
-class Found(NamedTuple):
+class PassResult(NamedTuple):
     """What the pass gave for one part."""
 
     decoder: Any
@@ -61,7 +61,7 @@ class SampledKind(ColumnKind):
         """A model, with `chunk_rows` and `read(sample)`. One of a part of the sample may borrow from the `whole`."""
         raise NotImplementedError
 
-    def chunks(self, name: str, part: Part, found: Found) -> Chunks:
+    def chunks(self, name: str, part: GroupColumn, found: PassResult) -> Chunks:
         raise NotImplementedError
 
     def marks(self, numbers: np.ndarray, reading: Any, is_read: np.ndarray, profile: Any) -> dict[str, Mark]:
@@ -85,7 +85,7 @@ class SampledKind(ColumnKind):
                 return Marked(among(is_marked, places, len(rows)), usual, counted)
         return None
 
-    def summarize(self, columns: Columns, name: str, parts: Sequence[Part]) -> Iterator[Chunks]:
+    def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[Chunks]:
         scan = _Scan(columns, name, self.decoder(columns, name, parts[0].profile))
         drawn_from, usual = [part.rows for part in parts], parts[0].profile
         if usual is None or usual.usable_share < _MOSTLY:  # or a sample would hold few values
@@ -108,7 +108,8 @@ class SampledKind(ColumnKind):
                 readings[place][chunk] = reading
         each = zip(parts, fitted, readings, strict=True)
         return (
-            self.chunks(name, part, Found(scan.decoder, scan.numbers, models[0], read)) for part, models, read in each
+            self.chunks(name, part, PassResult(scan.decoder, scan.numbers, models[0], read))
+            for part, models, read in each
         )
 
     def _fit_all(self, scan: "_Scan", parts: Sequence[Rows], is_personal: bool) -> list[list[Any]]:

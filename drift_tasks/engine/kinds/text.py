@@ -11,9 +11,9 @@ import pyarrow.compute as pc
 
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.unstructured import texts_of
-from drift_tasks.engine.kinds.base import Part
+from drift_tasks.engine.kinds.base import GroupColumn
 from drift_tasks.engine.kinds.continuous import Continuous, NumericSketch
-from drift_tasks.engine.kinds.sampling import Found, Mark, SampledKind, among, vary
+from drift_tasks.engine.kinds.sampling import Mark, PassResult, SampledKind, among, vary
 from drift_tasks.engine.kinds.words import Comparison, Move, Vocabulary
 from drift_tasks.engine.numeric import NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, label
@@ -25,12 +25,12 @@ _SHORTEST_CUT = 10
 _BYTES_BESIDE_A_TEXT = 16
 
 
-class Reading(NamedTuple):
+class TextComparison(NamedTuple):
     words: Comparison
     lengths: np.ndarray
     """Of the sample's different texts."""
 
-    def cut(self, reference: NumericProfile) -> "Cut":
+    def cut(self, reference: NumericProfile) -> "CutOff":
         """The length that has gained most, beyond four standard errors."""
         n, (lengths, counts) = len(self.lengths), np.unique(self.lengths, return_counts=True)
         below, up_to = reference.below_and_up_to(lengths)
@@ -38,10 +38,10 @@ class Reading(NamedTuple):
         error = np.sqrt((usual + 1 / reference.n) * (1 / n + 1 / reference.n))
         gains = ((counts - 2) / n - usual - 4 * error) * (lengths >= _SHORTEST_CUT)
         most = gains.argmax()
-        return Cut(lengths[most], usual[most], counts[most] / n, max(gains[most], 0))
+        return CutOff(lengths[most], usual[most], counts[most] / n, max(gains[most], 0))
 
 
-class Cut(NamedTuple):
+class CutOff(NamedTuple):
     length: float
     usual: float
     share: float
@@ -56,12 +56,12 @@ class TextModel:
     def chunk_rows(self) -> int:
         return self.vocabulary.chunk_rows
 
-    def read(self, sample: pa.StructArray) -> Reading | None:
+    def read(self, sample: pa.StructArray) -> TextComparison | None:
         if not len(sample):
             return None
         texts = sample.field("text")
         firsts = np.unique(texts.dictionary_encode().indices, return_index=True)[1]
-        return Reading(self.vocabulary.compare(texts), sample.field("length").to_numpy()[firsts])
+        return TextComparison(self.vocabulary.compare(texts), sample.field("length").to_numpy()[firsts])
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,7 @@ class TextProfile:
 
 
 class TextChunks:
-    def __init__(self, name: str, part: Part, found: Found) -> None:
+    def __init__(self, name: str, part: GroupColumn, found: PassResult) -> None:
         _, lengths, model, readings = found
         self.name, self.rows, self.is_reference, self.sizes = name, part.rows, part.rows.is_reference, part.rows.sizes
         self.lengths = NumericChunks(lengths, part.rows, part.profile and part.profile.lengths, part.kept_values, name)
@@ -116,11 +116,11 @@ class Text(SampledKind):
         vocabulary = Vocabulary.of(sample.field("text"), is_personal, whole.vocabulary if whole else None)
         return TextModel(vocabulary) if vocabulary else None
 
-    def chunks(self, name: str, part: Part, found: Found) -> TextChunks:
+    def chunks(self, name: str, part: GroupColumn, found: PassResult) -> TextChunks:
         return TextChunks(name, part, found)
 
     def marks(
-        self, numbers: np.ndarray, reading: Reading | None, is_read: np.ndarray, profile: TextProfile
+        self, numbers: np.ndarray, reading: TextComparison | None, is_read: np.ndarray, profile: TextProfile
     ) -> dict[str, Mark]:
         marks: dict[str, Mark] = {"empty_rate": (numbers == 0, profile.lengths.below_and_up_to(np.zeros(1))[1][0])}
         if not reading:

@@ -26,7 +26,7 @@ _BLOCK_VALUES = 400_000
 _MIN_BLOCK_ROWS = 2_048
 
 
-class Block(NamedTuple):
+class EncodedBlock(NamedTuple):
     number: int
     group: int
     values: np.ndarray
@@ -41,7 +41,7 @@ class Block(NamedTuple):
 
 
 def map_blocks(
-    groups: Sequence[Rows], encodings: Sequence[Encoding], work: Callable[[Block], Outcome], min_blocks: int = 1
+    groups: Sequence[Rows], encodings: Sequence[Encoding], work: Callable[[EncodedBlock], Outcome], min_blocks: int = 1
 ) -> Iterator[Outcome]:
     """One pass over the columns for all the groups, each of which has its own encoding of the same ones."""
     names = list(encodings[0])
@@ -66,7 +66,7 @@ def map_blocks(
                 np.subtract(_at(column, where), centre, out=out)
             else:
                 tables[group][name].take(places.take(_at(column, where)), out=out, mode="wrap")
-        return work(Block(number, group, values, chunk))
+        return work(EncodedBlock(number, group, values, chunk))
 
     def jobs() -> Iterator[Callable[[], Outcome]]:
         rows, start, numbers = groups[0], 0, count()
@@ -88,7 +88,7 @@ def map_blocks(
 def sum_blocks(
     groups: Sequence[Rows],
     encodings: Sequence[Encoding],
-    work: Callable[[Block], Sums],
+    work: Callable[[EncodedBlock], Sums],
     n_sums: int,
     min_blocks: int = 1,
 ) -> list[np.ndarray]:

@@ -12,8 +12,8 @@ from drift_tasks.engine.records import Verdict
 from drift_tasks.engine.thresholds.pooling import (
     FEWEST_REFERENCE_CHUNKS,
     SPANS,
-    Evidence,
-    Normal,
+    PooledEvidence,
+    ReferenceLevel,
     means,
     pool,
     sums,
@@ -61,7 +61,7 @@ def _pool_loss(
 ) -> None:
     if (reference := _valued(reference)) is None:
         return
-    normal, measure = Normal.of(reference.value, reference.n_rows), metric.removeprefix("realized_")
+    normal, measure = ReferenceLevel.of(reference.value, reference.n_rows), metric.removeprefix("realized_")
     weights, alpha = normal.weights(series), _PART_OF_A_MEASURE * monitor.false_alarm_rate
     if measure == "bias":  # either side is a loss, and a move towards 0 is none
         one_row = np.nanmedian(reference.sampling_error * np.sqrt(reference.n_rows))
@@ -81,7 +81,7 @@ def _pool_loss(
             return bias_in_words(normal.mean, values[span, chunk])
         return f"{metric.replace('_', ' ')} {change(normal.mean, values[span, chunk])}"
 
-    pool(series, settled, Evidence(*np.fmax.reduce(sides)), told)
+    pool(series, settled, PooledEvidence(*np.fmax.reduce(sides)), told)
 
 
 def lasting_drift(
@@ -109,7 +109,7 @@ def _pool_leans(
     monitor: Monitor, n_columns: int, reference: Series, series: Series, settled: int, against_sampling: np.ndarray
 ) -> None:
     """A shift keeps its side from chunk to chunk, and the wobble of days does not."""
-    normal = Normal.of(reference.lean, reference.n_rows)
+    normal = ReferenceLevel.of(reference.lean, reference.n_rows)
     if normal.sd**2 > _STEADY_WOBBLE**2 + _SAMPLING / normal.usual_n:
         return
     alpha = _PART_OF_ALL_LEANS * monitor.false_alarm_rate / max(n_columns, 10) / 2
@@ -124,7 +124,7 @@ def _pool_leans(
         )
 
     counts = (against_sampling > _WORTH_A_LOOK) & (SPANS[:, None] >= _LONGER_THAN_A_WEEK)
-    pool(series, settled, Evidence(whole * counts, last_third), told, _KEEPS)
+    pool(series, settled, PooledEvidence(whole * counts, last_third), told, _KEEPS)
 
 
 def _pool_distances(
@@ -140,7 +140,7 @@ def _pool_distances(
     usual_n, n_chunks = np.median(reference.n_rows), len(reference.value) / (7 if monitor.by_weekday else 1)
     # A reference chunk is part of what it is held against, and a new one is not.
     held_out = _shifts(metric, reference, usual_n) * np.sqrt((n_chunks + 1) / (n_chunks - 1))
-    normal, shifts = Normal.of(held_out, reference.n_rows), _shifts(metric, series, usual_n)
+    normal, shifts = ReferenceLevel.of(held_out, reference.n_rows), _shifts(metric, series, usual_n)
     if normal.mean >= _STEADY_SHIFT and _capped_z(reference).mean() >= _STEADY_Z:
         return
     alpha, weights = _PART_OF_A_COLUMN * monitor.false_alarm_rate, normal.weights(series)
@@ -152,7 +152,7 @@ def _pool_distances(
     def told(span: int, chunk: int) -> str:
         return f"a small lasting change: {number(times[span, chunk], 2)} times as far from the reference as usual"
 
-    pool(series, settled, Evidence(np.minimum(whole, against_sampling / _z(alpha)), last_third), told, _KEEPS)
+    pool(series, settled, PooledEvidence(np.minimum(whole, against_sampling / _z(alpha)), last_third), told, _KEEPS)
 
 
 def _z(chance: Numbers) -> Numbers:

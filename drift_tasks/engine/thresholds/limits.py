@@ -24,7 +24,7 @@ _STEADY_SDS, _STEADY_NOISES = 0.5, 10
 
 
 @dataclass(frozen=True)
-class Habit:
+class Tolerance:
     """How one metric of one feature behaved over the reference chunks."""
 
     mean: float = np.nan
@@ -39,7 +39,7 @@ class Habit:
     """The squared allowance for day-to-day variation."""
     variation: Variation | None = None
 
-    def for_budget(self, alpha: float, fitted_alpha: float) -> "Habit":
+    def for_budget(self, alpha: float, fitted_alpha: float) -> "Tolerance":
         """With the margin for another part of the budget. If only the margin is known, τ is taken as certain."""
         if self.variation:
             return replace(self, margin=self.variation.margin(alpha))
@@ -54,38 +54,38 @@ class Band(NamedTuple):
     usual: Numbers
 
 
-def learn_habits(checks: list[tuple[Scores, np.ndarray]], alpha: float) -> list[Habit]:
-    """Habits for the reference scores of one metric, which are given with their chunks' sizes."""
+def learn_tolerances(checks: list[tuple[Scores, np.ndarray]], alpha: float) -> list[Tolerance]:
+    """Tolerances for the reference scores of one metric, which are given with their chunks' sizes."""
     described = [_describe(scores, sizes) for scores, sizes in checks]
-    habits = [habit for habit, _ in described]
+    tolerances = [tolerance for tolerance, _ in described]
     # A check that never moved has no variation to learn.
     observed = {place: seen for place, (_, seen) in enumerate(described) if seen and seen.evidence.any()}
     if observed:
         with single_threaded_blas():
             for place, variation in zip(observed, variations(list(observed.values())), strict=True):
-                habits[place] = replace(habits[place], margin=variation.margin(alpha), variation=variation)
-    return habits
+                tolerances[place] = replace(tolerances[place], margin=variation.margin(alpha), variation=variation)
+    return tolerances
 
 
-def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None]:
+def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Tolerance, Observed | None]:
     values = scores.value if scores.basis is None else scores.basis
     used = np.isfinite(values) & (scores.n > 0)
     if not used.any():
-        return Habit(), None
+        return Tolerance(), None
     usual_n = _usual(scores.n[used])
     used &= (scores.n >= _TINY * usual_n) & (sizes >= _TINY * _usual(sizes[used]))
     n = scores.n[used]
-    habit = Habit(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
+    tolerance = Tolerance(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
     noise, everywhere = scores.noise, np.ones(len(used))
     if (
-        isinstance(noise, Level) and noise.scale.name == "share" and noise.reading is None and not habit.mean
+        isinstance(noise, Level) and noise.scale.name == "share" and noise.reading is None and not tolerance.mean
     ):  # as most are
-        return replace(habit, centre=0.0), None
+        return replace(tolerance, centre=0.0), None
 
     if isinstance(noise, Distance):
         evidence = _stretch(noise.evidence) if noise.at_most_one else noise.evidence
         used[used] = ~_odd(evidence[used], (noise.mean * everywhere)[used], MOST_ODD)
-        habit = replace(habit, total_n=float(scores.n[used].sum()))
+        tolerance = replace(tolerance, total_n=float(scores.n[used].sum()))
         seen = Observed(evidence[used], (noise.mean * everywhere)[used], (noise.sd * everywhere)[used] ** 2)
     else:
         readings = (values if noise.reading is None else noise.reading) / noise.per
@@ -95,18 +95,18 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Habit, Observed | None
         readings, n = (noise.scale.back(scaled) if np.any(noise.shift) else readings)[used], scores.n[used]
         centre = readings[0] + (readings - readings[0]) @ n / n.sum()
         spread = readings.var(ddof=1) if len(n) >= MIN_CHUNKS else np.nan
-        habit = replace(habit, total_n=float(n.sum()), centre=float(centre), spread=float(spread))
+        tolerance = replace(tolerance, total_n=float(n.sum()), centre=float(centre), spread=float(spread))
         if noise.includes_variation:
-            return habit, None
-        growth = habit.total_n / (habit.total_n - n)  # when the chunk is left out of the centre
-        variance = (_variance(noise, habit, scores.n) * everywhere)[used] * growth
+            return tolerance, None
+        growth = tolerance.total_n / (tolerance.total_n - n)  # when the chunk is left out of the centre
+        variance = (_variance(noise, tolerance, scores.n) * everywhere)[used] * growth
         seen = Observed(((scaled[used] - noise.scale.forward(centre)) * growth) ** 2, variance, 2 * variance**2)
     sound = np.isfinite(seen.evidence + seen.mean) & (seen.variance > 0)
-    return habit, Observed(*(part[sound] for part in seen)) if sound.sum() >= MIN_CHUNKS else None
+    return tolerance, Observed(*(part[sound] for part in seen)) if sound.sum() >= MIN_CHUNKS else None
 
 
 def _odd(squares: np.ndarray, sampling: np.ndarray, most: float) -> np.ndarray:
-    """Which chunks lie so far from the others that they were broken. If many do, that is the habit."""
+    """Which chunks lie so far from the others that they were broken. If many do, that is usual."""
     # Four in five squares of a normal are under 1.64 times its variance.
     variance = np.maximum(np.sort(squares)[int(0.8 * (len(squares) - 1))] / 1.64, sampling)
     is_odd = (squares > _ODD_SDS**2 * variance) & (variance > 0)
@@ -117,23 +117,25 @@ def _usual(sizes: np.ndarray) -> float:
     return float(np.sort(sizes)[len(sizes) // 2])
 
 
-def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: float, min_effect: float) -> Band:
+def band(
+    metric: Metric, rule: Threshold, scores: Scores, tolerance: Tolerance, alpha: float, min_effect: float
+) -> Band:
     if isinstance(rule, Limits) and not rule.worse_by:
         lower, upper = (np.nan if limit is None else limit for limit in (rule.lower, rule.upper))
-        return Band(lower, upper, habit.mean)
+        return Band(lower, upper, tolerance.mean)
     if rule == "std":
-        found = _three_sd(metric, scores, habit)
+        found = _three_sd(metric, scores, tolerance)
     elif isinstance(scores.noise, Distance):
-        found = _calibrated_distance(scores.noise, habit, alpha, min_effect)
+        found = _calibrated_distance(scores.noise, tolerance, alpha, min_effect)
     elif isinstance(rule, Limits) and rule.worse_by:  # it takes the place of the floor and of day-to-day variation
-        noise = replace(scores.noise, effect=abs(habit.centre))
-        found = _calibrated_level(noise, scores.n, replace(habit, margin=0), alpha, rule.worse_by)
+        noise = replace(scores.noise, effect=abs(tolerance.centre))
+        found = _calibrated_level(noise, scores.n, replace(tolerance, margin=0), alpha, rule.worse_by)
     else:
         # A sign that varies by nature also has seasons and wild days, which the reference may lack.
-        most = np.inf if metric.is_sign else (np.sqrt(habit.margin) + scores.noise.caution) ** 2
-        habit = replace(habit, margin=min(_CAUTION * habit.margin, most)) if habit.margin else habit
-        found = _calibrated_level(scores.noise, scores.n, habit, alpha, min_effect)
-    if rule != "std" and (better := metric.better(habit.centre)):
+        most = np.inf if metric.is_sign else (np.sqrt(tolerance.margin) + scores.noise.caution) ** 2
+        tolerance = replace(tolerance, margin=min(_CAUTION * tolerance.margin, most)) if tolerance.margin else tolerance
+        found = _calibrated_level(scores.noise, scores.n, tolerance, alpha, min_effect)
+    if rule != "std" and (better := metric.better(tolerance.centre)):
         found = found._replace(upper=np.nan) if better == "higher" else found._replace(lower=np.nan)
     if rule != "std" and metric.ideal is not None:  # a move towards it is no reason to alert
         towards = metric.ideal - found.usual
@@ -144,30 +146,30 @@ def band(metric: Metric, rule: Threshold, scores: Scores, habit: Habit, alpha: f
     )
 
 
-def on_wild_days(noise: Distance | Level, habit: Habit) -> Habit | None:
-    """The habit with heavy tails. None if chunks differ little by nature, or are so few that it has them already."""
-    if not habit.variation or habit.total_n < _FEW_CHUNKS * habit.usual_n:
+def on_wild_days(noise: Distance | Level, tolerance: Tolerance) -> Tolerance | None:
+    """The same with heavy tails. None if chunks differ little by nature, or are so few that it has them already."""
+    if not tolerance.variation or tolerance.total_n < _FEW_CHUNKS * tolerance.usual_n:
         return None
     one_sd = noise.effect if isinstance(noise, Distance) else float(np.max(noise.effect)) ** 2
-    excess = habit.margin - max(_STEADY_SDS**2 * one_sd, _STEADY_NOISES * habit.variation.unit)
-    return replace(habit, margin=habit.margin + (_CAUTION - 1) * excess) if excess > 0 else None
+    excess = tolerance.margin - max(_STEADY_SDS**2 * one_sd, _STEADY_NOISES * tolerance.variation.unit)
+    return replace(tolerance, margin=tolerance.margin + (_CAUTION - 1) * excess) if excess > 0 else None
 
 
-def _three_sd(metric: Metric, scores: Scores, habit: Habit) -> Band:
+def _three_sd(metric: Metric, scores: Scores, tolerance: Tolerance) -> Band:
     if metric.std_p_value:
-        return Band(np.nan, np.nan, habit.mean)
-    lower, upper = metric.std_limits or (habit.mean - 3 * habit.sd, habit.mean + 3 * habit.sd)
-    judged = np.where(scores.n < min(_TOO_FEW_FOR_STD, _TINY * habit.usual_n), np.nan, 1)
-    return Band(lower * judged, upper * judged, habit.mean)
+        return Band(np.nan, np.nan, tolerance.mean)
+    lower, upper = metric.std_limits or (tolerance.mean - 3 * tolerance.sd, tolerance.mean + 3 * tolerance.sd)
+    judged = np.where(scores.n < min(_TOO_FEW_FOR_STD, _TINY * tolerance.usual_n), np.nan, 1)
+    return Band(lower * judged, upper * judged, tolerance.mean)
 
 
-def _calibrated_distance(noise: Distance, habit: Habit, alpha: float, min_effect: float) -> Band:
+def _calibrated_distance(noise: Distance, tolerance: Tolerance, alpha: float, min_effect: float) -> Band:
     sampling = noise.mean + noise.sd * (gammainccinv(noise.shape, alpha) - noise.shape) / np.sqrt(noise.shape)
-    margin = np.where(noise.beyond_variation, 0, habit.margin)
+    margin = np.where(noise.beyond_variation, 0, tolerance.margin)
     limit = 1 - (1 - np.minimum(sampling, 1)) * np.exp(-margin) if noise.at_most_one else sampling + margin
-    if noise.at_most_one and habit.total_n < _FEW_CHUNKS * habit.usual_n:
+    if noise.at_most_one and tolerance.total_n < _FEW_CHUNKS * tolerance.usual_n:
         # So few chunks leave any variation possible. That must not excuse a gross change which none comes near.
-        limit = np.minimum(limit, np.maximum(sampling, max(_GROSS, habit.mean + 3 * habit.sd) ** 2))
+        limit = np.minimum(limit, np.maximum(sampling, max(_GROSS, tolerance.mean + 3 * tolerance.sd) ** 2))
     return Band(np.nan, noise.to_value(np.maximum(limit, noise.effect * min_effect**2)), 0.0)
 
 
@@ -176,24 +178,27 @@ def _stretch(evidence: np.ndarray) -> np.ndarray:
     return -np.log1p(-np.minimum(evidence, 1 - 1e-4))
 
 
-def _calibrated_level(noise: Level, n: np.ndarray, habit: Habit, alpha: float, min_effect: float) -> Band:
-    variance = _variance(noise, habit, n) * (1 + n / habit.total_n)
-    margin = np.where(noise.beyond_variation, 0, habit.margin)
+def _calibrated_level(noise: Level, n: np.ndarray, tolerance: Tolerance, alpha: float, min_effect: float) -> Band:
+    variance = _variance(noise, tolerance, n) * (1 + n / tolerance.total_n)
+    margin = np.where(noise.beyond_variation, 0, tolerance.margin)
     reach = np.maximum(np.sqrt(ndtri(alpha / 2) ** 2 * variance + margin), noise.least_reach)
-    middle, least = noise.scale.forward(habit.centre) + noise.shift, noise.effect * min_effect
-    usual = noise.scale.back(middle) if np.any(noise.shift) else habit.centre
+    middle, least = noise.scale.forward(tolerance.centre) + noise.shift, noise.effect * min_effect
+    usual = noise.scale.back(middle) if np.any(noise.shift) else tolerance.centre
     lower, upper = noise.scale.back(middle - reach) - noise.step, noise.scale.back(middle + reach) + noise.step
     if noise.scale.name == "share" and not np.any(usual):
         # The reference has no such row. If nothing has changed, k of them all fall in this chunk with the chance
         # (n/(n + N))^k, and at no rate are there just k of them more often than _LIKELIEST_COUNT.
-        by_chance = np.floor(np.log(alpha / _LIKELIEST_COUNT) / np.log(n / (n + habit.total_n)))
+        by_chance = np.floor(np.log(alpha / _LIKELIEST_COUNT) / np.log(n / (n + tolerance.total_n)))
         upper = np.minimum(upper, np.where(noise.beyond_chance, 0, np.maximum(by_chance, 1) * noise.step))
     lower, upper = np.minimum(lower, usual - least), np.maximum(upper, usual + least)
     lower, upper = lower * noise.per, upper * noise.per
     if noise.covers_three_sd:
-        lower, upper = np.minimum(lower, habit.mean - 3 * habit.sd), np.maximum(upper, habit.mean + 3 * habit.sd)
+        lower, upper = (
+            np.minimum(lower, tolerance.mean - 3 * tolerance.sd),
+            np.maximum(upper, tolerance.mean + 3 * tolerance.sd),
+        )
     return Band(np.nan if noise.only_rises else lower, np.nan if noise.only_falls else upper, usual * noise.per)
 
 
-def _variance(noise: Level, habit: Habit, n: np.ndarray) -> Numbers:
-    return habit.spread * np.maximum(habit.usual_n / n, 1) if noise.variance is None else noise.variance
+def _variance(noise: Level, tolerance: Tolerance, n: np.ndarray) -> Numbers:
+    return tolerance.spread * np.maximum(tolerance.usual_n / n, 1) if noise.variance is None else noise.variance

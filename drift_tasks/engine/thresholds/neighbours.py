@@ -15,7 +15,7 @@ from drift_tasks.config.parts import Limits, Threshold
 from drift_tasks.engine.records import MEASUREMENT, Verdict
 from drift_tasks.engine.thresholds.lasting import DISTANCES, MEASURES, is_rolling, lasting_drift, lasting_loss
 from drift_tasks.engine.thresholds.pooling import SPANS
-from drift_tasks.engine.thresholds.recent import LEARNED_FROM, confirm_drift, excuse_habits
+from drift_tasks.engine.thresholds.recent import LEARNED_FROM, confirm_drift, excuse_close_calls
 from drift_tasks.engine.thresholds.series import CHECK, Check, Series, by_check
 from drift_tasks.engine.thresholds.trend import RECENT, along_trend
 
@@ -52,7 +52,7 @@ def restated(
         for check, places, given in by_check(part):
             (segment, metric, _), settled = check, int(given.chunk_index.searchsorted(first_chunk))
             series = given.unsettled(settled)
-            excuse_habits(series, settled)
+            excuse_close_calls(series, settled)
             confirm_drift(series, settled)
             if can_pool and not segment and metric in followed:
                 _follow(monitor, check, references, series, settled)

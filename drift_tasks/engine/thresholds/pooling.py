@@ -15,7 +15,7 @@ SUSPECT = 0.1
 _MOST_SDS, _MOST_CORRELATION = 4, 0.7
 
 
-class Normal(NamedTuple):
+class ReferenceLevel(NamedTuple):
     """One check over the reference's chunks."""
 
     mean: float
@@ -26,7 +26,7 @@ class Normal(NamedTuple):
     n_chunks: int
 
     @classmethod
-    def of(cls, values: np.ndarray, n: np.ndarray) -> "Normal":
+    def of(cls, values: np.ndarray, n: np.ndarray) -> "ReferenceLevel":
         distances = abs(values - np.median(values))
         kept = distances <= 5 * np.quantile(distances, 0.8)  # a broken chunk widens nothing
         mean, usual_n = np.average(values[kept], weights=n[kept]), np.median(n)
@@ -39,7 +39,7 @@ class Normal(NamedTuple):
         """A chunk with few rows counts for less, and one with many no more than a usual one."""
         return np.nan_to_num(np.minimum(series.n_rows / self.usual_n, 1)) * np.isin(series.status, ("ok", "alert"))
 
-    def evidence(self, rises: np.ndarray, weights: np.ndarray, alpha: float, least: float) -> "Evidence":
+    def evidence(self, rises: np.ndarray, weights: np.ndarray, alpha: float, least: float) -> "PooledEvidence":
         from scipy.special import stdtrit  # slow to import, and history is read without it
 
         # The variance of a mean of correlated chunks is (1 + ρ)/(1 − ρ) times as large (Bayley and Hammersley 1946).
@@ -47,10 +47,10 @@ class Normal(NamedTuple):
         limit = np.maximum(reach * np.sqrt(1 / sums(weights) + 1 / self.n_chunks), least)
         most = max(_MOST_SDS * self.sd, 2 * least)  # so that one terrible chunk does not echo for weeks
         rises = np.clip(rises, -most, most)
-        return Evidence(means(rises, weights) / limit, means(rises, weights, SPANS // 3) / limit)
+        return PooledEvidence(means(rises, weights) / limit, means(rises, weights, SPANS // 3) / limit)
 
 
-class Evidence(NamedTuple):
+class PooledEvidence(NamedTuple):
     """Mean rises over their limits, indexed [span, chunk]."""
 
     whole: np.ndarray
@@ -68,7 +68,9 @@ def means(values: np.ndarray, weights: np.ndarray, spans: np.ndarray = SPANS) ->
     return sums(np.where(weights > 0, values * weights, 0), spans) / sums(weights, spans)
 
 
-def pool(series: Series, settled: int, evidence: Evidence, told: Callable[[int, int], str], keeps: float = 1.0) -> None:
+def pool(
+    series: Series, settled: int, evidence: PooledEvidence, told: Callable[[int, int], str], keeps: float = 1.0
+) -> None:
     """Makes alerts of the chunks that the evidence convicts. `told` words it, given the span's place and the chunk's.
 
     Once it lasts, the share `keeps` of the evidence that opened it keeps it open.

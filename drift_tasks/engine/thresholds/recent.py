@@ -13,7 +13,7 @@ _BEYOND_THE_QUIET = 1.5
 _TIMES, _PAST_IN, _NEAR_IN = 3, 28, 7
 
 
-def excuse_habits(series: Series, settled: int) -> None:
+def excuse_close_calls(series: Series, settled: int) -> None:
     """A sign is no break if a recent quiet chunk came nearly as far. Alerts teach nothing, so a fault stays one."""
     for place in _places((series.doubt == "near_limit") & (series.severity > 1), settled):
         recent = series.last(LEARNED_FROM, place)

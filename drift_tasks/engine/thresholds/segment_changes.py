@@ -7,20 +7,20 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.config import Monitor
-from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.chunks.chunking import ChunkLayout
 from drift_tasks.engine.chunks.groups import MIN_SEGMENT_ROWS, Group
 from drift_tasks.engine.records import MEASUREMENT, SEGMENT_ROWS
 from drift_tasks.engine.wording import counted
 
 
 def segment_changes(
-    monitor: Monitor, cut: Cut, groups: list[Group], reference: pa.Table, small: list[str], alpha: float
+    monitor: Monitor, layout: ChunkLayout, groups: list[Group], reference: pa.Table, small: list[str], alpha: float
 ) -> pa.Table:
     """An alert for each chunk in which a segment is new, or absent beyond what chance explains."""
     usual: dict[str, Counter[int]] = defaultdict(Counter)
     for row in reference.group_by(["segment", "chunk_index"]).aggregate([("n_rows", "max")]).to_pylist():
         usual[row["segment"]][row["chunk_index"]] = row["n_rows_max"]
-    whole = np.zeros(len(cut.offsets) - 1, np.int64)
+    whole = np.zeros(len(layout.offsets) - 1, np.int64)
     for group in (group for group in groups if not group.segment):
         whole[group.rows.index] = group.rows.sizes
     alerts = [
@@ -28,8 +28,8 @@ def segment_changes(
             "monitor": monitor.name or "",
             "segment": group.segment,
             "chunk_index": chunk,
-            "chunk_start": None if cut.starts is None else int(cut.starts[chunk]),
-            "chunk_end": None if cut.ends is None else int(cut.ends[chunk]),
+            "chunk_start": None if layout.starts is None else int(layout.starts[chunk]),
+            "chunk_end": None if layout.ends is None else int(layout.ends[chunk]),
             "n_rows": n_rows,
             "metric": SEGMENT_ROWS,
             "feature": next(name for name in monitor.segments if group.segment.startswith(f"{name}=")),

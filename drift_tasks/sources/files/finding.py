@@ -27,26 +27,28 @@ Listing = dict[str, dict[str, Any]]
 """Each file's details, by its path."""
 
 
-class Found(NamedTuple):
+class FoundFiles(NamedTuple):
     root: str
     """The folder that the files are under, or the table."""
     files: Listing
     table_format: str | None = None
 
 
-def find(store: fsspec.AbstractFileSystem, pattern: str, source: Source, is_far: Callable[[str], bool] | None) -> Found:
+def find(
+    store: fsspec.AbstractFileSystem, pattern: str, source: Source, is_far: Callable[[str], bool] | None
+) -> FoundFiles:
     """The files in order. `is_far` tells by its name below the root that a folder or file is not needed."""
     if source.format in ("delta", "iceberg") or pattern.endswith(".metadata.json"):
-        return Found(pattern.rstrip("/"), {}, source.format or "iceberg")
+        return FoundFiles(pattern.rstrip("/"), {}, source.format or "iceberg")
     is_signed = "://" in pattern and "=" in pattern.partition("?")[2]  # its ? is no wildcard
     if store.isfile(pattern):
-        return Found(shown(pattern).rpartition("/")[0], {pattern: store.info(pattern)})
+        return FoundFiles(shown(pattern).rpartition("/")[0], {pattern: store.info(pattern)})
     if is_signed:
         raise ConnectionError(f"{shown(source.location)} cannot be fetched. Has its signature expired?")
     is_folder = not glob.has_magic(source.path or "") or store.isdir(pattern)
     root = pattern.rstrip("/") if is_folder else _fixed_part(store, pattern)
     if (kind := _table_format(store, root)) and is_folder and kind != "hudi":
-        return Found(root, {}, kind)
+        return FoundFiles(root, {}, kind)
     is_pruned = False
 
     def is_near(path: str) -> bool:
@@ -73,7 +75,7 @@ def find(store: fsspec.AbstractFileSystem, pattern: str, source: Source, is_far:
         raise DataError(f"no file with data matches {shown(source.location)}")
     paths.sort(key=lambda path: (re.sub(r"\d+", lambda digits: digits[0].zfill(20), path), path))
     _refuse_parts_of_tables(store, root, kind, [path for path in paths if format_of(path) == "parquet"])
-    return Found(root, {path: files[path] for path in paths})
+    return FoundFiles(root, {path: files[path] for path in paths})
 
 
 def folder_keys(name: str) -> dict[str, str]:

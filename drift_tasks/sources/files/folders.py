@@ -17,13 +17,13 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, DataError, DriftError, UnfinishedFileError
 from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import respell
-from drift_tasks.sources.files.finding import CATALOG, Found, find, folder_keys, format_of
+from drift_tasks.sources.files.finding import CATALOG, FoundFiles, find, folder_keys, format_of
 from drift_tasks.sources.files.parquet import read_parquet
 from drift_tasks.sources.files.row_groups import InPlace, version_of
 from drift_tasks.sources.files.text_files import read_text
 from drift_tasks.sources.files.text_types import partition_value
 from drift_tasks.sources.partitions import DATE_KEYS, span_of_folder
-from drift_tasks.sources.selection import Selection, Trace
+from drift_tasks.sources.selection import RowFilter, Trace
 from drift_tasks.sources.stores import open_store, secrets_in, shown
 
 # What the stores call the details that change when a file is written again.
@@ -31,7 +31,7 @@ _VERSION_DETAILS = ("size", "mtime", "created", "ETag", "etag", "LastModified", 
 
 
 def read_files(
-    source: Source, options: dict[str, Any] | None, selection: Selection
+    source: Source, options: dict[str, Any] | None, selection: RowFilter
 ) -> Generator[pa.RecordBatch | InPlace, None, None]:
     try:
         yield from _read(source, options, selection)
@@ -47,7 +47,7 @@ def read_files(
         ) from None
 
 
-def _read(source: Source, options: dict[str, Any] | None, selection: Selection) -> Iterator[pa.RecordBatch | InPlace]:
+def _read(source: Source, options: dict[str, Any] | None, selection: RowFilter) -> Iterator[pa.RecordBatch | InPlace]:
     if source.location.startswith(CATALOG):
         from drift_tasks.sources.files.lakes import read_through_catalog
 
@@ -63,7 +63,7 @@ def _read(source: Source, options: dict[str, Any] | None, selection: Selection) 
 
 
 def _read_found(
-    store: fsspec.AbstractFileSystem, found: Found, source: Source, selection: Selection
+    store: fsspec.AbstractFileSystem, found: FoundFiles, source: Source, selection: RowFilter
 ) -> Iterator[pa.RecordBatch | InPlace]:
     keys: set[str] = set()
     for path, details in found.files.items():
@@ -84,19 +84,19 @@ def _read_found(
         selection.partition_in({*keys, *selection.found, *selection.others})
 
 
-def _span(source: Source, selection: Selection, name: str) -> Window | None:
+def _span(source: Source, selection: RowFilter, name: str) -> Window | None:
     """A folder key that is the timestamp is a partition by nature."""
     key = source.partition or (None if selection.format or not selection.window else selection.timestamp)
     keys = {key.lower(): value for key, value in folder_keys(name).items()}
     return span_of_folder(keys, key, selection.timezone) if key and keys else None
 
 
-def _is_far(source: Source, selection: Selection, name: str) -> bool:
+def _is_far(source: Source, selection: RowFilter, name: str) -> bool:
     span, needed = _span(source, selection, name), hull([selection.reach, selection.watched])
     return bool(span and needed and not span.overlaps(needed))
 
 
-def _notice_strays(source: Source, selection: Selection, name: str, folder: Trace) -> None:
+def _notice_strays(source: Source, selection: RowFilter, name: str, folder: Trace) -> None:
     times, selection.parsed = selection.parsed, []
     if selection.window and times and (min(times) < folder.first or max(times) > folder.last):
         selection.remarks.setdefault(
@@ -107,7 +107,7 @@ def _notice_strays(source: Source, selection: Selection, name: str, folder: Trac
 
 
 def _read_file(
-    store: fsspec.AbstractFileSystem, path: str, name: str, source: Source, selection: Selection
+    store: fsspec.AbstractFileSystem, path: str, name: str, source: Source, selection: RowFilter
 ) -> Iterator[pa.RecordBatch | InPlace]:
     format = source.format or format_of(path) or ("parquet" if store.cat_file(path, 0, 4) == b"PAR1" else "csv")
     partitions = _partitions(name, selection)
@@ -129,7 +129,7 @@ def _read_file(
         raise DataError(f"{name} cannot be read as {format}: {str(error)[:300]!r}") from None
 
 
-def _partitions(name: str, selection: Selection) -> dict[str, pa.Array]:
+def _partitions(name: str, selection: RowFilter) -> dict[str, pa.Array]:
     """The columns in Hive's key=value folder names, each as an array of one value."""
     pairs = folder_keys(name)
     exact = respell(pairs, [*selection.keys, *filter(None, [selection.timestamp])])

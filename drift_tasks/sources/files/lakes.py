@@ -15,9 +15,9 @@ from drift_tasks.buffers import as_numpy
 from drift_tasks.config import Source, Window
 from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import ConfigError
-from drift_tasks.sources.files.finding import Found
+from drift_tasks.sources.files.finding import FoundFiles
 from drift_tasks.sources.nesting import assemble, fields_in, offered
-from drift_tasks.sources.selection import ALL_TIME, Selection, Trace
+from drift_tasks.sources.selection import ALL_TIME, RowFilter, Trace
 from drift_tasks.sources.sql import spans
 from drift_tasks.sources.sql.dialect import Column, Dialect, kind_of_arrow
 from drift_tasks.sources.stores import object_store_options, shown
@@ -28,7 +28,7 @@ Mark = tuple[Any, Any, str]
 
 
 def read_table(
-    store: fsspec.AbstractFileSystem, found: Found, source: Source, selection: Selection
+    store: fsspec.AbstractFileSystem, found: FoundFiles, source: Source, selection: RowFilter
 ) -> Iterator[pa.RecordBatch]:
     if found.table_format == "delta":
         _require("deltalake", "delta", source)
@@ -39,7 +39,7 @@ def read_table(
     return _Iceberg(table_in_folder(store, found.root), source, selection).read()
 
 
-def read_through_catalog(source: Source, settings: dict[str, Any], selection: Selection) -> Iterator[pa.RecordBatch]:
+def read_through_catalog(source: Source, settings: dict[str, Any], selection: RowFilter) -> Iterator[pa.RecordBatch]:
     _require("pyiceberg", "iceberg", source)
     from drift_tasks.sources.files.iceberg import table_in_catalog
 
@@ -106,7 +106,7 @@ class _Table(Dialect):
 
 
 class _Delta(_Table):
-    def __init__(self, store: fsspec.AbstractFileSystem, root: str, source: Source, selection: Selection) -> None:
+    def __init__(self, store: fsspec.AbstractFileSystem, root: str, source: Source, selection: RowFilter) -> None:
         from deltalake import DeltaTable
         from deltalake.exceptions import DeltaProtocolError, TableNotFoundError
 

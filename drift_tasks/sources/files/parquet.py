@@ -15,7 +15,7 @@ from drift_tasks.scratch import scratch_folder
 from drift_tasks.sources.columns import filterable, is_list, rows_at_a_time
 from drift_tasks.sources.files.row_groups import InPlace, RowGroup, open_parquet
 from drift_tasks.sources.nesting import assemble, columns_in, fields_in, offered
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.selection import RowFilter
 
 # Each column that is read in place opens the file anew, which takes the longer the more columns the file has.
 _IN_PLACE_ROWS, _IN_PLACE_ROWS_A_COLUMN = 20_000, 500
@@ -24,7 +24,7 @@ _COLUMNS_AT_ONCE, _LARGE_GROUP_BYTES = 200, 256 * 2**20
 
 
 def read_parquet(
-    file: IO[bytes], path: str, version: str | None, name: str, partitions: dict[str, pa.Array], selection: Selection
+    file: IO[bytes], path: str, version: str | None, name: str, partitions: dict[str, pa.Array], selection: RowFilter
 ) -> Iterator[pa.RecordBatch | InPlace]:
     """`version` is that of a local file, from before it was opened."""
     metadata = pq.read_metadata(file)
@@ -107,7 +107,7 @@ def _in_place(
     types: dict[str, pa.DataType],
     partitions: dict[str, pa.Array],
     chosen: dict[str, str],
-    selection: Selection,
+    selection: RowFilter,
 ) -> InPlace | None:
     """The group's wanted rows, if they are most of it and no edge parts them. Else it would be read too often."""
     assert selection.timestamp and selection.edges is not None
@@ -158,14 +158,14 @@ def _statistics(parquet: pq.ParquetFile, group: int, name: str) -> pq.Statistics
     return statistics if statistics is not None and statistics.has_min_max and statistics.has_null_count else None
 
 
-def _lacks_keys(statistics: pq.Statistics | None, selection: Selection) -> bool:
+def _lacks_keys(statistics: pq.Statistics | None, selection: RowFilter) -> bool:
     assert selection.key_range
     if statistics is None or statistics.logical_type.type not in ("NONE", "INT") or type(statistics.min) is not int:
         return False
     return statistics.max < selection.key_range[0] or statistics.min >= selection.key_range[1]
 
 
-def _skip(parquet: pq.ParquetFile, group: int, timestamp: str, selection: Selection) -> bool:
+def _skip(parquet: pq.ParquetFile, group: int, timestamp: str, selection: RowFilter) -> bool:
     """Whether a row group has no wanted row, by its statistics or else by its timestamps alone."""
     assert selection.window
     statistics = _statistics(parquet, group, timestamp)
@@ -183,7 +183,7 @@ def _skip(parquet: pq.ParquetFile, group: int, timestamp: str, selection: Select
     return True
 
 
-def _span(statistics: pq.Statistics, selection: Selection) -> list[int] | None:
+def _span(statistics: pq.Statistics, selection: RowFilter) -> list[int] | None:
     """The first and last time of a row group, if its type is one whose order is that of time."""
     ends = np.array([statistics.min_raw, statistics.max_raw])
     logical = json.loads(statistics.logical_type.to_json())

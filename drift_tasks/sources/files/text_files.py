@@ -12,9 +12,9 @@ from drift_tasks.errors import DataError
 from drift_tasks.personal import quoted
 from drift_tasks.sources.columns import is_list
 from drift_tasks.sources.files.csv_files import CsvFile
-from drift_tasks.sources.files.text_types import Evidence, convert, tidy
+from drift_tasks.sources.files.text_types import FittingTypes, convert, tidy
 from drift_tasks.sources.nesting import assemble
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.selection import RowFilter
 from drift_tasks.timestamps import parse_timestamps
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ TextFile: TypeAlias = "CsvFile | JsonFile"
 
 
 def read_text(
-    path: str, name: str, format: str, source: Source, partitions: dict[str, pa.Array], selection: Selection
+    path: str, name: str, format: str, source: Source, partitions: dict[str, pa.Array], selection: RowFilter
 ) -> Iterator[pa.RecordBatch]:
     if format == "csv":
         yield from _read(CsvFile(path, name, source, selection.expected), name, source, partitions, selection)
@@ -36,7 +36,7 @@ def read_text(
 
 
 def _read(
-    file: TextFile, name: str, source: Source, partitions: dict[str, pa.Array], selection: Selection
+    file: TextFile, name: str, source: Source, partitions: dict[str, pa.Array], selection: RowFilter
 ) -> Iterator[pa.RecordBatch]:
     if not file.names:
         return
@@ -69,7 +69,7 @@ def _read(
         yield pa.RecordBatch.from_arrays(columns, batch.column_names)
 
 
-def _typed(text: pa.Array, name: str, kind: str, selection: Selection) -> pa.Array:
+def _typed(text: pa.Array, name: str, kind: str, selection: RowFilter) -> pa.Array:
     if is_list(text.type):
         return text
     if kind == "time" and name.casefold() in map(str.casefold, selection.optional):  # a condition needs the exact time
@@ -88,9 +88,9 @@ def _rows(file: TextFile, names: Sequence[str], as_written: Collection[str] = ()
 
 def _survey(
     file: TextFile, names: Sequence[str], timestamp: str | None, categories: Collection[str] = ()
-) -> dict[str, Evidence]:
+) -> dict[str, FittingTypes]:
     """Rows with no timestamp, such as one of units below the header, have no say."""
-    evidence = {name: Evidence(name in categories) for name in names if name != timestamp}
+    evidence = {name: FittingTypes(name in categories) for name in names if name != timestamp}
     for batch in _rows(file, [*evidence, *filter(None, [timestamp])]) if evidence else []:
         if timestamp and batch[timestamp].null_count:
             batch = batch.filter(batch[timestamp].is_valid())
@@ -100,7 +100,7 @@ def _survey(
     return evidence
 
 
-def _decimal_mark(file: TextFile, name: str, evidence: dict[str, Evidence], timestamp: str | None) -> str:
+def _decimal_mark(file: TextFile, name: str, evidence: dict[str, FittingTypes], timestamp: str | None) -> str:
     """The mark of the columns that do not show theirs."""
     doubtful = {column: found.example for column, found in evidence.items() if found.is_ambiguous}
     if not doubtful or file.delimiter is None:

@@ -45,7 +45,7 @@ def _undressed(values: pa.Array) -> pa.Array:
     return values
 
 
-class Evidence:
+class FittingTypes:
     """The types that every value of a column fits, so far."""
 
     def __init__(self, is_category: bool = False) -> None:
@@ -130,7 +130,7 @@ def convert(text: pa.Array, kind: str) -> pa.Array:
 
 
 def partition_value(text: pa.Array, is_category: bool) -> pa.Array:
-    evidence = Evidence(is_category)
+    evidence = FittingTypes(is_category)
     evidence.add(text)
     kind = evidence.kind(".")
     return convert(text, "text" if kind in ("empty", ",") and not text.null_count else kind)

@@ -12,7 +12,7 @@ from drift_tasks.config.source import Source
 from drift_tasks.errors import ConfigError, DriftError
 from drift_tasks.sources.connections import Connections, Database
 from drift_tasks.sources.faults import explained
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.selection import RowFilter
 from drift_tasks.sources.sql.dialect import Batches, Dialect
 from drift_tasks.sources.sql.relations import Relation
 from drift_tasks.sql_urls import parse_url
@@ -32,7 +32,7 @@ _DIALECTS = {
 _LAST_REDSHIFT_VERSION = 89_999  # it calls itself Postgres 8.0
 
 
-def read_database(source: Source, database: Database, selection: Selection) -> Batches:
+def read_database(source: Source, database: Database, selection: RowFilter) -> Batches:
     try:
         with closing(_open(database, source, selection)) as dialect:
             yield from Relation(dialect).read()
@@ -79,7 +79,7 @@ def _connect(url: sa.URL) -> Any:
     return connection._client if url.get_backend_name() == "bigquery" else connection
 
 
-def _open(database: Database, source: Source, selection: Selection) -> Dialect:
+def _open(database: Database, source: Source, selection: RowFilter) -> Dialect:
     kind, connection = database.kind, database.connect()
     try:
         if kind == "postgresql" and connection.info.server_version <= _LAST_REDSHIFT_VERSION:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from drift_tasks.config import Source, Window
 from drift_tasks.errors import ConfigError, suggestion
 from drift_tasks.sources.columns import respell, rows_at_a_time
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.selection import RowFilter
 from drift_tasks.sources.sql.values import to_batches
 
 Kind = Literal["aware", "naive", "date", "number", "text", "boolean", "json", "struct", "list", "other"]
@@ -72,7 +72,7 @@ class Dialect:
     checksum = "sum(mod({}, 1000003))"
     """Of the rows' hashes."""
 
-    def __init__(self, connection: Any, source: Source, selection: Selection) -> None:
+    def __init__(self, connection: Any, source: Source, selection: RowFilter) -> None:
         self.connection, self.source, self.selection = connection, source, selection
         self.prepare()
 

@@ -11,7 +11,7 @@ import xxhash
 
 from drift_tasks.config import Source, Window
 from drift_tasks.sources.columns import respell, rows_at_a_time
-from drift_tasks.sources.selection import Selection
+from drift_tasks.sources.selection import RowFilter
 from drift_tasks.sources.sql.dialect import (
     HASHES,
     Batches,
@@ -140,7 +140,7 @@ class MySql(Dialect):
 class Other(Dialect):
     """SQLAlchemy's dialect spells the names, the times and the limit."""
 
-    def __init__(self, connection: Any, source: Source, selection: Selection, spelling: sa.Dialect) -> None:
+    def __init__(self, connection: Any, source: Source, selection: RowFilter, spelling: sa.Dialect) -> None:
         super().__init__(connection, source, selection)
         self._spelling = spelling
 

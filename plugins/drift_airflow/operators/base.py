@@ -11,11 +11,11 @@ from airflow.sdk.log import mask_secret, redact
 
 from drift_airflow.links import MonitorLink
 from drift_airflow.monitors import MonitorLike, load_monitor
-from drift_airflow.ticket import Ticket
+from drift_airflow.run_request import RunRequest
 from drift_tasks.config import Monitor
 from drift_tasks.errors import DriftError
 
-TICKET_KEY = "drift_run"
+REQUEST_KEY = "drift_run"
 FAILURE_KEY = "drift_failure"
 
 Cause = Literal["monitor", "channel", "request"]
@@ -80,11 +80,11 @@ class DriftTask(BaseOperator):
             ring = list(new.values())
         return [task for task in found.values() if _monitor_name(task) == self.monitor.name]
 
-    def pull_ticket(self, context: Any, tasks: Iterable[Any]) -> tuple[Ticket, str] | None:
-        """The first ticket that one of the tasks holds, and that task's id. Mapped tasks are passed over."""
+    def find_run_request(self, context: Any, tasks: Iterable[Any]) -> tuple[RunRequest, str] | None:
+        """The first run request that one of the tasks holds, and that task's id. Mapped tasks are passed over."""
         for task in tasks:
-            if isinstance(task, DriftTask) and (stored := context["ti"].xcom_pull(task.task_id, key=TICKET_KEY)):
-                return Ticket.model_validate(stored), task.task_id
+            if isinstance(task, DriftTask) and (stored := context["ti"].xcom_pull(task.task_id, key=REQUEST_KEY)):
+                return RunRequest.model_validate(stored), task.task_id
         return None
 
     def _record_failure(self, context: Any, message: str) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from drift_airflow.monitors import beside_dag_file
 from drift_airflow.operators.base import DriftTask, mask_secrets_in
-from drift_airflow.ticket import Ticket
+from drift_airflow.run_request import RunRequest
 from drift_tasks.config import Window
 from drift_tasks.errors import ConfigError, DataError
 
@@ -37,7 +37,7 @@ class DriftGateOperator(DriftTask):
             path = str(beside_dag_file(path, self.dag.fileloc))
         mask_secrets_in(path)
         now = datetime.now(timezone.utc)
-        run = Ticket(run_id=f"gate-{uuid.uuid4().hex}", span=Window(now, now), notify=False).to_run(
+        run = RunRequest(run_id=f"gate-{uuid.uuid4().hex}", span=Window(now, now), notify=False).to_run(
             self.monitor, context
         )
         # The monitor's page belongs to the DAG that scores it, not to each that it guards.

@@ -10,8 +10,8 @@ from airflow.sdk.observability.stats import Stats
 from pydantic import ValidationError
 
 from drift_airflow import settings
-from drift_airflow.operators.base import TICKET_KEY, DriftTask
-from drift_airflow.ticket import Moment, Ticket, is_manual, issue_ticket, last_end
+from drift_airflow.operators.base import REQUEST_KEY, DriftTask
+from drift_airflow.run_request import Moment, RunRequest, is_manual, last_end, request_run
 from drift_tasks.config.base import problems_in
 from drift_tasks.config.schedule import describe
 from drift_tasks.errors import ConfigError, suggestion
@@ -65,11 +65,11 @@ class DriftStepOperator(DriftTask):
 
     def work(self, context: Any) -> "Handover":
         with self.blaming("request" if is_manual(context["dag_run"]) else "monitor"):
-            ticket, previous_task = self._find_ticket(context)
+            request, previous_task = self._find_request(context)
         if previous_task is None:
-            ticket = ticket.model_copy(update={"history_file": settings.file_id(settings.history_url())})
-        context["ti"].xcom_push(TICKET_KEY, ticket.model_dump(mode="json"))
-        run = ticket.to_run(self.monitor, context)
+            request = request.model_copy(update={"history_file": settings.file_id(settings.history_url())})
+        context["ti"].xcom_push(REQUEST_KEY, request.model_dump(mode="json"))
+        run = request.to_run(self.monitor, context)
         quiet = "" if run.notify else ". It notifies nobody"
         self.log.info("The run of %s covers %s%s.", self.monitor.name, describe(run.span, self.monitor.zone), quiet)
 
@@ -77,10 +77,10 @@ class DriftStepOperator(DriftTask):
 
         # A run that was cleared halfway never reached its clean-up task. Airflow 3.2 leaves that to a later run.
         if previous_task is None and "task_state_store" in context:
-            earlier = context["task_state_store"].get(TICKET_KEY, run.run_id)
+            earlier = context["task_state_store"].get(REQUEST_KEY, run.run_id)
             if earlier != run.run_id:
                 steps.clean_up(replace(run, run_id=earlier))
-            context["task_state_store"].set(TICKET_KEY, run.run_id)
+            context["task_state_store"].set(REQUEST_KEY, run.run_id)
         started = time.monotonic()
         try:
             return self.perform(run, (previous_task and context["ti"].xcom_pull(previous_task)) or {}, context)
@@ -96,18 +96,20 @@ class DriftStepOperator(DriftTask):
         monitor = str(self.monitor.name)
         return f"drift.{monitor.replace('.', '_')}.{name}", {"monitor": monitor}
 
-    def _find_ticket(self, context: Any) -> tuple[Ticket, str | None]:
+    def _find_request(self, context: Any) -> tuple[RunRequest, str | None]:
         _refuse_misspelt_params(context)
         start, end = _given(self.start), _given(self.end)
-        joined = None if start or end else self.pull_ticket(context, self.relatives(upstream=True))
+        joined = None if start or end else self.find_run_request(context, self.relatives(upstream=True))
         ends_at = last_end(self.monitor, context["dag"])
-        ticket, task_id = joined or (
-            issue_ticket(self.monitor, context["dag_run"], self.task_id, start, end, ends_at),
+        request, task_id = joined or (
+            request_run(self.monitor, context["dag_run"], self.task_id, start, end, ends_at),
             None,
         )
         flags = {name: _given(getattr(self, name)) for name in ("refit", "resume", "replace", "notify")}
         try:
-            return Ticket(**dict(ticket) | {name: flag for name, flag in flags.items() if flag is not None}), task_id
+            return RunRequest(
+                **dict(request) | {name: flag for name, flag in flags.items() if flag is not None}
+            ), task_id
         except ValidationError as error:
             raise ConfigError(*problems_in(error)) from None
 

@@ -11,7 +11,7 @@ from drift_airflow.channels import Callbacks, as_list, callback_channels, config
 from drift_airflow.links import page_url
 from drift_airflow.operators.alert import OUTCOME_KEY, DriftAlertOperator
 from drift_airflow.operators.base import FAILURE_KEY, DriftTask, Failure
-from drift_airflow.ticket import Ticket, issue_ticket
+from drift_airflow.run_request import RunRequest, request_run
 from drift_tasks.errors import ConfigError
 
 if TYPE_CHECKING:
@@ -55,10 +55,10 @@ class DriftCleanUpOperator(_Teardown):
         if not failed and any(isinstance(task, DriftAlertOperator) for task in tasks):
             return  # the alert step has cleaned up
         dag_run = context["dag_run"]
-        found = self.pull_ticket(context, tasks)
+        found = self.find_run_request(context, tasks)
         try:
             if failed:
-                self._report(failed[0], found[0] if found else self._own_ticket(dag_run), context)
+                self._report(failed[0], found[0] if found else self._own_request(dag_run), context)
         finally:
             if found:
                 from drift_tasks import steps
@@ -66,13 +66,13 @@ class DriftCleanUpOperator(_Teardown):
                 with suppress(ConfigError):  # the set-up was refused, as the report says
                     steps.clean_up(found[0].to_run(self.monitor, context))
 
-    def _own_ticket(self, dag_run: Any) -> Ticket:
+    def _own_request(self, dag_run: Any) -> RunRequest:
         try:
-            return issue_ticket(self.monitor, dag_run, self.task_id)
+            return request_run(self.monitor, dag_run, self.task_id)
         except ConfigError:  # its span may be what was wrong
-            return issue_ticket(self.monitor, dag_run, self.task_id, end=dag_run.run_after - self.monitor.delay)
+            return request_run(self.monitor, dag_run, self.task_id, end=dag_run.run_after - self.monitor.delay)
 
-    def _report(self, failed: dict[str, Any], ticket: Ticket, context: Any) -> None:
+    def _report(self, failed: dict[str, Any], request: RunRequest, context: Any) -> None:
         from drift_tasks import steps
         from drift_tasks.alerts.delivery import DeliveryError
         from drift_tasks.history.secrets import scrub
@@ -83,11 +83,11 @@ class DriftCleanUpOperator(_Teardown):
         context = {**context, "exception": RuntimeError(message)}
         callbacks = callback_channels(self.on_broken_callback, "on_failure_callback", context)
         if failure["cause"] == "channel":
-            self._send_at_once("An alert could not be sent", message, ticket, callbacks)
+            self._send_at_once("An alert could not be sent", message, request, callbacks)
         elif failure["cause"] == "monitor":
             channels = configured_channels(self.monitor.alerts) | (callbacks or self._drift_callbacks(context))
             try:
-                run = ticket.to_run(self.monitor, context)
+                run = request.to_run(self.monitor, context)
                 steps.report_failure(
                     run, message, channels, page_url(str(self.monitor.name)), must_be_listed=self.is_name_guessed
                 )
@@ -97,23 +97,25 @@ class DriftCleanUpOperator(_Teardown):
                 self.log.warning(
                     "The failure is not recorded in history: %s", scrub(f"{type(error).__name__}: {error}")
                 )
-                self._send_at_once("The monitor is broken", message, ticket, channels)
+                self._send_at_once("The monitor is broken", message, request, channels)
 
     def _drift_callbacks(self, context: Any) -> dict[str, "Channel"]:
         alerts = (task for task in self.relatives(upstream=True) if isinstance(task, DriftAlertOperator))
         return callback_channels(next((task.on_drift_callback for task in alerts), []), "on_drift_callback", context)
 
-    def _send_at_once(self, title: str, message: str, ticket: Ticket, channels: dict[str, "Channel"]) -> None:
+    def _send_at_once(self, title: str, message: str, request: RunRequest, channels: dict[str, "Channel"]) -> None:
         """Send without the outbox. A retry repeats the message on the channels that worked."""
         from drift_tasks.alerts.delivery import DeliveryError
         from drift_tasks.alerts.digest import Digest, Item
         from drift_tasks.history.secrets import scrub
 
-        name, digest_id = str(self.monitor.name), uuid.uuid5(uuid.NAMESPACE_OID, ticket.run_id + title).hex
-        item = Item(state="opened", kind="broken", title=title, when=f"run {ticket.run_id}", lines=message.splitlines())
-        digest = Digest(id=digest_id, monitor=name, run_id=ticket.run_id, period="", items=[item], url=page_url(name))
+        name, digest_id = str(self.monitor.name), uuid.uuid5(uuid.NAMESPACE_OID, request.run_id + title).hex
+        item = Item(
+            state="opened", kind="broken", title=title, when=f"run {request.run_id}", lines=message.splitlines()
+        )
+        digest = Digest(id=digest_id, monitor=name, run_id=request.run_id, period="", items=[item], url=page_url(name))
         problems = []
-        for channel, send in channels.items() if ticket.notify else ():
+        for channel, send in channels.items() if request.notify else ():
             try:
                 send(digest)
             except Exception as error:
@@ -133,20 +135,20 @@ class DriftAssetOperator(_Teardown):
 
     def work(self, context: Any) -> None:
         tasks, _ = self.steps_that_ran(context)
-        found = self.pull_ticket(context, (task for task in tasks if isinstance(task, DriftAlertOperator)))
+        found = self.find_run_request(context, (task for task in tasks if isinstance(task, DriftAlertOperator)))
         outcome = found and context["ti"].xcom_pull(found[1], key=OUTCOME_KEY)
         if not (found and outcome and outcome["began"]):
             raise AirflowSkipException("No drift began in this run, or the run notifies nobody.")
-        ticket, clear_number = found[0], context["dag_run"].clear_number
+        request, clear_number = found[0], context["dag_run"].clear_number
         # Only a task that succeeds emits, so a retry has to emit again and a cleared task must not.
         if "task_state_store" in context:  # from Airflow 3.3 on
-            if context["task_state_store"].get(ticket.run_id, clear_number) != clear_number:
+            if context["task_state_store"].get(request.run_id, clear_number) != clear_number:
                 raise AirflowSkipException("The event was emitted before this task was cleared.")
-            context["task_state_store"].set(ticket.run_id, clear_number)
+            context["task_state_store"].set(request.run_id, clear_number)
         context["outlet_events"][self.outlets[0]].extra = {
             "monitor": self.monitor.name,
-            "start": ticket.span.start.isoformat(),
-            "end": ticket.span.end.isoformat(),
+            "start": request.span.start.isoformat(),
+            "end": request.span.end.isoformat(),
             "began": outcome["began"],
             "summary": outcome["summary"],
         }

@@ -44,7 +44,7 @@ def fates_of(dag_ids: Mapping[str, str]) -> dict[str, Fate | None]:
 
 def failure_links(monitor: Any) -> dict[str, str]:
     """The run that broke a monitor, and the log of its first failed task. A run outside Airflow has neither."""
-    run = {"dag_id": monitor.dag_id, "run_id": (monitor.failed_run_id or "").rpartition("#")[0]}  # see ticket.py
+    run = {"dag_id": monitor.dag_id, "run_id": (monitor.failed_run_id or "").rpartition("#")[0]}  # see run_request.py
     with create_session() as session:
         if not session.scalar(select(DagRun.id).filter_by(**run)):
             return {}

@@ -11,7 +11,7 @@ from drift_tasks.engine.chunks.decoding import commonest_first
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
-from drift_tasks.engine.metrics.encoding import Block, Sums, map_blocks, sum_blocks
+from drift_tasks.engine.metrics.encoding import EncodedBlock, Sums, map_blocks, sum_blocks
 from drift_tasks.engine.noise import Level, Numbers, allowing_for_skew
 from drift_tasks.engine.parallel import thread_map
 from drift_tasks.engine.wording import change, percent
@@ -151,19 +151,21 @@ def _shift_if_new(how: dict[str, Any], n_rows: int) -> float:
     return -float(by_chance) / n_rows
 
 
-def _filled(block: Block) -> np.ndarray:
+def _filled(block: EncodedBlock) -> np.ndarray:
     gaps = ~np.isfinite(block.values)
     if gaps.any():
         block.values[gaps] = 0
     return block.values
 
 
-def _scatter(block: Block) -> tuple[int, np.ndarray]:
+def _scatter(block: EncodedBlock) -> tuple[int, np.ndarray]:
     values = _filled(block)
     return block.number % _FOLDS, values @ values.T
 
 
-def _held_out_and_errors(block: Block, others: list[np.ndarray], shift: np.ndarray, residual: np.ndarray) -> Sums:
+def _held_out_and_errors(
+    block: EncodedBlock, others: list[np.ndarray], shift: np.ndarray, residual: np.ndarray
+) -> Sums:
     """The first three powers of the errors by the other folds' axes, and then the sums of `_errors`."""
     axes = others[block.number % _FOLDS]
     residuals = axes @ _filled(block) + axes @ shift
@@ -173,7 +175,7 @@ def _held_out_and_errors(block: Block, others: list[np.ndarray], shift: np.ndarr
     return chunks, np.vstack([block.sum_by_chunk(np.stack([errors, squares, errors * squares]))[1], sums])
 
 
-def _errors(block: Block, residual: np.ndarray) -> Sums:
+def _errors(block: EncodedBlock, residual: np.ndarray) -> Sums:
     """For each chunk, the sum of the rows' errors and then each feature's part of their squares.
 
     A part is the feature's value times its residual. The squared residual alone would spread one feature's jump over

@@ -103,7 +103,7 @@ class Share(Classification):
         ]
 
 
-class Rate(Share):
+class ConfusionRate(Share):
     names = both_kinds(*confusion.RATES)
 
     def by_class(self, outcomes: Outcomes, roles: Roles) -> np.ndarray:

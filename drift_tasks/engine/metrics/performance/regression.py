@@ -8,7 +8,7 @@ from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows, gathered, usable_weights
 from drift_tasks.engine.metrics import boosting
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State
-from drift_tasks.engine.metrics.encoding import Block, matrix, sum_blocks
+from drift_tasks.engine.metrics.encoding import EncodedBlock, matrix, sum_blocks
 from drift_tasks.engine.metrics.performance.base import FEWEST_ROWS, Performance, joined
 from drift_tasks.engine.metrics.performance.means import Means, Moments, Terms
 from drift_tasks.engine.noise import PLAIN, SQUARED, Level, allowing_for_skew
@@ -30,7 +30,7 @@ class MeanLoss(NamedTuple):
     notes: dict[int, str]
 
 
-class Regression(Performance):
+class RegressionLoss(Performance):
     names = both_kinds(*ROW_LOSSES, "rmse", "rmsle")
 
     @property
@@ -150,7 +150,7 @@ def _estimated(rows: Rows, model: str, inputs: State) -> MeanLoss:
     booster, encoding, weight = boosting.from_text(model), inputs["encoding"], rows.roles.weight
     read = encoding | {weight: encoding.get(weight, {"centre": 0.0})} if weight else encoding
 
-    def totals(block: Block) -> tuple[np.ndarray, np.ndarray]:
+    def totals(block: EncodedBlock) -> tuple[np.ndarray, np.ndarray]:
         values = block.values[: len(encoding)]
         counts = np.isfinite(values[-1])
         if weight:

@@ -20,7 +20,7 @@ _CHUNKS_TO_TRUST = 20
 _DEPENDABLE, _HOLDING, _FAR = 3.5, 2.5, 5
 
 
-class Relation(NamedTuple):
+class Partnership(NamedTuple):
     own: Side
     partner: Side
     usual: float
@@ -30,7 +30,7 @@ class Relation(NamedTuple):
     usual_n: float
 
     @classmethod
-    def fitted(cls, grid: Grid, own: Side, partner: Side) -> "Relation | None":
+    def fitted(cls, grid: Grid, own: Side, partner: Side) -> "Partnership | None":
         """None unless most chunks show it clearly."""
         r, n = correlation(grid.of(own), grid.of(partner))
         known = ~np.isnan(r)
@@ -46,7 +46,7 @@ class Relation(NamedTuple):
         return found if abs(usual) >= _WEAKEST and middle >= _DEPENDABLE * found.sd_of_loss(usual_n) else None
 
     @classmethod
-    def restored(cls, stored: Sequence[Any]) -> "Relation":
+    def restored(cls, stored: Sequence[Any]) -> "Partnership":
         return cls(Side(*stored[0]), Side(*stored[1]), *stored[2:])
 
     @property
@@ -61,8 +61,8 @@ class Relation(NamedTuple):
         return np.minimum(self.sd_of(n), 0.5 * self.sd_of(n) + 0.5 / np.sqrt(np.maximum(n - 3, 1)))
 
 
-class Measured(NamedTuple):
-    relation: Relation
+class Correlation(NamedTuple):
+    relation: Partnership
     r: np.ndarray
     n: np.ndarray
 
@@ -107,7 +107,7 @@ class Association(SummedMetric):
         grid, found = Grid(rows), {}
         few = _some_chunks(rows, int(_SCREENED_ROWS / rows.sizes.mean()) + 1)
         for name, pairs in _candidates(Grid(few), grid, self.features(rows.roles)):
-            relations = (Relation.fitted(grid, *pair) for pair in pairs)
+            relations = (Partnership.fitted(grid, *pair) for pair in pairs)
             if steadiest := sorted(filter(None, relations), key=lambda one: one.sd / one.z)[:2]:
                 found[name] = steadiest
         return {self.name: found}
@@ -116,7 +116,7 @@ class Association(SummedMetric):
         """For each column and each of its relations, a row of correlations and a row of sizes."""
         sums = []
         for state, rows in zip(states, groups, strict=True):
-            relations = [Relation.restored(one) for each in state[self.name].values() for one in each]
+            relations = [Partnership.restored(one) for each in state[self.name].values() for one in each]
             found = [np.empty((0, rows.n_chunks))]
             for grid in map(Grid, gathered([rows.thinned(_ROWS_OF_A_CHUNK)] if relations else [])):
                 found += [_measured(grid, relation) for relation in relations]
@@ -126,7 +126,7 @@ class Association(SummedMetric):
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
         pairs = iter(sums.reshape(-1, 2, rows.n_chunks))
         measured = {
-            name: [Measured(Relation.restored(one), *next(pairs)) for one in each]
+            name: [Correlation(Partnership.restored(one), *next(pairs)) for one in each]
             for name, each in state[self.name].items()
         }
         scores = {name: _scores(name, measured, rows.roles) for name in measured}
@@ -162,14 +162,14 @@ def _candidates(few: Grid, grid: Grid, names: list[str]) -> Iterator[tuple[str, 
         yield name, pairs
 
 
-def _measured(grid: Grid, relation: Relation) -> np.ndarray:
+def _measured(grid: Grid, relation: Partnership) -> np.ndarray:
     try:
         return correlation(grid.of(relation.own), grid.of(relation.partner))
     except DataError:  # that column's own checks tell of it
         return np.outer([np.nan, 0], np.ones(grid.rows.n_chunks))
 
 
-def _scores(name: str, measured: dict[str, list[Measured]], roles: Roles) -> Scores:
+def _scores(name: str, measured: dict[str, list[Correlation]], roles: Roles) -> Scores:
     first, value, n = measured[name][0].relation, measured[name][0].strength, measured[name][0].n
     partner = first.partner.column
 

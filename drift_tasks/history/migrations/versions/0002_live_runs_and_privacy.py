@@ -106,7 +106,7 @@ def _create_tables() -> None:
         "drift_readings",
         *columns(Integer, "chunk_id", nullable=False),
         *columns(Boolean, "needs_target", nullable=False),
-        *columns(Text, "habits_key", nullable=False),
+        *columns(Text, "tolerances_key", nullable=False),
         *columns(LargeBinary, "data", nullable=False),
     )
     op.create_index("drift_readings_by_chunk", "drift_readings", ["chunk_id"])

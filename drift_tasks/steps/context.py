@@ -26,7 +26,7 @@ from drift_tasks.steps.normals import Normals
 from drift_tasks.steps.plan import Job, awaiting_labels, jobs_for, labels_as_of
 from drift_tasks.steps.run import Handover, Run
 from drift_tasks.steps.staged import Staged, staging_of
-from drift_tasks.steps.versions import Versions
+from drift_tasks.steps.versions import VersionNormals
 
 if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
@@ -36,7 +36,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 
-class Work:
+class StepContext:
     def __init__(self, run: Run, history: History, handover: Handover) -> None:
         self.run, self.monitor, self.history = run, run.monitor, history
         self.name = str(run.monitor.name)
@@ -161,8 +161,8 @@ class Work:
         return self.normals.applied(self._versions.applied(baseline, moment, job), moment, job)
 
     @cached_property
-    def _versions(self) -> Versions:
-        return Versions(self)
+    def _versions(self) -> VersionNormals:
+        return VersionNormals(self)
 
     def _of_reference(self, job: Job, baseline_id: str | None = None) -> "Baseline":
         """Fitted now if there is none. Given a rolling one's id, only what late labels need."""
@@ -256,9 +256,9 @@ def _skip_mark(job: Job) -> str:
 
 
 @contextmanager
-def working(run: Run, handover: Handover) -> Iterator[Work]:
+def working(run: Run, handover: Handover) -> Iterator[StepContext]:
     run.monitor.require_pipeline_settings()
     with History(run.history_url) as history:
-        work = Work(run, history, handover)
-        note_owner(run, work.staged.staging)
-        yield work
+        context = StepContext(run, history, handover)
+        note_owner(run, context.staged.staging)
+        yield context

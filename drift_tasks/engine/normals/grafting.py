@@ -15,13 +15,13 @@ import pyarrow.compute as pc
 from drift_tasks.config import Window
 from drift_tasks.engine.baseline import Baseline
 from drift_tasks.engine.chunks.columns import Columns
-from drift_tasks.engine.chunks.groups import Learned
+from drift_tasks.engine.chunks.groups import GroupFit
 from drift_tasks.engine.fitting import fit_plan
 from drift_tasks.engine.metrics.base import ColumnMetric, RowMetric
-from drift_tasks.engine.metrics.quality.association import Relation
-from drift_tasks.engine.new_features import lacking, with_features, without_features
+from drift_tasks.engine.metrics.quality.association import Partnership
+from drift_tasks.engine.normals.new_features import lacking, with_features, without_features
 from drift_tasks.engine.plan import Check, Plan
-from drift_tasks.engine.thresholds.limits import Habit
+from drift_tasks.engine.thresholds.limits import Tolerance
 from drift_tasks.errors import DataError, NoReferenceError
 from drift_tasks.samples import total_rows
 
@@ -92,12 +92,12 @@ def graft(baseline: Baseline, normal: Baseline, names: Collection[str]) -> Basel
     for group, old in baseline.fit.learned.items():
         own_checks = [check for check in checks if check.watches(group[0])]
         if found := normal.fit.learned.get(group):
-            habits = {}
-            for check in (check for check in own_checks if check.key in found.habits):
-                habit = found.habits[check.key].for_budget(baseline.fit.alpha, normal.fit.alpha)
-                usual = None if name_of(check) in new else old.habits.get(check.key)
-                habits[check.key] = borrowing(habit, usual, check, n_chunks[group[1]])
-            learned[group] = _merged(old, replace(found, habits=habits), own_checks)
+            tolerances = {}
+            for check in (check for check in own_checks if check.key in found.tolerances):
+                tolerance = found.tolerances[check.key].for_budget(baseline.fit.alpha, normal.fit.alpha)
+                usual = None if name_of(check) in new else old.tolerances.get(check.key)
+                tolerances[check.key] = borrowing(tolerance, usual, check, n_chunks[group[1]])
+            learned[group] = _merged(old, replace(found, tolerances=tolerances), own_checks)
         else:
             learned[group] = _unlearned(old, own_checks, "its new normal has too few such rows")
     unrelated = {
@@ -119,11 +119,11 @@ def still_learning(baseline: Baseline, names: Collection[str], why: str) -> Base
     return baseline.amended(learned={key: _unlearned(old, checks, why) for key, old in baseline.fit.learned.items()})
 
 
-def _relations(learned: Learned) -> dict[str, list[set[str]]]:
+def _relations(learned: GroupFit) -> dict[str, list[set[str]]]:
     """For each column, the two columns of each relation that `association` holds it to. It is judged by the first."""
     stored = learned.state.get(_ASSOCIATION, {})
     return {
-        name: [{one.own.column, one.partner.column} for one in map(Relation.restored, each)]
+        name: [{one.own.column, one.partner.column} for one in map(Partnership.restored, each)]
         for name, each in stored.items()
     }
 
@@ -144,7 +144,7 @@ def _out_of_step(baseline: Baseline, rows: Any, names: Collection[str], n_chunks
     return {name for feature in broken for name in pairs.get(feature, set()).intersection(names)}
 
 
-def _without_relations(learned: Learned, names: Collection[str]) -> Learned:
+def _without_relations(learned: GroupFit, names: Collection[str]) -> GroupFit:
     if not (names and _ASSOCIATION in learned.state):
         return learned
     kept = {
@@ -161,36 +161,36 @@ def _reason_key(check: Check) -> str:
     return f"column {check.feature}" if isinstance(check.metric, ColumnMetric) else check.metric.name
 
 
-def _unlearned(old: Learned, checks: list[Check], why: str) -> Learned:
+def _unlearned(old: GroupFit, checks: list[Check], why: str) -> GroupFit:
     return replace(old, unfitted=old.unfitted | dict.fromkeys(map(_reason_key, checks), why))
 
 
-def _merged(old: Learned, new: Learned, checks: list[Check]) -> Learned:
+def _merged(old: GroupFit, new: GroupFit, checks: list[Check]) -> GroupFit:
     renewed = set(map(_reason_key, checks))
     return replace(
         old,
         profiles=old.profiles | new.profiles,
         state=old.state | new.state,
         unfitted={key: why for key, why in old.unfitted.items() if key not in renewed} | new.unfitted,
-        habits=old.habits | new.habits,
+        tolerances=old.tolerances | new.tolerances,
     )
 
 
-def borrowing(habit: Habit, usual: Habit | None, check: Check, n_chunks: int) -> Habit:
-    """A habit with a new usual value, and with the old day-to-day variation while it has too few chunks."""
-    if usual and check.metric.is_sign and n_chunks >= _OWN_RANGE_CHUNKS and usual.mean == habit.mean == 0:
-        return replace(habit, total_n=habit.total_n + usual.total_n)  # neither has any such row
+def borrowing(tolerance: Tolerance, usual: Tolerance | None, check: Check, n_chunks: int) -> Tolerance:
+    """A tolerance with a new usual value, and with the old day-to-day variation while it has too few chunks."""
+    if usual and check.metric.is_sign and n_chunks >= _OWN_RANGE_CHUNKS and usual.mean == tolerance.mean == 0:
+        return replace(tolerance, total_n=tolerance.total_n + usual.total_n)  # neither has any such row
     if usual is None or n_chunks >= _OWN_VARIATION_CHUNKS or not np.isfinite(usual.mean):
-        return habit
+        return tolerance
     # A normal of k chunks is itself off by their variation over k, which adds to that of the chunk being judged.
     growth = 1 + 1 / n_chunks
     variation = usual.variation and usual.variation._replace(unit=usual.variation.unit * growth)
     borrowed = replace(usual, margin=usual.margin * growth, variation=variation)
-    if getattr(check.metric, "is_drift", False) or not np.isfinite(habit.mean):
+    if getattr(check.metric, "is_drift", False) or not np.isfinite(tolerance.mean):
         return borrowed
-    own = {name: getattr(habit, name) for name in ("mean", "centre", "usual_n", "total_n")}
-    wider = habit if habit.margin > borrowed.margin else borrowed
-    return replace(wider, sd=np.fmax(habit.sd, usual.sd), spread=np.fmax(habit.spread, usual.spread), **own)
+    own = {name: getattr(tolerance, name) for name in ("mean", "centre", "usual_n", "total_n")}
+    wider = tolerance if tolerance.margin > borrowed.margin else borrowed
+    return replace(wider, sd=np.fmax(tolerance.sd, usual.sd), spread=np.fmax(tolerance.spread, usual.spread), **own)
 
 
 def _chunks_by_weekday(normal: Baseline) -> Mapping[str, int]:

@@ -24,7 +24,7 @@ Moment = str | date | None
 log = logging.getLogger(__name__)
 
 
-class Ticket(BaseModel, frozen=True):
+class RunRequest(BaseModel, frozen=True):
     """Passed on in XCom."""
 
     run_id: str
@@ -65,14 +65,14 @@ class Ticket(BaseModel, frozen=True):
         )
 
 
-def issue_ticket(
+def request_run(
     monitor: Monitor,
     dag_run: Any,
     task_id: str,
     start: Moment = None,
     end: Moment = None,
     ends_at: datetime | None = None,
-) -> Ticket:
+) -> RunRequest:
     span = resolve_span(
         monitor,
         run_after=dag_run.run_after,
@@ -87,7 +87,7 @@ def issue_ticket(
         span = last_window(monitor, ends_at)
     over_a_range = is_manual(dag_run) and bool(start) and len(windows_in(monitor, span)) > 1
     backfill = dag_run.run_type == "backfill" or over_a_range
-    return Ticket(
+    return RunRequest(
         run_id=_run_id(dag_run, task_id, span),
         span=span,
         notify=monitor.alerts.on_backfill or not backfill,

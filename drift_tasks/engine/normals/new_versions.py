@@ -14,8 +14,8 @@ from drift_tasks.engine.chunks.dataset import as_rows
 from drift_tasks.engine.chunks.groups import is_version
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.fitting import fit_plan
-from drift_tasks.engine.new_features import lacking, without_features
-from drift_tasks.engine.normals import borrowing
+from drift_tasks.engine.normals.grafting import borrowing
+from drift_tasks.engine.normals.new_features import lacking, without_features
 from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.versions import is_own, versions_in
 from drift_tasks.errors import NoReferenceError
@@ -46,13 +46,15 @@ def graft(baseline: Baseline, normal: Baseline, segment: str) -> Baseline:
     groups = {weekday: found for (name, weekday), found in normal.fit.learned.items() if name == segment}
     n_chunks, learned = max(_chunks_by_version(normal)[segment] // max(len(groups), 1), 1), dict(fit.learned)
     for weekday, found in groups.items():
-        usual = fit.learned[incumbent, weekday].habits if (incumbent, weekday) in fit.learned else {}
-        habits = {
-            check.key: borrowing(habit.for_budget(fit.alpha, normal.fit.alpha), usual.get(check.key), check, n_chunks)
+        usual = fit.learned[incumbent, weekday].tolerances if (incumbent, weekday) in fit.learned else {}
+        tolerances = {
+            check.key: borrowing(
+                tolerance.for_budget(fit.alpha, normal.fit.alpha), usual.get(check.key), check, n_chunks
+            )
             for check in _own_checks(baseline)
-            if (habit := found.habits.get(check.key))
+            if (tolerance := found.tolerances.get(check.key))
         }
-        learned[segment, weekday] = replace(found, habits=habits)
+        learned[segment, weekday] = replace(found, tolerances=tolerances)
     return baseline.amended(learned=learned)
 
 

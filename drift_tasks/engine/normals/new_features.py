@@ -13,7 +13,7 @@ from drift_tasks.engine.chunks.roles import Roles, infer_roles
 from drift_tasks.engine.metrics import build
 from drift_tasks.engine.metrics.base import ColumnMetric
 from drift_tasks.engine.plan import default_metrics
-from drift_tasks.engine.thresholds.limits import Habit
+from drift_tasks.engine.thresholds.limits import Tolerance
 
 _NO_VALUES = "the reference has no values of this column"
 
@@ -37,7 +37,7 @@ def fit_with_new_features(monitor: Monitor, reference: Any, current: Any) -> Bas
     whole = replace(fitted, settings=monitor.fit_settings(), learned=learned, notes=[*fitted.notes, *notes])
     baseline = with_features(Baseline(monitor, whole), current, new)
     for one in learned.values():  # a metric of whole rows may have a check for each feature
-        one.habits.update({check.key: Habit() for check in baseline.plan.checks if check.feature in new})
+        one.tolerances.update({check.key: Tolerance() for check in baseline.plan.checks if check.feature in new})
     return Baseline(monitor, baseline.fit)
 
 

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from drift_tasks.errors import ConfigError
-from drift_tasks.history import queries, upkeep
+from drift_tasks.history import maintenance, queries
 from drift_tasks.history.spreadsheet import to_csv
 from tests.support.on_call import OnCall
 from tests.support.stored_results import day, days, monitor_with, row, store
@@ -18,7 +18,7 @@ def test_prune_takes_one_monitors_old_windows_and_incidents(history):
     on_call = OnCall(history)
     on_call.live_through("x....x")
     store(history, days(1), [row()], monitor=monitor_with("other"))
-    assert upkeep.prune(history, "loans", day(5)) == 4
+    assert maintenance.prune(history, "loans", day(5)) == 4
     assert queries.measurements(history, "loans")["chunk_start"].to_pylist() == [day(5), day(6)]
     assert [incident[2] for incident in on_call.incidents] == [day(6)]
     assert len(queries.measurements(history, "other")) == 1
@@ -26,16 +26,16 @@ def test_prune_takes_one_monitors_old_windows_and_incidents(history):
 
 def test_export_holds_every_row_once(history, tmp_path):
     store(history, days(1, 120), [row(), row("age", "alert")])
-    assert upkeep.export(history, "loans", tmp_path / "loans.parquet") == 240
+    assert maintenance.export(history, "loans", tmp_path / "loans.parquet") == 240
     assert pq.read_table(tmp_path / "loans.parquet") == queries.measurements(history, "loans")
 
 
 def test_a_mistyped_monitor_is_refused(history, tmp_path):
     store(history, days(1), [row()])
     with pytest.raises(ConfigError, match="Did you mean 'loans'"):
-        upkeep.prune(history, "loan", day(5))
+        maintenance.prune(history, "loan", day(5))
     with pytest.raises(ConfigError, match="Did you mean 'loans'"):
-        upkeep.export(history, "loan", tmp_path / "loan.parquet")
+        maintenance.export(history, "loan", tmp_path / "loan.parquet")
     assert not (tmp_path / "loan.parquet").exists()
 
 

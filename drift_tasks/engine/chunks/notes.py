@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 
 from drift_tasks.config import Monitor
-from drift_tasks.engine.chunks.chunking import Cut
+from drift_tasks.engine.chunks.chunking import ChunkLayout
 from drift_tasks.engine.wording import counted
 
 
@@ -16,9 +16,9 @@ def about_added(monitor: Monitor, known: Collection[str] | None, names: Iterable
     return [f"Not watched, as the reference lacks them: {listed}. Use features or ignore."] if added else []
 
 
-def about_chunks(cut: Cut, min_rows: dict[str, int], noun: str = "chunk") -> list[str]:
-    sizes = np.diff(cut.offsets)
-    notes = [f"Left out: {counted(cut.untimed, 'row')} with no timestamp."] if cut.untimed else []
+def about_chunks(layout: ChunkLayout, min_rows: dict[str, int], noun: str = "chunk") -> list[str]:
+    sizes = np.diff(layout.offsets)
+    notes = [f"Left out: {counted(layout.untimed, 'row')} with no timestamp."] if layout.untimed else []
     if empty := np.count_nonzero(sizes == 0):
         notes.append(f"No rows in {empty:,} of {counted(len(sizes), noun)}.")
     sizes, total = sizes[sizes > 0], counted(len(sizes), noun)

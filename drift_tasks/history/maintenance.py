@@ -29,7 +29,7 @@ def prune(history: History, name: str, before: datetime) -> int:
         _prune_notices(connection, name)
         _prune_baselines(connection, name, before)
         _prune_digests(connection, name, before)
-        _prune_habits(connection, name)
+        _prune_tolerances(connection, name)
     return deleted
 
 
@@ -75,10 +75,10 @@ def _prune_baselines(connection: sa.Connection, name: str, before: datetime) -> 
     baselines.delete(connection, name, list(connection.scalars(unused.where(stored.c.id.not_in(in_force)))))
 
 
-def _prune_habits(connection: sa.Connection, name: str) -> None:
-    used = sa.select(tables.readings.c.habits_key).join(chunks, chunks.c.id == tables.readings.c.chunk_id)
-    habits = tables.normals.delete().filter_by(monitor=name).where(tables.normals.c.key.startswith("habits/"))
-    connection.execute(habits.where(tables.normals.c.key.not_in(used.where(chunks.c.monitor == name))))
+def _prune_tolerances(connection: sa.Connection, name: str) -> None:
+    used = sa.select(tables.readings.c.tolerances_key).join(chunks, chunks.c.id == tables.readings.c.chunk_id)
+    tolerances = tables.normals.delete().filter_by(monitor=name).where(tables.normals.c.key.startswith("tolerances/"))
+    connection.execute(tolerances.where(tables.normals.c.key.not_in(used.where(chunks.c.monitor == name))))
 
 
 def _prune_digests(connection: sa.Connection, name: str, before: datetime) -> None:

@@ -21,7 +21,7 @@ def prune(
 ) -> None:
     """Delete a monitor's old results. The baseline in force stays."""
     from drift_tasks.config.schedule import local_time, parse_moment
-    from drift_tasks.history import upkeep
+    from drift_tasks.history import maintenance
 
     with stored_monitor(db, name) as stored:
         moment = parse_moment("--before", before, stored.zone)
@@ -30,20 +30,20 @@ def prune(
         if doomed and not yes:
             share = f"{doomed:,} of the {counted(len(ends), 'window')} of {name}"
             typer.confirm(f"Delete {share}, up to {local_time(moment, stored.zone)}?", abort=True, err=True)
-        say(f"Deleted {counted(upkeep.prune(stored.history, name, moment), 'chunk')}.")
+        say(f"Deleted {counted(maintenance.prune(stored.history, name, moment), 'chunk')}.")
 
 
 def delete(
     name: Name, db: Db = DEFAULT_DB, yes: Annotated[bool, typer.Option("--yes", "-y", help="Do not ask.")] = False
 ) -> None:
     """Delete a monitor's results, baselines, incidents and messages."""
-    from drift_tasks.history import upkeep
+    from drift_tasks.history import maintenance
 
     with stored_monitor(db, name) as stored:
         if not yes:
             windows = counted(len(stored.history.windows(name)), "window")
             typer.confirm(f"Delete {name}, with its baselines and the results of {windows}?", abort=True, err=True)
-        say(f"Deleted {name} and its {counted(upkeep.delete(stored.history, name), 'chunk')}.")
+        say(f"Deleted {name} and its {counted(maintenance.delete(stored.history, name), 'chunk')}.")
 
 
 def export(
@@ -56,7 +56,7 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Write all of a monitor's measurements to a Parquet file."""
-    from drift_tasks.history import upkeep
+    from drift_tasks.history import maintenance
 
     output = output or Path(f"{name}-history.parquet")
     if output.suffix in (".csv", ".json"):
@@ -64,7 +64,7 @@ def export(
     if output.exists() and not force:
         raise ConfigError(f"{output} exists; choose another --output, or pass --force")
     with stored_monitor(db, name) as stored:
-        say(f"Wrote {counted(upkeep.export(stored.history, name, output), 'row')} to {output}.")
+        say(f"Wrote {counted(maintenance.export(stored.history, name, output), 'row')} to {output}.")
 
 
 def schema() -> None:
