@@ -80,7 +80,7 @@ class TimeCoverage(SummedMetric):
             return f"share of the period from the first row to the last: {change(before, share[chunk], True)}"
 
         # The wait for a row is exponential, whose far tail reaches as far as that of a far wider normal.
-        noise = Level(((2.5 * state[self.name] + 0.2) / rows.sizes) ** 2, effect=3, only_falls=True)
+        noise = Level(((2.5 * state[self.name] + 0.2) / rows.sizes) ** 2, effect=1.5, only_falls=True)
         return [Scores(share, rows.sizes, noise, explain=explain)]
 
 
@@ -98,16 +98,23 @@ class DuplicateRate(SummedMetric):
     def unsuited(self, roles: Roles) -> str | None:
         return None if roles.features else "needs features"
 
+    def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray, str]:
+        return upper > (1 + usual) / 2, "loading every row twice"
+
     def fit(self, reference: Rows) -> State:
-        return {self.name: {"usual_rows": float(np.median(reference.sizes))}}
+        repeated, compared = _repeated_and_compared(reference)
+        different = np.nanmedian(reference.sizes * (1 - repeated / compared))
+        return {self.name: {"usual_rows": float(np.median(reference.sizes)), "different": float(different)}}
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
         return list(map(_repeated_and_compared, groups))
 
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
-        rate, n = sums[0] / sums[1], sums[1]
-        # Rows that are alike by chance grow with the chunk.
-        growth = np.maximum(rows.sizes / state[self.name]["usual_rows"], 1)
+        rate, n, usual = sums[0] / sums[1], sums[1], state[self.name]
+        # Rows that are alike by chance grow with the chunk. Copies must not count as growth, so it is told from the
+        # different rows, which grow the more slowly the fewer they are.
+        growth = (rows.sizes * (1 - rate) / usual["different"]) ** (usual["usual_rows"] / usual["different"])
+        growth = np.maximum(np.minimum(growth, rows.sizes / usual["usual_rows"]), 1)
         return [
             Scores(
                 rate,
