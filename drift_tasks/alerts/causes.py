@@ -37,7 +37,10 @@ def cause_lines(item: Sequence[Explained]) -> list[str]:
         if metrics & RELATIONS and not _follows_from_columns(item, causes):
             lines += map(sentence, causes.pairs)
         for split in [split for split in causes.splits if f"realized_{split.measure}" in metrics][:1]:
-            lines += [sentence(split), *(_rows("rows with more errors", split.rows) if split.rows else [])]
+            lines += [
+                f"in this chunk, {sentence(split)}",
+                *(_rows("rows with more errors", split.rows) if split.rows else []),
+            ]
     known = (rows for rows in columns_of if rows.scope != "unknown")
     shown = sorted(known, key=lambda rows: rows.scope != "slice")[:_MOST_SLICES]
     shown = [rows if len(columns_of[rows]) == 1 else replace(rows, medians=None) for rows in shown]

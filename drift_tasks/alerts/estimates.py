@@ -39,12 +39,14 @@ def estimated_performance(
         verdict = "has moved far without an alert, so do not rely on it"
     else:
         verdict = "does not alert"
-    shown = (
-        f"{metric.removeprefix('estimated_')} "
-        + (wording.number(value) if (before := usual[metric]) is None else wording.change(before, value))
-        for metric, value, _ in rows
-    )
+    shown = (f"{metric.removeprefix('estimated_')} {_from_usual(usual[metric], value)}" for metric, value, _ in rows)
     return f"Estimated performance {verdict}: {', '.join(shown)}."
+
+
+def _from_usual(usual: float | None, value: float) -> str:
+    if usual is None or wording.number(usual) == wording.number(value):
+        return wording.number(value)
+    return wording.change(usual, value)
 
 
 def _usual(connection: sa.Connection, monitor: Monitor, chunk: Chunk, metric: str) -> float | None:

@@ -118,6 +118,7 @@ def _judge_one(
     alerts = high | low
     limit = np.where(high | ((value >= limits.usual) & ~low), upper, lower)
     severity[:] = np.abs((value - limits.usual) / (limit - limits.usual))
+    severity[(value < limits.usual) & (lower <= metric.bounds[0]) & ~alerts] = 0  # no value can cross that limit
     if rule == "std" and metric.std_p_value:
         alerts, severity[:] = p_value < metric.std_p_value, np.log(p_value) / np.log(metric.std_p_value)
     alerts &= np.logical_not(scores.is_unjudged)

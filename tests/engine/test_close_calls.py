@@ -41,6 +41,15 @@ def test_a_sign_is_held_against_recent_quiet_chunks(shares, alerting):
     assert zero_alerts(shares) == alerting
 
 
+def test_a_chunk_without_nulls_is_not_near_a_limit_and_excuses_none():
+    def with_nulls(first, shares):
+        return days(first, [np.where(np.arange(ROWS) < share * ROWS, np.nan, np.arange(ROWS)) for share in shares])
+
+    rows = Monitor(timestamp="at").fit(with_nulls(0, [0.002] * 20)).score(with_nulls(20, [0, 0.015])).to_frame()
+    quiet, broken = rows.query("metric == 'missing_rate'").itertuples()
+    assert quiet.severity == 0 and broken.status == "alert" and broken.severity < 1.5
+
+
 def test_a_users_own_limit_learns_nothing():
     assert zero_alerts([0.045, 0.06], metrics=[{"zero_rate": {"threshold": {"upper": 0.05}}}]) == [1]
 

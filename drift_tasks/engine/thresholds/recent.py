@@ -16,8 +16,9 @@ _TIMES, _PAST_IN, _NEAR_IN = 3, 28, 7
 def excuse_close_calls(series: Series, settled: int) -> None:
     """A sign is no break if a recent quiet chunk came nearly as far. Alerts teach nothing, so a fault stays one."""
     for place in _places((series.doubt == "near_limit") & (series.severity > 1), settled):
-        recent = series.last(LEARNED_FROM, place)
-        furthest = series.severity[recent][series.status[recent] == "ok"].max(initial=0)
+        recent = series.only(series.last(LEARNED_FROM, place))
+        is_low = _is_low(recent)
+        furthest = recent.severity[(recent.status == "ok") & (is_low == is_low[-1])].max(initial=0)
         if furthest >= NEAR and series.severity[place] <= _BEYOND_THE_QUIET * furthest:
             series.restate(place, "ok", "no alert, since recent chunks came nearly as far", LEARNED_FROM)
 
@@ -31,6 +32,11 @@ def confirm_drift(series: Series, settled: int) -> None:
             series.restate(
                 place, "alert", f"far from the reference in {n_near} of the last {_NEAR_IN} chunks", _PAST_IN
             )
+
+
+def _is_low(series: Series) -> np.ndarray:
+    to_upper = np.nan_to_num(series.upper_threshold - series.value, nan=np.inf)
+    return series.value - series.lower_threshold < to_upper
 
 
 def _places(chosen: np.ndarray, settled: int) -> list[int]:
