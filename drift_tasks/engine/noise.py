@@ -36,6 +36,8 @@ class Distance:
     at_most_one: bool = False
     beyond_variation: np.ndarray | bool = False
     """Chunks unlike any of the reference in kind, which its day-to-day variation does not excuse."""
+    is_a_maximum: bool = False
+    """The largest of many comparisons, which chance alone keeps far from 0."""
 
     def to_value(self, evidence: np.ndarray) -> np.ndarray:
         square = evidence + self.inner

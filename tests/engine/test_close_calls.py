@@ -105,3 +105,16 @@ def test_a_measure_that_the_reference_lacks_is_not_ok():
     monitor = Monitor(timestamp="at", score="x", target="true", metrics=["realized_roc_auc"])
     [row] = monitor.fit(rows[:-ROWS].assign(true=np.nan)).score(rows[-ROWS:]).to_frame().itertuples()
     assert row.status == "no_data" and row.value > 0.7 and "the reference has no value" in row.note
+
+
+def test_days_that_differ_do_not_excuse_the_loss_of_half_a_models_edge():
+    random = np.random.default_rng(0)
+
+    def scored(first, separations):
+        true = random.integers(2, size=(len(separations), ROWS))
+        rows = days(first, random.normal(true * np.array(separations)[:, None]))
+        return rows.assign(x=1 / (1 + np.exp(-rows.x)), true=true.ravel())
+
+    monitor = Monitor(timestamp="at", score="x", target="true", metrics=["realized_roc_auc"], false_alarm_rate=1e-4)
+    [row] = monitor.fit(scored(0, [1.3, 1.7, 2.1] * 4)).score(scored(12, [0.6])).to_frame().itertuples()
+    assert row.status == "alert" and row.lower_threshold == pytest.approx(0.69, abs=0.01)

@@ -197,7 +197,7 @@ def vary(of_chunks: Collection[Maximum]) -> bool:
 
 def noise_of(maxima: dict[int, Maximum], n_chunks: int, varies: bool, shape: float) -> Distance:
     evidence, mean, sd = (field_of(maxima, name, n_chunks) for name in Maximum._fields)
-    return Distance(evidence, mean, sd, shape, effect=1, beyond_variation=not varies)
+    return Distance(evidence, mean, sd, shape, effect=1, beyond_variation=not varies, is_a_maximum=True)
 
 
 def field_of(readings: dict[int, Any], name: str, n_chunks: int) -> np.ndarray:

@@ -99,6 +99,10 @@ class Metric(Settings):
         """The side on which a change is no reason to alert."""
         return None
 
+    def gross_loss(self, usual: float) -> float | None:
+        """The value below which a model is plainly hurt, if higher is better."""
+        return None
+
     def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray | bool, str]:
         """Where the limits are so wide that a gross change would pass, and what change that is."""
         return False, ""

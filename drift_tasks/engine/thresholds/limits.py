@@ -135,6 +135,11 @@ def band(
         most = np.inf if metric.is_sign else (np.sqrt(tolerance.margin) + scores.noise.caution) ** 2
         tolerance = replace(tolerance, margin=min(_CAUTION * tolerance.margin, most)) if tolerance.margin else tolerance
         found = _calibrated_level(scores.noise, scores.n, tolerance, alpha, min_effect)
+        if (gross := metric.gross_loss(tolerance.centre)) is not None:
+            # Variation excuses no such loss, unless chance explains it or the reference's chunks come near it.
+            by_chance = _calibrated_level(scores.noise, scores.n, replace(tolerance, margin=0), alpha, min_effect)
+            highest = np.minimum(by_chance.lower, min(gross, tolerance.mean - 3 * tolerance.sd))
+            found = found._replace(lower=np.maximum(found.lower, highest))
     if rule != "std" and (better := metric.better(tolerance.centre)):
         found = found._replace(upper=np.nan) if better == "higher" else found._replace(lower=np.nan)
     if rule != "std" and metric.ideal is not None:  # a move towards it is no reason to alert
@@ -170,7 +175,8 @@ def _calibrated_distance(noise: Distance, tolerance: Tolerance, alpha: float, mi
     if noise.at_most_one and tolerance.total_n < _FEW_CHUNKS * tolerance.usual_n:
         # So few chunks leave any variation possible. That must not excuse a gross change which none comes near.
         limit = np.minimum(limit, np.maximum(sampling, max(_GROSS, tolerance.mean + 3 * tolerance.sd) ** 2))
-    return Band(np.nan, noise.to_value(np.maximum(limit, noise.effect * min_effect**2)), 0.0)
+    usual = noise.to_value(np.asarray(noise.mean)) if noise.is_a_maximum else 0.0
+    return Band(np.nan, noise.to_value(np.maximum(limit, noise.effect * min_effect**2)), usual)
 
 
 def _stretch(evidence: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from drift_tasks.engine.problems import labelled
 from drift_tasks.engine.wording import counted
 
 FEWEST_ROWS = 300
-_WANTED_SD = 0.02
+_WANTED_SD, _BEYOND_A_COIN = 0.02, 0.6
 
 
 class Performance(RowMetric):
@@ -34,6 +34,10 @@ class Performance(RowMetric):
         if self.measure in ("confusion_matrix", "bias") or is_reversed:
             return None
         return "lower" if self.measure in LOSSES else "higher"
+
+    def gross_loss(self, usual: float) -> float | None:
+        """Half of its edge over a coin."""
+        return (usual + 0.5) / 2 if self.measure in ("roc_auc", "accuracy") and usual > _BEYOND_A_COIN else None
 
     def learns_from_realized(self, state: State, rows: Rows) -> bool:
         """An estimate is of all rows, so it is not held against a reference that has labels only for some kinds."""
