@@ -148,7 +148,7 @@ def changed_pair(selection: Selection, site: Site, view: View, among: Sequence[i
         _of_chunk(_of_all_rows(f"{pair.y} against {pair.x}", view.segment), meaning, charts, scored, focus, notes),
         Card(
             _of_all_rows(f"Correlation of {pair.x} and {pair.y}", view.segment),
-            "At +1 they rise together; at -1 one falls as the other rises.",
+            f"At +1 they rise together; at -1 one falls as the other rises. The reference has {pair.before:+.2f}.",
             series.metric_chart(scored),
         ),
     ]

@@ -147,11 +147,11 @@ def settled(page, view):
     page.locator(f'main[data-view^="{view}"]' if view else 'main[data-view=""]').wait_for()
     wait_for_charts(page)
     assert page.evaluate("document.documentElement.scrollWidth") <= page.viewport_size["width"]
-    spans = "chart => [...chart.querySelectorAll('.xtick text')].map(text => text.getBoundingClientRect().toJSON())"
+    spans = "chart => [...chart.querySelectorAll('.xtick text, .x2tick text')]"
+    spans += ".map(text => text.getBoundingClientRect().toJSON())"
     for ticks in page.locator(".chart").evaluate_all(f"charts => charts.map({spans})"):
-        assert all(
-            one["right"] <= other["left"] for one, other in pairwise(sorted(ticks, key=lambda tick: tick["left"]))
-        )
+        for one, other in pairwise(sorted(ticks, key=lambda tick: tick["left"])):
+            assert one["right"] <= other["left"] or abs(one["top"] - other["top"]) > one["height"]
     return page
 
 

@@ -23,6 +23,8 @@ _SWEEPS, _PRIOR_ROWS, _SURE = 3, 5, 4
 _OUTPUT_RANKS = np.concatenate([[0, 0.002, 0.008], np.linspace(0, 1, 41)[1:-1], [0.992, 0.998, 1]])
 _TOP_SCORE = "\0top score"
 _BEYOND = 0.05
+_SLIGHT = 0.005
+"""Of the usual loss. Less is no harm."""
 _Z = 1.96
 _COARSENESS = 0.02
 """Bins miss what moves within them, which is about this share of a shift's effect."""
@@ -103,7 +105,7 @@ class LossModel:
             if sample.has(name):
                 found = sample.places(name)[places]
                 harm, chance = term.moved(found) @ term.effects, term.effects[found].std() / np.sqrt(len(found))
-                if name in harms or abs(harm) > _SURE * chance:
+                if abs(harm) > _SLIGHT * abs(self.mean) and (name in harms or abs(harm) > _SURE * chance):
                     harms[name] = _rounded(harm)
         beyond = [
             name

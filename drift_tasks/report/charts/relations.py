@@ -33,7 +33,8 @@ def harm(by_feature: Mapping[str, float]) -> Figure:
     """Losses to the right, and gains to the left."""
     bars = _bars(by_feature, [number(value, 2) for value in by_feature.values()])
     colours = [ORANGE if value > 0 else BLUE for value in bars["x"]]
-    return _bar_chart(bars | {"marker": {"color": colours}}, len(colours), zeroline=True, zerolinecolor=GREY)
+    axis = {"zeroline": True, "zerolinecolor": GREY, "exponentformat": "none"}
+    return _bar_chart(bars | {"marker": {"color": colours}}, len(colours), **axis)
 
 
 def before_and_after(pair: Pair, pairs: Mapping[int, Pair | None], slots: Mapping[int, Slot]) -> ByChunk:

@@ -90,6 +90,7 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
         "yaxis": yaxis,
         "shapes": [*style.unscored(gaps), *style.marks((slot.x, slot.mark) for slot in slots)],
     }
+    narrow = {"height": 310, **_ticks(slots, 2, "xaxis.")}
     if earlier := next((line.reference.slots for line in lines if line.reference.points), None):
         share = min(max(len(earlier) / (len(earlier) + len(slots)), 0.16), 0.3)
         layout["xaxis"]["domain"] = [share + 0.015, 1]
@@ -97,7 +98,8 @@ def _chart(lines: list[Line], has_limits: bool = True) -> Figure:
         layout["xaxis2"] = _time_axis(earlier) | {"domain": [0, share], "anchor": "y", **middle}
         layout["yaxis"]["anchor"] = "x2"
         layout["shapes"].append(style.shade(0, 1) | {"xref": "x2 domain"})
-    return style.figure(traces, 270, narrow={"height": 310, **_ticks(slots, 2, "xaxis.")}, **layout)
+        narrow |= {"xaxis2.side": "top", "xaxis2.ticklabelposition": "inside"}  # or it runs into the first date
+    return style.figure(traces, 270, narrow=narrow, **layout)
 
 
 def _time_axis(slots: Sequence[Slot]) -> dict[str, Any]:
