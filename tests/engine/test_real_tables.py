@@ -7,6 +7,10 @@ from scipy.signal import lfilter
 
 from benchmarks import detection, hurt_model, real_tables
 from drift_tasks import Monitor
+from drift_tasks.config import Window
+from drift_tasks.history import queries
+from drift_tasks.history.store import History
+from tests.support.pipeline import Pipeline
 
 
 def alerts(baseline, rows):
@@ -51,6 +55,21 @@ def test_a_long_fall_in_accuracy_alerts_without_a_pause(shared):
     bad = monthly.index[monthly < monthly[:2].mean() - 0.15]
     assert len(bad) >= 4
     assert {day for month in bad for day in range(30 * month + 7, 30 * month + 30)} <= hurt_model.alerting_days(rows)
+
+
+@pytest.mark.slow
+def test_the_long_fall_is_one_incident(shared, tmp_path):
+    rows = hurt_model.electricity(shared / "data").assign(predicted=lambda rows: (rows.score > 0.5).astype(int))
+    monthly = (rows.predicted == rows.target).groupby(rows.day // 30).mean()
+    bad = rows["at"][(rows.day // 30).isin(monthly.index[monthly < monthly[:2].mean() - 0.15])].dt.tz_localize("UTC")
+    start, end = (pd.Timestamp(one, tz="UTC") for one in ("1997-01-02", "1998-12-01"))
+    model = {"features": [], "score": "score", "prediction": "predicted", "target": "target"}
+    pipeline = Pipeline(tmp_path, reference={"start": "1996-11-07", "end": "1997-01-02"}, **model).write(rows)
+    pipeline.run(0, span=Window(start.to_pydatetime(), end.to_pydatetime()))
+    with History(pipeline.db_url) as history:
+        losses = [one for one in queries.incidents(history) if one.name == "realized_performance"]
+    [fall] = [one for one in losses if one.last_seen > bad.min() and one.first_seen < bad.max()]
+    assert fall.first_seen <= bad.min() + pd.Timedelta(days=7) and fall.last_seen >= bad.max().floor("D")
 
 
 def test_slow_sensors_keep_the_budget():
