@@ -70,15 +70,16 @@ def run(folder, name, settings, dates):
 
 
 def segments(folder):
-    for shape, rows in [("tidy", 4_000_000), ("untidy", 4_000_000)]:
-        generate(folder / shape, [10_000] * 29 + [rows], shape)
+    for shape, rows in [("tidy", 4_000_000), ("untidy", 4_000_000), ("untidy", 10_000_000)]:
+        place = folder / f"{shape}-{rows}"
+        generate(place, [10_000] * 29 + [rows], shape)
         costs = []
         for name, more in {
             "none": "ignore: [shop, score, predicted, target]",
             "fifty": "ignore: [score, predicted, target]\nsegments: shop",
         }.items():
-            run(folder / shape, name, f"{FIRST_DAYS}\n{more}", "--start 2026-01-29 --end 2026-01-30")
-            costs.append(run(folder / shape, name, f"{FIRST_DAYS}\n{more}", "--start 2026-01-30 --end 2026-01-31"))
+            run(place, name, f"{FIRST_DAYS}\n{more}", "--start 2026-01-29 --end 2026-01-30")
+            costs.append(run(place, name, f"{FIRST_DAYS}\n{more}", "--start 2026-01-30 --end 2026-01-31"))
         print(
             f"{rows:,} {shape} rows: {costs[0]}; 50 segments: {costs[1]}, {costs[1].cpu / costs[0].cpu:.1f} ×",
             flush=True,
