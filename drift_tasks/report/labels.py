@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from os.path import commonprefix
 
 from drift_tasks.alerts.digest import shorten
@@ -62,6 +63,7 @@ def part_of(part: float, whole: float) -> str:
     return number(round(part, decimals_for(abs(whole), 2)) + 0.0, _MOST_DIGITS)
 
 
+@lru_cache(1024)  # a check's limits seldom change from chunk to chunk
 def expected_range(lower: float | None, upper: float | None, digits: int) -> str:
     if lower is None:
         return "" if upper is None else f"up to {number(upper, digits)}"

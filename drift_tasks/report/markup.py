@@ -2,7 +2,6 @@
 
 import base64
 import gzip
-import json
 import shlex
 from collections.abc import Iterable
 from importlib.resources import files
@@ -11,6 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from pydantic_core import to_json
 
 from drift_tasks.engine.explain.telling import sentence
 from drift_tasks.engine.wording import number, percent
@@ -53,4 +53,4 @@ _TEMPLATES.globals |= {"abbreviated": abbreviated, "describe_measure": describe_
 _TEMPLATES.globals |= {"sentence": sentence, "part_of": part_of}
 _TEMPLATES.filters["sentence_case"] = sentence_case
 _TEMPLATES.filters["quote"] = shlex.quote
-_TEMPLATES.filters["pack"] = lambda value: pack([json.dumps(value, separators=(",", ":"), allow_nan=False)])
+_TEMPLATES.filters["pack"] = lambda value: pack([to_json(value, inf_nan_mode="null").decode()])

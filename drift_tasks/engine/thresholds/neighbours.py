@@ -23,7 +23,6 @@ REACH = max(SPANS[-1], RECENT + 1, LEARNED_FROM) - 1
 """How many chunks before it a verdict reads."""
 CLOSE_CALLS = ("wild_chunk", "near_limit")
 """The doubts that earlier chunks can settle."""
-_NOTHING = pc.scalar(False)
 
 
 def followed_metrics(monitor: Monitor) -> list[str]:
@@ -39,7 +38,7 @@ def restated(
     reference: Callable[[], pa.Table],
     table: pa.Table,
     first_chunk: int = 0,
-    accepted: pc.Expression = _NOTHING,
+    accepted: pc.Expression | None = None,
 ) -> dict[int, Verdict]:
     """The verdicts that change, by their row in the table. Chunks before the first keep those that they have.
 
@@ -48,7 +47,8 @@ def restated(
     references = cache(lambda: {check: series for check, _, series in by_check(reference())})
     followed, changes = followed_metrics(monitor), {}
     numbered = table.append_column("place", pa.array(np.arange(len(table))))
-    for part, can_pool in ((numbered.filter(~accepted), True), (numbered.filter(accepted), False)):
+    parts = [numbered] if accepted is None else [numbered.filter(~accepted), numbered.filter(accepted)]
+    for part, can_pool in zip(parts, (True, False), strict=False):
         for check, places, given in by_check(part):
             (segment, metric, _), settled = check, int(given.chunk_index.searchsorted(first_chunk))
             series = given.unsettled(settled)
@@ -77,7 +77,7 @@ def _follow(
 
 
 def with_neighbours(
-    monitor: Monitor, reference: pa.Table, table: pa.Table, accepted: pc.Expression = _NOTHING
+    monitor: Monitor, reference: pa.Table, table: pa.Table, accepted: pc.Expression | None = None
 ) -> pa.Table:
     metrics = pa.array(followed_metrics(monitor), pa.string())
 
