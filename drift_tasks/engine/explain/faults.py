@@ -6,8 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from drift_tasks.engine.chunks.decoding import Categories
+from drift_tasks.engine.digits import is_multiple, usual_step
 from drift_tasks.engine.explain.symptoms import FEWEST_ROWS, SURE, Expectation, Fault
-from drift_tasks.engine.numeric import FLOAT32, NumericProfile
+from drift_tasks.engine.numeric import NumericProfile
 
 _DOUBT = 0.1
 """The chance that a row's other columns mislead about this one."""
@@ -46,9 +47,9 @@ def faults(
     # How much likelier a row's other columns make each bin.
     lifts, usual = expected / (shares[:-1] / shares[:-1].sum()), normal.profile.quantile(_RANKS)
     yield from _one_value(column, has_value, lifts, normal, metrics)
-    step = _step(usual)
+    step = usual_step(usual)
     if step:
-        yield Fault.marked(~_is_multiple(column, step), max(_STRAY, 1 - _is_multiple(usual, step).mean()), has_value)
+        yield Fault.marked(~is_multiple(column, step), max(_STRAY, 1 - is_multiple(usual, step).mean()), has_value)
     yield from _other_unit(np.where(has_value, column, 0), lifts, normal, usual[usual != 0], step)
 
 
@@ -107,7 +108,7 @@ def _other_unit(
     yield Fault.of(evidence(move), counted)
     if step:  # a power of ten also moves the last digit
         power = round(move / _CELLS)
-        was_on, is_on = _is_multiple(column / 10.0**power, step), _is_multiple(column, step)
+        was_on, is_on = is_multiple(column / 10.0**power, step), is_multiple(column, step)
         digits = np.where(is_on, np.where(was_on, power * np.log(10), -2 * SURE), SURE * was_on)
         yield Fault.of(evidence(power * _CELLS) + digits, counted)
 
@@ -118,14 +119,3 @@ def _likeliest_move(counts: np.ndarray, density: np.ndarray) -> int:
     moves = moves[abs(moves) >= _CELLS * _LEAST_POWER]
     ratios = density.take(cells - moves[:, None], mode="clip") / density[cells]
     return int(moves[(np.log(0.8 + 0.2 * ratios) @ counts[cells]).argmax()])
-
-
-def _step(values: np.ndarray) -> float:
-    """The largest power of ten, up to 1, that nearly all are multiples of; or 0."""
-    steps = (step for step in 10.0 ** -np.arange(7) if step > 8 * FLOAT32 * np.median(abs(values)))
-    return float(next((step for step in steps if _is_multiple(values, step).mean() > 0.97), 0))
-
-
-def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
-    steps = values / step
-    return abs(steps - np.rint(steps)) <= FLOAT32 * abs(steps)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from drift_tasks.engine.digits import is_multiple, usual_step
 from drift_tasks.engine.metrics.base import ColumnSign, Scores, State
 from drift_tasks.engine.metrics.quality.seasonal import SeasonalSign
 from drift_tasks.engine.noise import LOG, TAIL_ROWS, Level, largest_plausible, share_level
@@ -115,7 +116,7 @@ class RoundRate(ColumnSign):
     def read(self, state: State, column: NumericChunks) -> Scores:
         step, sample = state["step"], column.sample
         rate, n = sample.mean(_is_round(sample.values, step)), sample.n
-        all_round = (sample.mean(_is_multiple(sample.values, step)) == 1) & ~column.stuck
+        all_round = (sample.mean(is_multiple(sample.values, step)) == 1) & ~column.stuck
         return Scores(
             rate,
             n,
@@ -132,13 +133,11 @@ class ExtraDigitsRate(ColumnSign):
     names = ("extra_digits_rate",)
 
     def fit(self, column: NumericChunks) -> State:
-        values = _some(column.reference)
-        steps = (step for step in 10.0 ** -np.arange(7) if step > 8 * FLOAT32 * np.median(abs(values)))
-        return {"step": float(next((step for step in steps if _is_multiple(values, step).mean() > 0.97), 0))}
+        return {"step": usual_step(_some(column.reference))}
 
     def read(self, state: State, column: NumericChunks) -> Scores:
         values, _, n = column.sample
-        rate = column.sample.mean(~_is_multiple(values, state["step"])) if state["step"] else 0 / n
+        rate = column.sample.mean(~is_multiple(values, state["step"])) if state["step"] else 0 / n
         return Scores(
             rate,
             n,
@@ -192,13 +191,8 @@ def _some(reference: NumericProfile) -> np.ndarray:
     return reference.quantile((np.arange(500) + 0.5) / 500)
 
 
-def _is_multiple(values: np.ndarray, step: float) -> np.ndarray:
-    steps = values / step
-    return abs(steps - np.rint(steps)) <= FLOAT32 * abs(steps)
-
-
 def _is_round(values: np.ndarray, step: float) -> np.ndarray:
-    return _is_multiple(values, step) & (values != 0)
+    return is_multiple(values, step) & (values != 0)
 
 
 class Magnitude(ColumnSign):
