@@ -64,8 +64,9 @@ class CsvFile:
                 row = misfits[0]
                 if row.actual_columns < row.expected_columns and ends_with(self._path, row.text, self._encoding):
                     raise UnfinishedFileError(self._name) from None
+                cells = "1 cell" if row.actual_columns == 1 else f"{row.actual_columns} cells"
                 raise DataError(
-                    f"row {row.number} of {self._name} has {row.actual_columns} cells, and the header has "
+                    f"row {row.number} of {self._name} has {cells}, and the header has "
                     f"{row.expected_columns}. Mend the row, or set the source's delimiter if it is not "
                     f"{self.delimiter!r}."
                 ) from None
@@ -81,7 +82,7 @@ class CsvFile:
             except UnicodeError:
                 raise self._wrong_encoding() from None
         if "\0" in head:
-            raise self._wrong_encoding()
+            raise DataError(f"{self._wrong_encoding()} It has a NUL character: if the encoding is right, remove that.")
         return list(islice(io.StringIO(head, newline=""), _HEAD_ROWS))
 
     def _wrong_encoding(self) -> DataError:
