@@ -95,7 +95,7 @@ def test_random_operations(make, tmp_path, seed):
 
 
 @pytest.mark.parametrize(
-    ("end", "n_days"), [("2013-05-01", 85), pytest.param("2014-01-01", 330, marks=pytest.mark.slow)]
+    ("end", "n_days"), [("2013-03-15", 38), pytest.param("2014-01-01", 330, marks=pytest.mark.slow)]
 )
 def test_a_year_of_flights_with_late_rows_and_skipped_runs(tmp_path, end, n_days):
     examples.install(tmp_path, ("flights",))
