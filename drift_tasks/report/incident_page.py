@@ -73,10 +73,9 @@ def _findings(rows: Sequence[Any]) -> list[FindingLine]:
     for row in [row for row in rows if not row.segment] or rows:
         digits = digits_for([row.value, row.lower_threshold, row.upper_threshold])
         title, words = describe(row.metric).title, in_words(row)
-        expected = expected_range(row.lower_threshold, row.upper_threshold, digits) if row.value is not None else ""
-        if row.span:  # one chunk's limits did not decide
-            expected = ""
-        elif expected:
+        limits_decided = row.value is not None and not row.span
+        expected = expected_range(row.lower_threshold, row.upper_threshold, digits) if limits_decided else ""
+        if expected:
             is_named = words.lower().startswith(title.lower())
             expected = (
                 f"Expected {expected}" if is_named else f"{title}: {number(row.value, digits)}, expected {expected}"

@@ -10,10 +10,10 @@ from typing import Any
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from pydantic_core import to_json
 
 from drift_tasks.engine.explain.telling import sentence
 from drift_tasks.engine.wording import number, percent
+from drift_tasks.history.database import to_json
 from drift_tasks.report.glossary import describe_measure
 from drift_tasks.report.labels import abbreviated, part_of, sentence_case
 from drift_tasks.report.timeline import moment_text, span_text
@@ -53,4 +53,4 @@ _TEMPLATES.globals |= {"abbreviated": abbreviated, "describe_measure": describe_
 _TEMPLATES.globals |= {"sentence": sentence, "part_of": part_of}
 _TEMPLATES.filters["sentence_case"] = sentence_case
 _TEMPLATES.filters["quote"] = shlex.quote
-_TEMPLATES.filters["pack"] = lambda value: pack([to_json(value, inf_nan_mode="null").decode()])
+_TEMPLATES.filters["pack"] = lambda value: pack([to_json(value)])

@@ -81,7 +81,7 @@ def advise(baseline: Baseline) -> Advice:
 
 
 def _blind_checks(table: pa.Table, n_chunks: int) -> list[str]:
-    rows = table.filter(pc.field("doubt").isin(["wide_limits"])).select(["metric", "feature"]).to_pylist()
+    rows = table.filter(pc.field("doubt") == "wide_limits").select(["metric", "feature"]).to_pylist()
     counts = Counter(f"{row['metric']} {row['feature']}".strip() for row in rows)
     return [check for check, count in counts.items() if 2 * count > n_chunks]
 
