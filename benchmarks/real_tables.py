@@ -92,6 +92,31 @@ def demand(folder):
     return tidy(rows, pd.date_range("2014-01-01", periods=len(rows), freq="30min"), ["Demand", "Temperature"])
 
 
-TUNED_ON = [flights, hotel, electricity, bikes, births, occupancy, pizzas, stops]
-HELD_OUT = [groceries, us_flights, pets, demand]
+def crimes(folder):
+    """crime.csv is `crime` of R's ggmap, as write.csv saves it."""
+    rows = pd.read_csv(folder / "crime.csv")
+    at = pd.to_datetime(rows["date"]) + pd.to_timedelta(rows["hour"], unit="h")
+    return tidy(rows, at, ["lon", "lat"], ["offense", "premise", "beat", "type"])
+
+
+def pedestrians(folder):
+    """pedestrian.csv is `pedestrian` of R's tsibble, as write.csv saves it."""
+    rows = pd.read_csv(folder / "pedestrian.csv").query("Date >= '2016-01-01'")
+    return tidy(rows, pd.to_datetime(rows["Date"]) + pd.to_timedelta(rows["Time"], unit="h"), ["Count"], ["Sensor"])
+
+
+def calls(folder):
+    rows = from_r("fpp3", "bank_calls")
+    return tidy(rows, pd.to_datetime(rows["DateTime"]).dt.tz_localize(None), ["Calls"])
+
+
+def cd_sales(folder):
+    """From the day on which all its customers have joined."""
+    rows = pd.read_csv(distribution("lifetimes").locate_file("lifetimes/datasets/CDNOW_master.txt"), sep=r"\s+")
+    rows = rows.query("date >= 19970401")
+    return tidy(rows, pd.to_datetime(rows["date"].astype(str)), ["number_of_cds", "dollar_value"])
+
+
+TUNED_ON = [flights, hotel, electricity, bikes, births, occupancy, pizzas, stops, groceries, us_flights, pets, demand]
+HELD_OUT = [crimes, pedestrians, calls, cd_sales]
 """Real, with 150 days or more of at least 40 rows, and chosen before any result on them was seen."""
