@@ -14,8 +14,9 @@ from drift_tasks.engine.wording import change
 from drift_tasks.errors import DataError
 
 _ROWS_OF_A_CHUNK, _FITTED_CHUNKS, _SCREENED_ROWS = 300, 64, 3_000
-_CANDIDATES, _WEAKEST = 3, 0.3
+_CANDIDATES, _WEAKEST = 3, 0.2
 _CHUNKS_TO_TRUST = 20
+_LIKE_CHANCE = 0.35  # chance gives a small chunk more now and then, but so does a calm day
 # In standard deviations of Fisher's z over the reference's chunks.
 _DEPENDABLE, _HOLDING, _FAR = 3.5, 2.5, 5
 
@@ -53,6 +54,10 @@ class Partnership(NamedTuple):
     def z(self) -> float:
         return FISHER.forward(abs(self.usual))
 
+    @property
+    def is_of_numbers(self) -> bool:
+        return self.own.keys is None and self.partner.keys is None
+
     def sd_of(self, n: Numbers) -> Numbers:
         return np.sqrt(self.sd**2 + np.maximum(1 / np.maximum(n - 3, 1) - 1 / (self.usual_n - 3), 0))
 
@@ -69,10 +74,10 @@ class Correlation(NamedTuple):
     @property
     def strength(self) -> np.ndarray:
         """Two numbers that turn against each other are still related; that is for the metrics of whole rows."""
-        own, partner, usual, _, usual_n = self.relation
+        _, partner, usual, _, usual_n = self.relation
         if partner.is_lagged:  # fewer rows lie further apart
             return np.where(2 * self.n < usual_n, np.nan, self.r * np.sign(usual))
-        return abs(self.r) if own.keys is None and partner.keys is None else self.r * np.sign(usual)
+        return abs(self.r) if self.relation.is_of_numbers else self.r * np.sign(usual)
 
     @property
     def holds(self) -> np.ndarray:
@@ -180,7 +185,8 @@ def _scores(name: str, measured: dict[str, list[Correlation]], roles: Roles) -> 
         return np.any([np.zeros(len(n), bool), *(one.holds for one in thirds)], axis=0)
 
     # A correlation that chance could give is a sign in itself. One that is merely weaker must be very far off.
-    reach = np.minimum(first.z - FISHER.forward(_HOLDING / np.sqrt(n)), _FAR * first.sd_of(n))
+    by_chance = np.minimum(_HOLDING / np.sqrt(n), _LIKE_CHANCE)
+    reach = np.minimum(first.z - FISHER.forward(by_chance), _FAR * first.sd_of(n))
     if not first.partner.is_lagged:
         reach[holds_to_a_third(name) & ~holds_to_a_third(partner)] = np.inf
     other = "the row before" if first.partner.is_lagged else "the time" if partner == roles.timestamp else partner
@@ -190,7 +196,7 @@ def _scores(name: str, measured: dict[str, list[Correlation]], roles: Roles) -> 
 
     noise = Level(
         first.sd_of_loss(n) ** 2,
-        effect=0.4,
+        effect=4 if first.is_of_numbers else 0.4,  # two swapped levels among many change little
         scale=FISHER,
         step=1 / n,
         only_falls=True,

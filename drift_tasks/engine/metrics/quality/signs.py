@@ -10,7 +10,7 @@ from drift_tasks.engine.numeric import FLOAT32, NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, number, percent
 
 ODD_CHUNKS, _NATURAL_WIDTHS, _NEAR_ZERO = 0.05, 5, 0.1
-_MOST_CODES = 1_000
+_MOST_CODES, _ROWS_ALL_ROUND = 1_000, 20
 
 
 class FarRate(ColumnSign):
@@ -19,7 +19,9 @@ class FarRate(ColumnSign):
     names = ("far_rate",)
 
     def fit(self, column: NumericChunks) -> State:
-        lows, highs = np.sort(column.quantiles[column.n > 0][:, [0, -1]], axis=0).T
+        # The ends of a sample, since those of a large chunk are its own stray rows.
+        values, _, n = column.sample
+        lows, highs = np.sort(values[[(n.cumsum() - n)[n > 0], n.cumsum()[n > 0] - 1]])
         odd = int(ODD_CHUNKS * len(lows) + 0.7)  # so that a broken chunk does not set the range
         low, high = lows[odd], highs[-1 - odd]
         reach = _NATURAL_WIDTHS * (high - low) or np.inf
@@ -116,7 +118,7 @@ class RoundRate(ColumnSign):
     def read(self, state: State, column: NumericChunks) -> Scores:
         step, sample = state["step"], column.sample
         rate, n = sample.mean(_is_round(sample.values, step)), sample.n
-        all_round = (sample.mean(is_multiple(sample.values, step)) == 1) & ~column.stuck
+        all_round = (sample.mean(is_multiple(sample.values, step)) == 1) & ~column.stuck & (n >= _ROWS_ALL_ROUND)
         return Scores(
             rate,
             n,
@@ -141,7 +143,7 @@ class ExtraDigitsRate(ColumnSign):
         return Scores(
             rate,
             n,
-            share_level(n, effect=0.2),
+            share_level(n, effect=1),
             explain=lambda chunk, before: (
                 f"values finer than the usual steps of {number(state['step'])}: "
                 f"{change(before, rate[chunk], as_percent=True)}"

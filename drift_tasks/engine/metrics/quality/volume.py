@@ -66,7 +66,8 @@ class TimeCoverage(SummedMetric):
         """The rows that its spread is worth: about 1.4 where they come at random, and 0 where they come on the hour."""
         [[covered]] = self.summarize([], [reference])
         spread = 1.48 * np.median(abs(covered - np.median(covered)) * reference.sizes)
-        return {self.name: float(min(spread, 1.4)) if reference.n_chunks >= 10 else 1.4}
+        spread = float(min(spread, 1.4)) if reference.n_chunks >= 10 else 1.4
+        return {self.name: {"spread": spread, "due_rows": 0.0 if spread else float(np.median(reference.sizes))}}
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
         return [
@@ -74,13 +75,14 @@ class TimeCoverage(SummedMetric):
         ]
 
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
-        share = sums[0]
+        share, fitted = sums[0], state[self.name]
+        n = np.maximum(rows.sizes, fitted["due_rows"])  # where rows come by the clock, having few excuses nothing
 
         def explain(chunk: int, before: float) -> str:
             return f"share of the period from the first row to the last: {change(before, share[chunk], True)}"
 
         # The wait for a row is exponential, whose far tail reaches as far as that of a far wider normal.
-        noise = Level(((2.5 * state[self.name] + 0.2) / rows.sizes) ** 2, effect=1.5, only_falls=True)
+        noise = Level(((2.5 * fitted["spread"] + 0.2) / n) ** 2, effect=1.5, only_falls=True)
         return [Scores(share, rows.sizes, noise, explain=explain)]
 
 
