@@ -97,7 +97,7 @@ reference_results = Table(
     Column("chunk_start", Moment),
     Column("chunk_end", Moment),
     *_measurement_columns(),
-    Index("drift_reference_results_by_feature", "monitor", "baseline_id", "feature"),
+    Index("drift_reference_results_by_feature", "monitor", "baseline_id", "feature", "segment"),  # as for results
 )
 
 reference_summaries = Table(
@@ -142,7 +142,7 @@ results = Table(
     metadata,
     _required("chunk_id", Integer),
     *_measurement_columns(),
-    Index("drift_results_by_chunk", "chunk_id", "feature"),
+    Index("drift_results_by_chunk", "chunk_id", "feature", "segment"),  # Postgres lacks the segment, which may be long
 )
 
 summaries = Table(

@@ -92,8 +92,7 @@ class Selection:
 
     def troubled(self, subject: str, segment: str = "") -> list[Any]:
         """The chunks in which the subject was a trouble: anywhere, or in this segment."""
-        found = self._troubled.get(subject, [])
-        return [one for one in found if (one.id, segment, subject) in self._segment_troubles] if segment else found
+        return self._troubled_in_segments.get((segment, subject), []) if segment else self._troubled.get(subject, [])
 
     def last_troubled(self, segment: str) -> int | None:
         """The id of the last chunk with any such trouble."""
@@ -205,8 +204,12 @@ class Selection:
         return found
 
     @cached_property
-    def _segment_troubles(self) -> set[tuple[int, str, str]]:
-        rows = page_queries.segment_troubles(self.history, self.ids)
+    def _troubled_in_segments(self) -> dict[tuple[str, str], list[Any]]:
+        """By segment and subject."""
+        ids = defaultdict(set)
+        for row in page_queries.segment_troubles(self.history, self.ids):
+            ids[row.segment, subject_of(row.metric, row.feature, row.status, row.segment)].add(row.chunk_id)
         return {
-            (one.chunk_id, one.segment, subject_of(one.metric, one.feature, one.status, one.segment)) for one in rows
+            (segment, subject): [chunk for chunk in self.troubled(subject) if chunk.id in found]
+            for (segment, subject), found in ids.items()
         }

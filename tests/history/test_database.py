@@ -1,4 +1,5 @@
 import multiprocessing
+import random
 import traceback
 
 import pytest
@@ -26,8 +27,16 @@ def execute(url, *statements):
 def test_migrations_give_the_tables_that_the_code_expects(history):
     with history.reading() as connection:
         context = MigrationContext.configure(connection, opts={"version_table": VERSION_TABLE})
-        assert compare_metadata(context, tables.metadata) == []
+        differing = {index.name for _, index in compare_metadata(context, tables.metadata)}
+        without_segment = {"drift_results_by_chunk", "drift_reference_results_by_feature"}
+        assert differing == (set() if connection.engine.name == "sqlite" else without_segment)
         assert context.get_current_revision() == SCHEMA_VERSION
+
+
+def test_a_segment_with_a_very_long_name_is_stored(history):
+    segment = f"note={random.Random(0).randbytes(5_000).hex()}"
+    store(history, days(1), [row(segment=segment)])
+    assert queries.measurements(history, "loans", segment=segment).num_rows == 1
 
 
 @pytest.mark.filterwarnings("ignore:This process:DeprecationWarning")

@@ -110,6 +110,9 @@ def _create_tables() -> None:
         *columns(LargeBinary, "data", nullable=False),
     )
     op.create_index("drift_readings_by_chunk", "drift_readings", ["chunk_id"])
+    if op.get_bind().dialect.name == "sqlite":  # Postgres would refuse the row of a segment with a very long name
+        _add_segment_to("drift_results_by_chunk", ["chunk_id", "feature"])
+        _add_segment_to("drift_reference_results_by_feature", ["monitor", "baseline_id", "feature"])
     op.create_table(
         "drift_normals",
         *columns(Text, "monitor", "key", primary_key=True),
@@ -200,3 +203,8 @@ def _cleaned_digest(content: dict[str, Any], cleaner: Cleaner, segments: dict[st
 def _cleaned_error(error: str) -> str:
     """Errors about a file quoted the start of a row, a whole JSON object, or a first row taken for the header."""
     return scrub(re.sub(r"(?<=\d): ['\"].*|(?<=JSON Lines): .*|(?<=the timestamp)\. Its columns are .*", ".", error))
+
+
+def _add_segment_to(index: str, indexed: list[str]) -> None:
+    op.drop_index(index)
+    op.create_index(index, index.split("_by_")[0], [*indexed, "segment"])
