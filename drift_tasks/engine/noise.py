@@ -123,7 +123,7 @@ class Level:
     """The band is never narrower than the reference chunks' mean ± 3 sd."""
 
 
-def share_level(trials: Numbers, effect: float = 0.2, **fields: Any) -> Level:
+def share_level(trials: Numbers, effect: Numbers = 0.2, **fields: Any) -> Level:
     """A share of so many independent trials."""
     return Level(0.25 / trials, effect, scale=SHARE, step=1 / trials, **fields)
 

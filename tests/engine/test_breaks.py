@@ -46,6 +46,8 @@ BASELINE = fit(REFERENCE)
 BREAKS = {
     "sentinel in 1 %": (NEW.assign(age=NEW.age.mask(every(NEW, 100), -999)), "far_rate", "age", "such as -999"),
     "the few that are not 0": (NEW.assign(refund=NEW.refund * 100), "far_rate", "refund", "far outside 0 to"),
+    "past a bound": (NEW.assign(age=NEW.age.mask(every(NEW, 50), NEW.age + 40)), "far_rate", "age", "18 to 89"),
+    "a few zeros": (NEW.assign(amount=NEW.amount.mask(every(NEW, 40), 0)), "zero_rate", "amount", "0 % → 2.5 %"),
     "zeros": (NEW.assign(amount=NEW.amount.mask(every(NEW, 10), 0)), "zero_rate", "amount", "zeros 0 % → 10 %"),
     "a default": (NEW.assign(age=NEW.age.mask(every(NEW, 5), 40)), "repeat_rate", "age", "the value 40"),
     "the mean": (NEW.assign(age=NEW.age.mask(every(NEW, 10), 53.47)), "extra_digits_rate", "age", "steps of 1"),
@@ -66,6 +68,26 @@ def test_a_break_alerts_every_day_and_is_named(name):
     assert len(found) == 3
     assert found.note.str.contains(words, regex=False).any()
     assert set(rows.feature) <= {feature, ""}
+
+
+def test_stray_rows_of_large_chunks_hide_no_sentinel():
+    reference = REFERENCE.assign(amount=REFERENCE.amount.mask(every(REFERENCE, 2000), -900))
+    found = alerts(fit(reference), NEW.assign(amount=NEW.amount.mask(every(NEW, 50), -999)))
+    assert list(found.metric).count("far_rate") == 3
+
+
+@pytest.mark.parametrize(("n_rows", "n_alerts"), [(2, 0), (6, 1)])
+def test_two_finer_values_in_a_small_chunk_are_no_break(n_rows, n_alerts):
+    day = days(56, [48])
+    found = alerts(fit(days(0, [48] * 56)), day.assign(age=day.age.mask(day.index < n_rows, day.age + 0.5)))
+    assert list(found.metric).count("extra_digits_rate") == n_alerts
+
+
+def test_hourly_rows_that_stop_sooner_are_more_severe():
+    hours = pd.DataFrame({"at": pd.date_range(START, periods=24 * 30, freq="h"), "x": np.arange(24 * 30) % 7})
+    new = pd.concat([hours[24 * 28 :][:1], hours[24 * 29 :][:11]])
+    one_row, eleven = alerts(fit(hours[: 24 * 28]), new).query("metric == 'time_coverage'").severity
+    assert one_row > eleven
 
 
 def test_sound_days_have_no_alert_and_no_rows_of_signs():

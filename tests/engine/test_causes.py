@@ -267,3 +267,15 @@ def test_all_columns_gives_the_clearest_lead_first_and_none_where_nothing_change
     first = results.explain(all_columns=True).iloc[0]
     assert results.explain().empty and (first.kind, first.feature) == ("lead", "channel")
     assert overlap(frame, first, broken) > 0.8
+
+
+def test_a_column_that_was_revalued_still_names_the_rows_of_another():
+    def payslips(seed, n):
+        random = np.random.default_rng(seed)
+        return pd.DataFrame({"pay": 1000.0 * random.integers(10, 60, n), "hours": random.normal(38, 3, n)})
+
+    new = payslips(1, 2_000).eval("pay = pay + 0.25")
+    is_broken = new.pay > 50_000
+    results = Monitor(chunk={"size": 2_000}).fit(payslips(0, 20_000)).score(new.assign(hours=new.hours * ~is_broken))
+    causes = results.explain().set_index("feature")
+    assert causes.scope["pay"] == "everywhere" and (picked(new, causes["where"]["hours"]) == is_broken).all()

@@ -20,7 +20,7 @@ def with_zeros(first, shares):
 
 
 def zero_alerts(shares, **settings):
-    """The limit is 5 % of the rows."""
+    """The limit is 2 % of the rows."""
     baseline = Monitor(timestamp="at", **settings).fit(with_zeros(0, [0] * 20))
     rows = baseline.score(with_zeros(20, shares)).to_frame().query("metric == 'zero_rate'")
     return list(rows.query("status == 'alert'").chunk_index)
@@ -29,12 +29,12 @@ def zero_alerts(shares, **settings):
 @pytest.mark.parametrize(
     ("shares", "alerting"),
     [
-        ([0, 0.06], [1]),
-        ([0.045, 0, 0.06], []),
-        ([0.045, 0, 0.08], [2]),
-        ([0.045, 0.06, 0.085, 0.11], [3]),  # it follows a creep to twice the limit, and no further
-        ([0.06, 0.06, 0, 0.06], [0, 1, 3]),  # a fault teaches nothing
-        ([0.045, *[0] * 56, 0.06], [57]),
+        ([0, 0.024], [1]),
+        ([0.018, 0, 0.024], []),
+        ([0.018, 0, 0.032], [2]),
+        ([0.018, 0.024, 0.034, 0.044], [3]),  # it follows a creep to twice the limit, and no further
+        ([0.024, 0.024, 0, 0.024], [0, 1, 3]),  # a fault teaches nothing
+        ([0.018, *[0] * 56, 0.024], [57]),
     ],
 )
 def test_a_sign_is_held_against_recent_quiet_chunks(shares, alerting):

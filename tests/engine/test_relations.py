@@ -48,6 +48,12 @@ def test_a_shuffled_column_is_blamed_alone(name):
     assert check == ("association", name) and note.startswith("out of step with")
 
 
+def test_two_numbers_that_go_together_a_little_less_are_no_break():
+    baseline = Monitor(timestamp="at", features=["distance", "minutes"], metrics=["association"]).fit(trips(0, 30))
+    in_traffic = DAY.assign(minutes=DAY.minutes * np.random.default_rng(0).lognormal(0, 0.3, len(DAY)))
+    assert spearmanr(DAY.distance, in_traffic.minutes).statistic < 0.95 and not alerts(in_traffic, baseline)
+
+
 def test_two_swapped_levels_of_one_size_are_a_break():
     assert list(alerts(DAY.replace({"route": {"north": "west", "west": "north"}}))) == [("association", "route")]
 

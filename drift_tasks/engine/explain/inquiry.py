@@ -31,6 +31,7 @@ _SEARCHED_PAIRS, _FEWEST_COLUMNS = 10_000, 10
 _SEARCHED_VALUES = 50_000
 """When many columns alert at once, each is searched on fewer rows."""
 _LEAST_LEAD = 10
+_OF_STEPS, _NEARLY_ALL = ("new_code_rate", "extra_digits_rate", "round_rate"), 0.9
 
 
 @dataclass
@@ -98,7 +99,7 @@ class Inquiry:
         metrics_of, metrics = self._metrics_of, self._metrics_of.get(name, set())
         suspects = {name for name in metrics_of if kinds[name] == "continuous" and metrics_of[name] - RELATIONS}
         emptied = {name for name, metrics in metrics_of.items() if "missing_rate" in metrics}
-        broken = {name for name in suspects if metrics_of[name] & set(SIGNS) - RELATIONS}
+        broken = {name for name in suspects if metrics_of[name] & set(SIGNS) - RELATIONS} - self._on_other_steps
         # One fault often breaks several columns in the same rows. That they mark each other's rows says nothing.
         alike = emptied if name in emptied else set()
         others = [axis for axis in axes if axis.name != name and not {name, axis.name} <= broken]
@@ -112,6 +113,11 @@ class Inquiry:
             found = locator.of_marked(marked)
         is_overall = any(row["feature"] == name and not row["segment"] for row in self._alerts)
         return found if is_overall or found.scope != "everywhere" else Slice(name, "unknown", "only segments alert")
+
+    @cached_property
+    def _on_other_steps(self) -> set[str]:
+        """The columns in which nearly all values are new ones, as after a revaluation. That marks no rows."""
+        return {row["feature"] for row in self._alerts if row["metric"] in _OF_STEPS and row["value"] > _NEARLY_ALL}
 
     @cached_property
     def _partners(self) -> set[str]:

@@ -6,10 +6,11 @@ from drift_tasks.engine.categorical import CategoricalChunks
 from drift_tasks.engine.metrics.base import ColumnSign, Scores, State
 from drift_tasks.engine.metrics.quality.signs import ODD_CHUNKS
 from drift_tasks.engine.noise import SHARE, Level, share_level
+from drift_tasks.engine.records import NEAR
 from drift_tasks.engine.wording import change, label, percent
 
 _DEPENDABLE_ROWS, _STEADY_CHUNKS = 6, 20
-_JUMP_SDS, _LEAST_JUMP = 7, 0.1
+_JUMP_SDS, _LEAST_JUMP = 5, 0.05
 _SCHEDULED = 0.06
 """How much scheduled rows vary, as a share of the variance that chance gives."""
 
@@ -58,7 +59,7 @@ class LostRate(ColumnSign):
 
 
 class LevelShare(ColumnSign):
-    """The largest gain of a level that is far beyond that level's own variation: a default, or levels mixed up."""
+    """The gain of the level that is furthest beyond its own variation: a default, or levels mixed up."""
 
     names = ("level_share",)
     kinds = ("categorical",)
@@ -73,12 +74,16 @@ class LevelShare(ColumnSign):
 
     def read(self, state: State, column: CategoricalChunks) -> Scores:
         shares, usual, names = _shares(column), SHARE.back(state["usual"]), column.reference.names
-        sd = np.sqrt(state["sd"] ** 2 + state["row_variance"] / column.n[:, None])
-        gains = np.where(SHARE.forward(shares) - state["usual"] > _JUMP_SDS * sd, shares - usual, 0)
-        gain = np.where(column.n > 0, gains.max(axis=1, initial=0), np.nan)
+        if not names:
+            return Scores(0 / column.n, column.n, Level(0.0, includes_variation=True))
+        sd = np.sqrt(state["sd"] ** 2 + state["row_variance"] * (1 / column.n[:, None] + 1 / column.reference.n))
+        limits = np.maximum(SHARE.back(state["usual"] + _JUMP_SDS * sd) - usual, _LEAST_JUMP)
+        level = ((shares - usual) / limits).argmax(axis=1)
+        share, limit = (each[np.arange(len(level)), level] for each in (shares, limits))
+        gain = share - usual[level]
+        gain[gain < NEAR * limit] = 0  # so that the usual value is 0, whichever level is nearest to its limit
 
         def explain(chunk: int, before: float) -> str:
-            place = int(gains[chunk].argmax())
-            return f"rows with {_named(names[place])}: {change(usual[place], shares[chunk, place], as_percent=True)}"
+            return f"rows with {_named(names[level[chunk]])}: {change(usual[level[chunk]], share[chunk], True)}"
 
-        return Scores(gain, column.n, Level(0.0, least_reach=_LEAST_JUMP, includes_variation=True), explain=explain)
+        return Scores(gain, column.n, Level(0.0, effect=1, least_reach=limit, includes_variation=True), explain=explain)

@@ -42,7 +42,7 @@ class MissingRate(SeasonalSign):
         return Scores(
             rate,
             sizes,
-            share_level(sizes, caution=0.07),  # where nulls are common, more would let half of the rows go
+            share_level(sizes, caution=0.09),  # where nulls are common, more would let half of the rows go
             sampling_error=np.sqrt(usual * (1 - usual) / sizes),
             explain=lambda chunk, before: f"nulls {change(before, rate[chunk], as_percent=True)}",
         )

@@ -10,11 +10,11 @@ from drift_tasks.engine.numeric import FLOAT32, NumericChunks, NumericProfile
 from drift_tasks.engine.wording import change, number, percent
 
 ODD_CHUNKS, _NATURAL_WIDTHS, _NEAR_ZERO = 0.05, 5, 0.1
-_MOST_CODES, _ROWS_ALL_ROUND = 1_000, 20
+_MOST_CODES, _ROWS_ALL_ROUND, _CHUNKS_TO_TRUST = 1_000, 20, 10
 
 
 class FarRate(ColumnSign):
-    """Values beyond the reference's range by more than its width: a sentinel, or some rows in another unit."""
+    """Values far beyond the reference's range: a sentinel, or some rows in another unit."""
 
     names = ("far_rate",)
 
@@ -22,14 +22,15 @@ class FarRate(ColumnSign):
         # The ends of a sample, since those of a large chunk are its own stray rows.
         values, _, n = column.sample
         lows, highs = np.sort(values[[(n.cumsum() - n)[n > 0], n.cumsum()[n > 0] - 1]])
-        odd = int(ODD_CHUNKS * len(lows) + 0.7)  # so that a broken chunk does not set the range
-        low, high = lows[odd], highs[-1 - odd]
-        reach = _NATURAL_WIDTHS * (high - low) or np.inf
-        low, high = lows[lows >= low - reach][0], highs[highs <= high + reach][-1]
+        low, high = _usual_range(lows, highs)
         width = high - low or abs(high) or 1.0
         # A long tail on one side is no reason to expect one on the other.
         tails = _NATURAL_WIDTHS * 2 * abs(np.array([low, high]) - column.reference.quantiles[10])
-        far = np.array([low, high]) + np.clip(np.where(tails > 0, tails, width), width / 4, width) * [-1, 1]
+        reach = np.clip(np.where(tails > 0, tails, width), width / 4, width)
+        if len(lows) >= _CHUNKS_TO_TRUST and high > low:  # an end that most chunks come near is a bound
+            shortfalls = np.array([np.median(lows) - low, high - np.median(highs)])
+            reach = np.minimum(reach, np.maximum(_NATURAL_WIDTHS * shortfalls, width / 10))
+        far = np.array([low, high]) + reach * [-1, 1]
         if 0 <= low < _NEAR_ZERO * width and tails[0] < tails[1] / 2:  # amounts and counts pile up above 0
             far[0] = -FLOAT32 * width
         below, above = _plausible(column.reference)
@@ -54,6 +55,14 @@ class FarRate(ColumnSign):
         )
 
 
+def _usual_range(lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:
+    """From the chunks' ends, each in rising order. A broken chunk does not set it."""
+    odd = int(ODD_CHUNKS * len(lows) + 0.7)
+    low, high = lows[odd], highs[-1 - odd]
+    reach = _NATURAL_WIDTHS * (high - low) or np.inf
+    return lows[lows >= low - reach][0], highs[highs <= high + reach][-1]
+
+
 def _plausible(reference: NumericProfile) -> tuple[float, float]:
     """How far each tail may reach."""
     median, ranks = reference.quantiles[10], (np.arange(min(TAIL_ROWS, reference.n)) + 0.5) / reference.n
@@ -69,7 +78,7 @@ class ZeroRate(SeasonalSign):
         return Scores(
             rate,
             column.n,
-            share_level(column.n, effect=1),
+            share_level(column.n, effect=_at_least_three_rows(0.4, column.n)),
             explain=lambda chunk, before: f"zeros {change(before, rate[chunk], as_percent=True)}",
         )
 
@@ -143,7 +152,7 @@ class ExtraDigitsRate(ColumnSign):
         return Scores(
             rate,
             n,
-            share_level(n, effect=1),
+            share_level(n, effect=_at_least_three_rows(0.2, n)),
             explain=lambda chunk, before: (
                 f"values finer than the usual steps of {number(state['step'])}: "
                 f"{change(before, rate[chunk], as_percent=True)}"
@@ -187,6 +196,11 @@ class NewCodeRate(ColumnSign):
             share_level(n, effect=2, reading=reading),
             explain=lambda chunk, _: f"{percent(rate[chunk])} of values are none that the reference has",
         )
+
+
+def _at_least_three_rows(effect: float, n: np.ndarray) -> np.ndarray:
+    """At the default `min_effect`. A small chunk has a stray row or two by nature."""
+    return np.maximum(effect, 50 / n)
 
 
 def _some(reference: NumericProfile) -> np.ndarray:
