@@ -93,7 +93,8 @@ def roll_up(rows: Iterable[Mapping[Any, Any]], excused: Collection[str] = ()) ->
     n_rows = 0
     for row in rows:
         status = row["status"]
-        n_rows = max(n_rows, row["n_rows"] or 0)
+        counted = row["value"] if row["metric"] == "row_count" else 0  # which is more, if a sample was scored
+        n_rows = max(n_rows, row["n_rows"] or 0, int(counted or 0))
         if status in counts:
             counts[status] += 1
             subject = subject_of(row["metric"], row["feature"], status, row["segment"])

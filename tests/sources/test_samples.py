@@ -8,6 +8,8 @@ import sqlalchemy as sa
 
 from drift_tasks import ConfigError, Monitor
 from drift_tasks.config import Window
+from drift_tasks.history import queries
+from drift_tasks.history.store import History
 from drift_tasks.sources.sources import read
 from drift_tasks.sources.sql import postgres
 from drift_tasks.sources.strata import Sampling
@@ -53,6 +55,8 @@ def test_counts_are_exact_and_small_segments_are_whole(tmp_path, request, frame,
     pipeline.run(0, 2)
     assert sum(fetched) < (0.25 if kind != "sqlite" else 0.9) * len(frame)  # text times are cut roughly
     scored = frame[on_days(frame, 0, 2)].assign(day=lambda rows: rows["at"].dt.day)
+    with History(pipeline.db_url) as history:
+        assert [chunk.n_rows for chunk in queries.chunks(history, "loans")] == list(scored.groupby("day").size())
     stored = pipeline.frame()
     for segment, rows in [("", scored), *((f"region={name}", part) for name, part in scored.groupby("region"))]:
         own = stored[stored.segment == segment]
