@@ -20,6 +20,8 @@ from benchmarks.large_days import tidy
 
 ROOT = Path(__file__).parents[1]
 DAY, DAYS, TRIES = 86_400_000_000, 28, 7
+ROUNDS = {1_000: 9, 10_000: 3, 100_000: 1}
+"""For each size. The two checkouts take turns, since a machine's speed changes from minute to minute."""
 
 
 def days(first, rows_a_day):
@@ -52,9 +54,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--before", type=Path, required=True)
     before = parser.parse_args().before.resolve()
-    for rows_a_day in (1_000, 10_000, 100_000):
-        now, then = time_apart(ROOT, rows_a_day), time_apart(before, rows_a_day)
-        print(f"{rows_a_day:>7,} rows a day: {now:.2f} s against {then:.2f} s, {now / then:.2f} ×", flush=True)
+    for rows_a_day, n_rounds in ROUNDS.items():
+        pairs = [(time_apart(ROOT, rows_a_day), time_apart(before, rows_a_day)) for _ in range(n_rounds)]
+        ratios = sorted(now / then for now, then in pairs)
+        spread = f"{ratios[0]:.2f} to {ratios[-1]:.2f}"
+        print(f"{rows_a_day:>7,} rows a day: {statistics.median(ratios):.2f} × ({spread})", flush=True)
 
 
 if __name__ == "__main__":
