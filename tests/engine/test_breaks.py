@@ -70,6 +70,11 @@ def test_a_break_alerts_every_day_and_is_named(name):
     assert set(rows.feature) <= {feature, ""}
 
 
+def test_zeros_are_told_once():
+    found = alerts(BASELINE, NEW.assign(age=NEW.age.mask(every(NEW, 5), 0)))
+    assert {"zero_rate", "repeat_rate"} & set(found.metric) == {"zero_rate"}
+
+
 def test_stray_rows_of_large_chunks_hide_no_sentinel():
     reference = REFERENCE.assign(amount=REFERENCE.amount.mask(every(REFERENCE, 2000), -900))
     found = alerts(fit(reference), NEW.assign(amount=NEW.amount.mask(every(NEW, 50), -999)))

@@ -92,7 +92,8 @@ class RepeatRate(ColumnSign):
         values, chunk, n = column.sample
         starts = np.flatnonzero((np.diff(values, prepend=np.nan) != 0) | (np.diff(chunk, prepend=-1) != 0))
         lengths = np.diff(starts, append=len(values))
-        starts, lengths = starts[lengths > 1], lengths[lengths > 1]
+        repeats = (lengths > 1) & (values[starts] != 0)  # zeros have a sign of their own, which knows the calendar
+        starts, lengths = starts[repeats], lengths[repeats]
         values, chunk = values[starts], chunk[starts]
         slack = FLOAT32 * abs(values)
         usual = (
