@@ -77,7 +77,7 @@ def test_close_calls_are_settled_alike_in_any_order_and_in_segments(make):
     shifts = np.append(np.resize([-0.6, 0.6, 0.2, -0.2], 14), [0, 0, 0, 0, 2.6, 0, 2.6, 2.6, 2.6, 0, 0, 0, 0])
     frame["amount"] += 10 * shifts[number + 14]
     place = frame.groupby(number).cumcount() / number.map(number.value_counts())
-    frame["other"] = random.normal(5, size=len(frame)) * (place >= number.map({1: 0.042, 10: 0.055}).fillna(0))
+    frame["other"] = random.normal(5, size=len(frame)) * (place >= number.map({1: 0.0175, 10: 0.023}).fillna(0))
     frame["side"] = random.choice(["left", "right"], len(frame))
     pipeline = make(frame, segments=["side"], features=["amount", "other"])
     for piece in [(10, 12), (7, 7), (8, 9), (0, 3), (4, 6)]:

@@ -14,7 +14,7 @@ from drift_tasks.engine.wording import change
 from drift_tasks.errors import DataError
 
 _ROWS_OF_A_CHUNK, _FITTED_CHUNKS, _SCREENED_ROWS = 300, 64, 3_000
-_CANDIDATES, _WEAKEST = 3, 0.2
+_CANDIDATES, _WEAKEST = 3, 0.3  # a weaker one would hover at its limit by the luck of the sample
 _CHUNKS_TO_TRUST = 20
 _LIKE_CHANCE = 0.35  # chance gives a small chunk more now and then, but so does a calm day
 # In standard deviations of Fisher's z over the reference's chunks.

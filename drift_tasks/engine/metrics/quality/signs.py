@@ -200,8 +200,8 @@ class NewCodeRate(ColumnSign):
 
 
 def _at_least_three_rows(effect: float, n: np.ndarray) -> np.ndarray:
-    """At the default `min_effect`. A small chunk has a stray row or two by nature."""
-    return np.maximum(effect, 50 / n)
+    """A small chunk has a stray row or two by nature. The floor is this times `min_effect`, by default 0.05."""
+    return np.maximum(effect, 2.5 / 0.05 / n)
 
 
 def _some(reference: NumericProfile) -> np.ndarray:
