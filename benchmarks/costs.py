@@ -1,8 +1,8 @@
-"""What segments, a rolling reference, many columns and a long history cost, each beside the plain case.
+"""What segments, a rolling reference, fanning out, many columns and a long history cost, each beside the plain case.
 
-    python -m benchmarks.costs [segments] [rolling] [wide] [history] [--folder DIR]
+    python -m benchmarks.costs [segments] [rolling] [fan_out] [wide] [history] [--folder DIR]
 
-Each figure is of a new `drift` process with the default metrics, start-up included. Linux only.
+All have the default metrics. Except for fan_out, each figure is of a new `drift` process, start-up included. Linux only.
 """
 
 import argparse
@@ -11,6 +11,9 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
+from datetime import datetime, timezone
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -107,6 +110,37 @@ def rolling(folder):
     )
 
 
+def fan_out(folder):
+    generate(folder, [150_000] * 19, "tidy")
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        for reference in ({"start": "2026-01-01", "end": "2026-01-04"}, {"rolling": 3}):
+            one, four = (pool.apply(time_shares, (folder, reference, count)) for count in (1, 4))
+            print(f"16 days, {reference}: one task {one:.1f} s of CPU; of four {four:.1f} s, {four / one:.2f} ×")
+
+
+def time_shares(folder, reference, count):
+    """The CPU time of a backfill's slowest share, and of the task that follows the shares."""
+    from drift_tasks import Monitor, steps
+    from drift_tasks.config import Window
+    from drift_tasks.sources.connections import EnvironmentConnections
+
+    def seconds(work):
+        start = time.process_time()
+        work()
+        return time.process_time() - start
+
+    monitor = Monitor(name="shared", source={"path": str(folder / "rows")}, timestamp="at", reference=reference)
+    span = Window(*(datetime(2026, 1, day, tzinfo=timezone.utc) for day in (4, 20)))
+    with tempfile.TemporaryDirectory(dir=folder) as own:
+        places = {"history_url": f"sqlite:///{own}/history.db", "staging_url": own}
+        run = steps.Run(
+            monitor=monitor, span=span, run_id="a", connections=EnvironmentConnections(), notify=False, **places
+        )
+        handover = steps.fit_on_reference(run, steps.extract(run))
+        shares = [seconds(partial(steps.compute_drift, run, handover, (index, count))) for index in range(count)]
+        return max(shares) + seconds(partial(steps.store_shares, run, handover, count))
+
+
 def wide(folder):
     generate(folder, [500] * 29 + [500_000], "wide")
     run(folder, "wide", FIRST_DAYS, "--start 2026-01-29 --end 2026-01-30")
@@ -126,7 +160,7 @@ def history(folder):
 
 
 def main():
-    cases = {case.__name__: case for case in (segments, rolling, wide, history)}
+    cases = {case.__name__: case for case in (segments, rolling, fan_out, wide, history)}
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("cases", nargs="*", help=f"any of {', '.join(cases)}")
     parser.add_argument("--folder", help="where the files go; default: the temporary folder")

@@ -103,11 +103,11 @@ class StepContext:
             jobs = [job for job in jobs if not self._is_current(job, stored.get(job.window))]
         return [job for job in self._owed() + jobs if not self.why_skipped(job)]
 
-    def awaiting_labels(self, but: list[Job]) -> dict[Job, str]:
+    def awaiting_labels(self, but: list[Window]) -> dict[Job, str]:
         """The stored windows to rescore, each with the baseline that scored it. Other settings' windows stay."""
         if not (self.monitor.labels and self.run.windows):
             return {}
-        stored, skipped = self.stored(), {job.window for job in but}
+        stored, skipped = self.stored(), set(but)
         windows = [
             window
             for window in awaiting_labels(self.monitor, list(stored), Window(self.since, self.run.windows[-1].end))

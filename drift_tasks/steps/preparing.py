@@ -40,7 +40,7 @@ def stage(
     context: StepContext, jobs: list[Job], watched: Sequence[Job] = (), with_late: bool = False
 ) -> dict[Job, str | None]:
     """Stage the jobs and their references, and return the watched jobs' versions. Only the run's own must be sound."""
-    late = context.awaiting_labels(but=jobs) if with_late else {}
+    late = context.awaiting_labels(but=[job.window for job in jobs]) if with_late else {}
     try:
         return context.staged.prepare(jobs, references=_unfitted(context, jobs), late=late, watched=watched)
     except DataError:

@@ -28,29 +28,28 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Share = tuple[int, int]
-"""Part i of n of a window's measurements."""
+"""Part i of n of a run's work."""
 
 
 def compute_drift(run: Run, handover: Handover, share: Share | None = None) -> Handover:
     """Score and store each window, then let earlier windows catch up with their labels.
 
-    With `share`, only stage that part of the measurements, for `store_shares`.
+    With `share`, do only that part, and leave the rest to `store_shares`.
     """
     with working(run, handover) as context:
         jobs = context.pending()
         if len(jobs) < len(context.jobs):
             log.info("%d of %d windows need no scoring.", len(context.jobs) - len(jobs), len(context.jobs))
-        stage(context, jobs)
         if share is None:
+            stage(context, jobs)
             return _store(context, partial(_score, context, explain=True))
-        for job in jobs:
-            with context.sparing(job):
-                _stage_share(context, job, share, context.staged.version(job))
+        work = _share_of_time if _divides_time(context, share[1]) else _share_of_columns
+        work(context, jobs, share)
         return context.handover()
 
 
 def store_shares(run: Run, handover: Handover, count: int) -> Handover:
-    """Store what `count` calls of `compute_drift` have staged. A lost share is computed again."""
+    """Finish what `count` calls of `compute_drift` have begun. A lost share is computed again."""
     from drift_tasks.engine.results import Results
 
     def combine(job: Job) -> Results:
@@ -60,7 +59,32 @@ def store_shares(run: Run, handover: Handover, count: int) -> Handover:
         return Results.combine(context.baseline(job), shares) if is_current else _score(context, job, explain=True)
 
     with working(run, handover) as context:
-        return _store(context, combine)
+        return _store(context, partial(_score, context, explain=True) if _divides_time(context, count) else combine)
+
+
+def _divides_time(context: StepContext, count: int) -> bool:
+    """Whether each share scores and stores consecutive windows whole. If not, it stages some columns of each window.
+
+    A run that notifies stores its windows in order, so that it tells what one task would.
+    """
+    return not context.run.notify and len(context.jobs) >= count
+
+
+def _share_of_time(context: StepContext, pending: list[Job], share: Share) -> None:
+    index, count = share
+    span = context.jobs[len(context.jobs) * index // count : len(context.jobs) * (index + 1) // count]
+    jobs = [job for job in pending if job in span]
+    stage(context, jobs)
+    for job in jobs:
+        with context.sparing(job):
+            _store_window(context, job, partial(_score, context, explain=True))
+
+
+def _share_of_columns(context: StepContext, pending: list[Job], share: Share) -> None:
+    stage(context, pending)
+    for job in pending:
+        with context.sparing(job):
+            _stage_share(context, job, share, context.staged.version(job))
 
 
 def _score(context: StepContext, job: Job, **options: Any) -> "Results":
@@ -77,18 +101,19 @@ def _explained(context: StepContext, job: Job, results: "Results", late_by: date
 
 
 def _store(context: StepContext, results_of: Callable[[Job], "Results"]) -> Handover:
-    unreported, tried, scored = deque(context.run.windows), set(), []
+    unreported, tried = deque(context.run.windows), set()
     # Under a rolling reference, storing a window can make later ones stale.
     while jobs := [job for job in context.pending() if job not in tried]:
         tried.update(jobs)
         for job in jobs:
             with context.sparing(job):
-                scored += [job] if _store_window(context, job, results_of) else []
+                _store_window(context, job, results_of)
             while unreported and unreported[0].end <= job.window.end:
                 context.run.on_window(unreported.popleft())
     for window in unreported:
         context.run.on_window(window)
-    _catch_up_with_labels(context, scored)
+    if context.monitor.labels:
+        _catch_up_with_labels(context)
 
     stored = context.stored(hull(job.window for job in context.jobs)) if context.jobs else {}
     skipped = {job: why for job in context.jobs if (why := context.why_skipped(job))}
@@ -98,14 +123,13 @@ def _store(context: StepContext, results_of: Callable[[Job], "Results"]) -> Hand
     return context.handover() | {"kept": len(skipped) - len(unscored), "unscored": len(unscored)}
 
 
-def _store_window(context: StepContext, job: Job, results_of: Callable[[Job], "Results"]) -> bool:
-    """False if the stored results are kept."""
+def _store_window(context: StepContext, job: Job, results_of: Callable[[Job], "Results"]) -> None:
     run, old = context.run, context.stored(job.window).get(job.window)
     if old and not run.replace and context.is_dropped(job, old, new := context.staged.fingerprint(job, columns=[])):
         catching_up.settle(context, job.window, old.fingerprint._replace(version=new.version))
         loss = f"the source has {new.n_rows:,} of the {old.fingerprint.n_rows:,} rows that were scored"
         context.skip(job, f"{loss}, so the stored results are kept. To replace them, run it with replace.")
-        return False
+        return
     new = context.fingerprint(job, context.baseline(job).id)
     if old and context.rolls and old.fingerprint.differs(new):
         catching_up.outdate_successors(context, job)
@@ -124,12 +148,11 @@ def _store_window(context: StepContext, job: Job, results_of: Callable[[Job], "R
     if job.rolling:
         with context.history.writing(run.monitor) as connection:
             baselines.spend(connection, run.monitor, results.baseline)
-    return True
 
 
-def _catch_up_with_labels(context: StepContext, just_scored: list[Job]) -> None:
+def _catch_up_with_labels(context: StepContext) -> None:
     """Goes round again if another run has stored a later window meanwhile, since that run may have missed ours."""
-    done_for = None
+    just_scored, done_for = list(context.stored(run_id=context.run.run_id)), None
     while (horizon := context.current_horizon()) != done_for:
         late = context.awaiting_labels(but=just_scored if horizon == context.horizon else [])
         context.staged.prepare(late=late, new_labels=horizon != context.horizon)

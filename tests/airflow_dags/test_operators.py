@@ -74,13 +74,14 @@ def test_fail_on_drift_also_stops_later_tasks_on_no_rows_or_a_missing_column(pro
     assert project.run({"end": "2024-02-06"}, dag_id="scoring").states["publish"] == "upstream_failed"
 
 
-def test_fan_out_gives_the_rows_of_one_task(project):
+@pytest.mark.parametrize("end", ["2024-02-11", "2024-02-12"], ids=["by columns", "by time"])
+def test_fan_out_gives_the_rows_of_one_task(project, end):
     project.monitor(segments=["region"])
     project.monitor("wide.yaml", segments=["region"])
     project.dag(
         'drift_dag("loans.yaml", default_args=AT_ONCE); drift_dag("wide.yaml", fan_out=3, default_args=AT_ONCE)'
     )
-    span = {"start": "2024-02-09", "end": "2024-02-11"}
+    span = {"start": "2024-02-09", "end": end}
 
     one, many = project.run(span), project.run(span, dag_id="drift_wide")
 

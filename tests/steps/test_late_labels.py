@@ -3,6 +3,7 @@ from datetime import timedelta
 import pandas as pd
 import pytest
 
+from drift_tasks import steps
 from drift_tasks.config import Window
 from tests.support.pipeline import MODEL, ROWS_A_DAY, STEPS, before_call, day, loans, on_days
 
@@ -62,6 +63,21 @@ def test_order_never_matters(labelled, db_url, reference):
     for number in (1, 0, 3, 5, 4, 2):
         shuffled.run(number)
     assert shuffled.rows().equals(whole.rows())
+
+
+@pytest.mark.parametrize("reference", [{}, {"reference": {"rolling": 7}}], ids=["fixed", "rolling"])
+def test_shares_of_a_backfill_see_the_labels_that_one_task_sees(labelled, db_url, reference):
+    single, fanned = labelled(**reference), labelled(db_url=db_url, **reference)
+    for pipeline in (single, fanned):
+        pipeline.run(0)
+    single.run(1, 6, notify=False)
+    run = fanned.plan(1, 6, notify=False)
+    handover = fanned.perform(run, STEPS[:3])
+    for index in (2, 0, 1):
+        steps.compute_drift(run, handover, share=(index, 3))
+    steps.store_shares(run, handover, 3)
+    assert fanned.rows().equals(single.rows())
+    assert accuracy(fanned, 0) == expected(0, 4)
 
 
 def test_the_first_run_after_a_pause_catches_up_with_the_windows_before_it(labelled):

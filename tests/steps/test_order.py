@@ -6,6 +6,8 @@ import pytest
 from drift_tasks import steps
 from drift_tasks.config import Window
 from drift_tasks.engine import parallel
+from drift_tasks.history import queries
+from drift_tasks.history.store import History
 from tests.support.pipeline import MODEL, ROWS_A_DAY, STEPS, before_call, day, loans, on_days
 
 SHAPES = {
@@ -16,6 +18,11 @@ SHAPES = {
     "rolling": {"reference": {"rolling": 5}},
     "by weekday": {"reference": {"start": day(-14), "end": day(0), "by_weekday": True}},
 }
+
+
+def incidents(pipeline):
+    with History(pipeline.db_url) as history:
+        return [(one.name, one.first_seen, one.last_seen, one.state) for one in queries.incidents(history, "loans")]
 
 
 def test_daily_runs_in_any_order_and_a_range_leave_the_same_rows(make, db_url):
@@ -63,6 +70,25 @@ def test_fanning_out_gives_the_rows_of_one_task(make, shape):
     assert len(fanned.rows()) == 0
     steps.store_shares(run, handover, 3)
     assert fanned.rows().equals(single.rows())
+
+
+@pytest.mark.parametrize("shape", ["default metrics", "segments", "rolling", "weekly chunks"])
+def test_each_share_of_a_backfill_scores_its_own_span_of_time(make, shape):
+    frame = loans(last=21)
+    frame["amount"] += 500 * on_days(frame, 6, 7)  # an incident across two shares
+    single = make(frame, **SHAPES[shape])
+    fanned = make(**single.settings)
+    single.run(0, 20, notify=False)
+    run = fanned.plan(0, 20, notify=False)
+    handover = fanned.perform(run, STEPS[:3])
+
+    steps.compute_drift(run, handover, share=(1, 3))
+    third = len(single.days()) // 3
+    assert fanned.days() == single.days()[third : 2 * third]
+    steps.compute_drift(run, handover, share=(0, 3))  # share 2 is lost
+    fanned.perform(run, ["alert"], steps.store_shares(run, handover, 3))
+    assert fanned.rows().equals(single.rows())
+    assert incidents(fanned) == incidents(single) != []
 
 
 def test_a_range_reads_the_source_once_and_only_what_it_needs(make, reads):

@@ -50,7 +50,7 @@ class DriftComputeOperator(DriftStepOperator):
     """Scores the chunks and stores the results.
 
     :param n_shares: the number of tasks that divide the work
-    :param share: which of them this is, from 0. The task that has none stores what they computed.
+    :param share: which of them this is, from 0. The task that has none finishes their work.
     """
 
     step = "compute_drift"
