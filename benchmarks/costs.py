@@ -2,7 +2,7 @@
 
     python -m benchmarks.costs [segments] [rolling] [fan_out] [wide] [history] [--folder DIR]
 
-All have the default metrics. Except for fan_out, each figure is of a new `drift` process, start-up included. Linux only.
+All have the default metrics. But for fan_out, each figure is of a new `drift` process, start-up included. Linux only.
 """
 
 import argparse

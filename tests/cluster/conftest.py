@@ -68,16 +68,17 @@ def cluster(tmp_path_factory):
             {"api-server:8080": api_port, "postgres:5432": postgres.port, "redis:6379": redis_port, "s3:8333": s3_port},
         )
         services = compose["services"]
+        metadata_url = services["init"]["environment"]["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"]
 
         def machine(name, service, **options):
             (folder / name / "tmp").mkdir(parents=True)
             env = {**services[service]["environment"], "TMPDIR": str(folder / name / "tmp"), "HOME": str(folder / name)}
-            return LocalAirflow(folder / name, env=env, **options)
+            return LocalAirflow(folder / name, database_url=metadata_url, env=env, **options)
 
         # The test server's own user is called drift, and Compose gives that name to the owner of the history.
         run_sql(postgres.url(), f"create role airflow superuser login password '{variables['POSTGRES_PASSWORD']}'")
         run_sql(postgres.url(), "create database airflow")
-        admin_url = sqlalchemy.make_url(services["init"]["environment"]["AIRFLOW__DATABASE__SQL_ALCHEMY_CONN"])
+        admin_url = sqlalchemy.make_url(metadata_url)
         run_sql(admin_url, "alter role drift rename to bootstrap")
         run_sql(admin_url, compose["configs"]["history-database"]["content"])
 
