@@ -152,6 +152,8 @@ def _refuse_retyped(columns: Columns, whole: Group) -> None:
     roles = whole.rows.roles
     for name, was in roles.families.items():
         now = family(columns.types[name]) if name in columns.types else was
+        if was == now == "text" and roles.features.get(name) == "continuous":
+            columns.numbered.add(name)
         if was == now or "empty" in (was, now) or columns.raw(name).null_count == columns.n_rows:
             continue
         if (was, now) == ("number", "text"):

@@ -20,6 +20,7 @@ from drift_tasks.sources.columns import common_schema, conform
 from drift_tasks.sources.connections import Connections
 from drift_tasks.sources.files.conditions import meeting, words_in
 from drift_tasks.sources.files.row_groups import InPlace
+from drift_tasks.sources.files.stray_words import settled
 from drift_tasks.sources.patience import impatiently
 from drift_tasks.sources.selection import ALL_TIME, TALLY, RowFilter
 from drift_tasks.sources.stores import shown
@@ -142,7 +143,7 @@ class Scan:
         self._selection.most_rows = limit
         with closing(self.rows()) as stream:
             for batch in stream:
-                batches.append(batch)
+                batches.append(settled(batch))
                 rows += batch.num_rows
                 if limit is not None and rows >= limit:
                     break

@@ -24,6 +24,7 @@ from drift_tasks.config.periods import microseconds
 from drift_tasks.errors import ConfigError
 from drift_tasks.sources.columns import common_schema
 from drift_tasks.sources.files.row_groups import InPlace
+from drift_tasks.sources.files.stray_words import settled
 from drift_tasks.sources.piece import Piece, StagingError, checksum, read_sealed, seal
 from drift_tasks.sources.sources import Scan
 from drift_tasks.sources.stores import open_store, shown
@@ -169,7 +170,7 @@ def _split(reading: Scan, windows: Mapping[str, Window | None], in_place: bool) 
             inside = [name for name, (start, end) in spans.items() if start <= first < end]
             yield from ((name, batch) for name in whole + inside)
             continue
-        yield from ((name, _compact(batch)) for name in whole)
+        yield from ((name, _compact(settled(batch))) for name in whole)
         if not spans:
             continue
         times = as_numpy(batch.column(reading.timestamp), np.int64)
@@ -177,7 +178,8 @@ def _split(reading: Scan, windows: Mapping[str, Window | None], in_place: bool) 
         cuts = np.searchsorted(times[order], bounds)
         for position in np.flatnonzero(cuts[:, 1] > cuts[:, 0]):
             rows = order[slice(*cuts[position])]
-            yield names[position], _compact(batch if len(rows) == len(batch) else batch.take(as_arrow(np.sort(rows))))
+            own = batch if len(rows) == len(batch) else batch.take(as_arrow(np.sort(rows)))
+            yield names[position], _compact(settled(own))
 
 
 def _compact(batch: pa.RecordBatch) -> pa.RecordBatch:

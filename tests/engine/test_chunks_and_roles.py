@@ -98,8 +98,46 @@ def test_numbers_in_a_text_column_are_not_taken_for_identifiers():
     frame = features(500).assign(b=lambda rows: rows.b.astype(str))
     assert "list it under continuous" in Monitor().fit(frame).notes[0]
     assert Monitor(continuous=["b"]).fit(frame).features["b"] == "continuous"
-    frame.loc[7, "b"] = "unknown"
-    assert "'b' is left out: it holds numbers, but also text such as 'unknown'" in Monitor().fit(frame).notes[0]
+
+
+@pytest.mark.parametrize("settings", [{}, {"features": ["a", "b"]}, {"continuous": ["b"]}])
+@pytest.mark.parametrize("decimals", [0, 6])
+def test_a_few_words_among_the_numbers_of_a_reference_count_as_missing(settings, decimals):
+    old, new = (features(2000, seed).assign(b=lambda rows: (20 * rows.b).round(decimals)) for seed in (0, 1))
+    old, new = (rows.assign(b=rows.b.mask(rows.index % step == 1)) for rows, step in ((old, 100), (new, 2)))
+    worded = [rows.assign(b=rows.b.map(str).mask(rows.b.isna(), "unknown")) for rows in (old, new)]
+    baseline = Monitor(**settings).fit(worded[0])
+    assert "Column 'b' holds numbers, but also text such as 'unknown', which counts as missing." in baseline.notes
+    expected = Monitor(**settings).fit(old).score(new).to_frame()
+    assert "missing_rate" in set(expected.query("status == 'alert'").metric)
+    for rows in (worded[1], new):
+        pd.testing.assert_frame_equal(baseline.score(rows).to_frame(), expected)
+
+
+@pytest.mark.parametrize(
+    ("name", "spell"),
+    [
+        ("code", "{:05}".format),
+        ("shop_id", str),
+        ("rooms", lambda n: str(n % 6)),
+        ("diagnosis", lambda n: f"V{n}" if n < 20 else str(n)),
+        ("to", lambda n: f"49171555{n:04}"),
+    ],
+)
+def test_codes_and_personal_numbers_with_a_word_among_them_stay_categories(name, spell):
+    frame = features(2000).assign(**{name: [spell(number % 200) for number in range(1999)] + ["unknown"]})
+    assert Monitor().fit(frame).features[name] == "categorical"
+
+
+def test_a_word_that_only_one_row_has_is_not_stored():
+    frame = features(2000).assign(b=lambda rows: rows.b.map(str).mask(rows.index == 7, "Rare Name"))
+    baseline = Monitor().fit(frame)
+    assert "Column 'b' holds numbers, but also text, which counts as missing." in baseline.notes
+
+
+def test_a_continuous_column_of_mostly_words_is_refused():
+    with pytest.raises(DataError, match="column 'kind' should hold numbers, but holds mostly text such as"):
+        Monitor(continuous=["kind"]).fit(features(500))
 
 
 def test_few_reference_chunks_are_warned_of():

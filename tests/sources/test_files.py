@@ -99,7 +99,7 @@ def test_an_ambiguous_mark_is_settled_by_the_file_or_the_setting(tmp_path):
 def test_the_value_that_makes_a_column_text_is_named(tmp_path):
     rows = reading(save(tmp_path / "a.csv", CLEAN + "2026-01-04,about 5,4,1,true\n"))
     assert rows.to_table()["amount"].type == pa.string()
-    assert rows.notes == ["The column 'amount' of a.csv is read as text, because it holds 'about 5'."]
+    assert rows.notes == ["The column 'amount' of a.csv holds 'about 5', and is text in windows with such a word."]
 
 
 def test_types_and_date_order_come_from_the_whole_source(tmp_path, monkeypatch):

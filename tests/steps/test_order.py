@@ -118,6 +118,22 @@ def test_a_range_resumes_where_it_was_interrupted(make, reads, again):
     assert pipeline.rows().equals(clean.rows())
 
 
+@pytest.mark.parametrize("reference", [{}, {"reference": {"rolling": 7}}], ids=["fixed", "rolling"])
+def test_a_word_among_the_numbers_of_a_long_text_file_fails_its_own_window_only(make, tmp_path, reference):
+    frame = loans()
+    clean = make(frame, **reference)
+    worded = frame.assign(amount=frame.amount.map(lambda amount: str(amount).replace(".", ",")))
+    worded.loc[frame.index[on_days(frame, 1)][5], "amount"] = "tbd"
+    worded.to_csv(tmp_path / "loans.csv", sep=";", index=False)
+    pipeline = make(source={"path": str(tmp_path / "loans.csv")}, **reference)
+    for each in (clean, pipeline):
+        each.run(0, 2)
+    rows, expected = (each.frame(feature="amount", metric="kolmogorov_smirnov") for each in (pipeline, clean))
+    assert rows.status.tolist() == ["ok", "error", "ok"]
+    assert rows.note[1] == "column 'amount' changed its type from number to text"
+    assert rows.value[[0, 2]].tolist() == pytest.approx(expected.value[[0, 2]].tolist(), abs=1 / ROWS_A_DAY)
+
+
 def test_a_rerun_takes_in_rows_that_came_late(make):
     frame = loans()
     pipeline = make(frame[~on_days(frame, 0) | (frame.id % 2 == 0)])

@@ -31,7 +31,7 @@ class Columns:
         self.refused: dict[str, str] = {}
         """Why a column that is there must not be read."""
         self.numbered: set[str] = set()
-        """Categories that the reference has as numbers, and this data as text."""
+        """Text that stands for numbers. As a category it is spelled as they are; as numbers, a word is missing."""
         self.withheld: dict[str, np.ndarray] = {}
         """For a column, which of all the data's rows read as missing once decoded."""
         self._data = data
@@ -98,7 +98,7 @@ class Columns:
 
     def numbers(self, name: str) -> np.ndarray:
         """Floats, with NaN for a missing value. The array may be the caller's own, so it must not be changed."""
-        values = self._decode(numbers_of, name)
+        values = self._decode(numbers_of, name, name in self.numbered)
         return np.where(self._is_withheld(name), np.nan, values) if name in self.withheld else values
 
     def categories(self, name: str) -> Categories:

@@ -12,6 +12,7 @@ from drift_tasks.config.monitor import as_label
 from drift_tasks.errors import DataError
 
 _CODED_AT_ONCE = 1_000_000
+_NUMBER = r"(?i)^[-+]?((\d+\.?\d*|\.\d+)(e[-+]?\d+)?|inf|infinity|nan)$"
 
 
 class Categories(NamedTuple):
@@ -35,7 +36,15 @@ def family(kind: pa.DataType) -> str:
     return {pa.bool_(): "boolean", pa.null(): "empty"}.get(kind, "other")
 
 
-def numbers_of(parts: Iterable[pa.ChunkedArray], n_rows: int, name: str) -> np.ndarray:
+def is_number(text: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    return pc.match_substring_regex(text, _NUMBER)
+
+
+def numbers_of(parts: Iterable[pa.ChunkedArray], n_rows: int, name: str, among_words: bool = False) -> np.ndarray:
+    """With `among_words`, text that is no number is missing."""
+    if among_words:
+        texts = (part.cast(pa.string()) for part in parts)
+        parts = (pc.if_else(is_number(text), text, None) for text in texts)
     return end_to_end((_floats(part, name) for part in parts), n_rows, np.float64)
 
 

@@ -12,6 +12,7 @@ from drift_tasks.errors import DataError
 from drift_tasks.personal import quoted
 from drift_tasks.sources.columns import is_list
 from drift_tasks.sources.files.csv_files import CsvFile
+from drift_tasks.sources.files.stray_words import unsettled
 from drift_tasks.sources.files.text_types import FittingTypes, convert, tidy
 from drift_tasks.sources.nesting import assemble
 from drift_tasks.sources.selection import RowFilter
@@ -58,15 +59,18 @@ def _read(
             evidence = _survey(file, typed, timestamp, [one for one in typed if chosen[one] in selection.categories])
             mark = source.decimal or _decimal_mark(file, name, evidence, timestamp)
             kinds = {chosen[column]: found.kind(mark) for column, found in evidence.items()}
-            for column, found in evidence.items():
-                if found.intruder:
-                    remark = (
-                        f"The column {column!r} of {name} is read as text, because it holds {quoted(found.intruder)}."
-                    )
-                    selection.remarks.setdefault(column, remark)
+            worded = {chosen[column]: found.stray_word for column, found in evidence.items() if found.stray_word}
+            for column, word in worded.items():
+                remark = (
+                    f"The column {column!r} of {name} holds {quoted(word)}, and is text in windows with such a word."
+                )
+                selection.remarks.setdefault(column, remark)
+            fields = {column: unsettled(column, kinds.pop(column)) for column in worded}
         pairs = zip(batch.column_names, batch.columns, strict=True)
         columns = [_typed(values, column, kinds.get(column, "text"), selection) for column, values in pairs]
-        yield pa.RecordBatch.from_arrays(columns, batch.column_names)
+        types = zip(batch.column_names, columns, strict=True)
+        schema = pa.schema(fields.get(column, (column, values.type)) for column, values in types)
+        yield pa.RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _typed(text: pa.Array, name: str, kind: str, selection: RowFilter) -> pa.Array:

@@ -8,6 +8,7 @@ from drift_tasks.buffers import as_text
 _NULL_TEXT = as_text(["", "NULL", "null", "\\N", "NaN", "nan", "#N/A", "<NA>"])
 # In a column of text these are values: NA is Namibia.
 _NULL_NUMBER = as_text(["NA", "N/A", "n/a", "na", "None", "none", "NaT", "-", "–", "—", "?", ".", "#DIV/0!", "#VALUE!"])
+_STRAY_SHARE = 0.05
 _SPACES = r"[\p{Zs}'’]"
 
 
@@ -45,8 +46,15 @@ def _undressed(values: pa.Array) -> pa.Array:
     return values
 
 
+def are_words(text: pa.Array) -> pa.Array:
+    """Which cells are neither a number, nor a code of digits, nor missing."""
+    pattern = rf"{_PATTERNS['.']}|{_PATTERNS[',']}|^\d+$"
+    values = _undressed(_without(text, _NULL_NUMBER))
+    return pc.and_kleene(values.is_valid(), pc.invert(pc.match_substring_regex(values, pattern)))
+
+
 class FittingTypes:
-    """The types that every value of a column fits, so far."""
+    """The types that a column's values fit, so far. Stray words among numbers have no say."""
 
     def __init__(self, is_category: bool = False) -> None:
         self._is_category = is_category
@@ -55,8 +63,7 @@ class FittingTypes:
         self._are_plain, self._has_fraction = True, False
         self.example = ""
         """A number with a point or a comma in it."""
-        self.intruder = ""
-        """A value that makes text of what otherwise looks like numbers."""
+        self._word = ""
 
     def add(self, text: pa.Array) -> None:
         values = _without(text, _NULL_NUMBER).drop_null()
@@ -69,16 +76,24 @@ class FittingTypes:
         if self._is_category:
             self._are_plain &= not pc.match_substring_regex(values, r"^-?\d+(\.\d+)?$").false_count
             self._has_fraction |= bool(pc.match_substring_regex(values, r"\.\d*[1-9]").true_count)
-        was_number = self._fits != list(_PATTERNS) and {".", ","} & set(self._fits)
         written, values = values, _undressed(values)
-        self._fits = [kind for kind in self._fits if kind != "integer" and _all_match(values, kind)]
-        if not self._fits:
-            words = written.filter(pc.match_substring_regex(values, r"(?i)[^-+\d.,e ]"))
-            if len(words) and (was_number or 2 * len(words) < len(values)):
-                self.intruder = words[0].as_py()
+        fits = [kind for kind in self._fits if kind != "integer" and _all_match(values, kind)]
+        if not (fits or self._is_category) and {".", ","} & set(self._fits):
+            is_word, was_number = are_words(written), self._fits != list(_PATTERNS)
+            n_words = is_word.true_count
+            if n_words and (was_number or n_words <= max(1, _STRAY_SHARE * len(values)) < len(values) / 2):
+                self._word = self._word or written.filter(is_word)[0].as_py()
+                self.add(written.filter(pc.invert(is_word)))
+                return
+        self._fits = fits
         if not self.example and "." in self._fits and "," in self._fits:
             marked = values.filter(pc.match_substring_regex(values, "[.,]"))
             self.example = marked[0].as_py() if len(marked) else ""
+
+    @property
+    def stray_word(self) -> str:
+        """One of the words among a column's numbers, if there are any."""
+        return self._word if self._fits else ""
 
     @property
     def is_ambiguous(self) -> bool:
