@@ -129,6 +129,7 @@ def _checks(choice: MetricChoice, rule: Threshold, roles: Roles) -> list[Check]:
         or {
             "features": features,
             "arrivals": arrivals,
+            "keys": roles.keys_and_dates,
             "all": [name for name in kinds if name not in roles.keys_and_dates],
         }[metric.covers]
     )

@@ -76,6 +76,7 @@ SIGNS = (
     "far_rate",
     "zero_rate",
     "repeat_rate",
+    "same_value_rate",
     "round_rate",
     "extra_digits_rate",
     "new_code_rate",

@@ -42,6 +42,7 @@ _METRICS = {
     "sum": Entry("Sum", "The total of the finite values."),
     "far_rate": Entry("Far values", "The share of values far outside the reference's range, such as -999."),
     "zero_rate": Entry("Zeros", "The share of values that are 0."),
+    "same_value_rate": Entry("One key or date repeated", "The share of rows that repeat the commonest value."),
     "repeat_rate": Entry("One value repeated", "The share that a single value has gained, as a default would."),
     "round_rate": Entry("Rounded values", "The share of values that are rounder than the reference's."),
     "extra_digits_rate": Entry("Extra decimals", "The share of values with more decimals than the column has."),

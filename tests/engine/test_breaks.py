@@ -233,6 +233,27 @@ def test_a_check_that_cannot_see_does_not_say_ok():
     assert "kolmogorov_smirnov temp" in advise(baseline).sentences[-1]
 
 
+@pytest.mark.parametrize(("column", "default"), [("key", "none"), ("born", pd.Timestamp(0))])
+@pytest.mark.parametrize(("step", "share"), [(1, "100 %"), (4, "2")])
+def test_a_default_in_a_key_or_a_date_alerts_without_its_value(column, default, step, share):
+    def keyed(frame):
+        day = frame["at"].dt.floor("D")
+        born = day - pd.to_timedelta(frame.age * 365 + frame.index % 365, "D")
+        return frame.assign(key=frame["at"].astype(str).radd("k"), born=born, loaded=day)
+
+    baseline, new = fit(keyed(REFERENCE)), keyed(NEW)
+    assert alerts(baseline, new).empty
+    found = alerts(baseline, new.assign(**{column: new[column].mask(every(new, step), default)}))
+    assert list(zip(found.metric, found.feature, strict=True)) == [("same_value_rate", column)] * 3
+    assert found.note.str.fullmatch(rf"rows with one and the same value [\d.]+ % → {share}(\d %)?").all()
+
+
+def test_parts_of_the_date_in_another_zone_are_no_features():
+    local = REFERENCE["at"] - pd.Timedelta("5h")
+    baseline = fit(REFERENCE.assign(day=local.dt.day, dow=local.dt.day_of_week))
+    assert baseline.features == BASELINE.features
+
+
 def test_counters_and_parts_of_the_date_are_no_features_unless_listed():
     old = REFERENCE.assign(
         order=np.arange(len(REFERENCE)) // 2 + REFERENCE.age.astype(int),

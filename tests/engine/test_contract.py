@@ -20,7 +20,13 @@ pytestmark = [pytest.mark.parametrize("name", NAMES), pytest.mark.filterwarnings
 OPTIONS = {"matrix": [[1, -2], [-5, 3]]}
 
 
+def keyed(n, seed=0):
+    return binary(n, seed).assign(key=[f"{seed}-{number}" for number in range(n)])
+
+
 def sample_for(metric):
+    if getattr(metric, "kinds", ()) == ("presence",):
+        return keyed, MODEL
     if getattr(metric, "kinds", ()) == ("text",):
         return texts, {"text": "message"}
     if getattr(metric, "kinds", ()) == ("embedding",):
@@ -33,7 +39,8 @@ def sample_for(metric):
 def monitor_and_data(name):
     make, roles = sample_for(REGISTRY[name])
     options = {key: value for key, value in OPTIONS.items() if key in REGISTRY[name].model_fields}
-    return Monitor(chunk={"size": 300}, metrics=[{name: options}], **roles), make(1200), make(600, 1)
+    others = ["missing_rate"] if make is keyed else []  # a degenerate reference has no key
+    return Monitor(chunk={"size": 300}, metrics=[{name: options}, *others], **roles), make(1200), make(600, 1)
 
 
 @cache

@@ -44,7 +44,7 @@ class Roles:
     unstructured: dict[str, Kind] = field(default_factory=dict)
     """Texts and embeddings. Only the metrics of their own kind look at them."""
     keys_and_dates: list[str] = field(default_factory=list)
-    """No features, but every row of the reference has them, so their nulls are watched."""
+    """No features, but every row of the reference has them, so their nulls and repeats are watched."""
     known: list[str] | None = None
     """All the reference's columns, if the features are those that have no other role."""
 

@@ -169,6 +169,11 @@ def narrowed(positions: np.ndarray, n_rows: int) -> np.ndarray:
     return positions.astype(np.int32, copy=False) if 2**21 < n_rows < 2**31 else positions
 
 
+def in_memory(rows: Rows) -> Rows:
+    """The same rows in the same order, in columns that hold no others."""
+    return next(_gather([rows]))
+
+
 def gathered(several: Sequence[Rows]) -> Iterator[Rows]:
     """The same rows in the same order, in memory where they are few. As many as fit share one pass over the columns."""
     batch: list[Rows] = []

@@ -1,12 +1,10 @@
 """Which rows and columns causes are worked out from."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from drift_tasks.config import Monitor
 from drift_tasks.engine.chunks.roles import Roles
-from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.chunks.rows import Rows, in_memory
 
 _LABELLED_VALUES, _COUNTED_VALUES = 900_000, 250_000
 """Of the reference: for the models of the loss, and for all else."""
@@ -25,8 +23,7 @@ def sample_of(rows: Rows) -> Rows:
     sample = fair.sample(size) if rows.is_reference else fair.thinned(min(size, size_of_many))
     if not rows.columns.rows_to_gather:
         return sample
-    positions, places = np.unique(np.r_[sample.positions], return_inverse=True)
-    sample = replace(sample, columns=rows.columns.only(positions), positions=places)
+    sample = in_memory(sample)
     rows.columns.fill(sample.columns)
     return sample
 

@@ -1,4 +1,4 @@
-"""A column of which only the nulls are counted, such as a key or a date. Its values are never looked at."""
+"""A column such as a key or a date. Only its nulls and its repeats are counted, and none of its values is kept."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,8 +7,11 @@ from typing import Any
 import numpy as np
 
 from drift_tasks.engine.chunks.columns import Columns
-from drift_tasks.engine.chunks.decoding import end_to_end
+from drift_tasks.engine.chunks.decoding import end_to_end, family
+from drift_tasks.engine.chunks.rows import in_memory
 from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn
+
+_COMPARED_ROWS = 500
 
 
 @dataclass(frozen=True)
@@ -24,9 +27,19 @@ class PresenceChunks:
         self.n = rows.sizes - rows.count(is_null[rows.positions])
         self.reference: PresenceProfile = part.profile or PresenceProfile(int(self.n.sum()), len(rows))
 
+    def commonest_and_compared(self) -> np.ndarray:
+        """For a sample of each chunk: the rows of its commonest value, and all that have a value."""
+        few, counts = self.rows.thinned(_COMPARED_ROWS), np.zeros((2, self.rows.n_chunks))
+        if family(few.columns.types[self.name]) != "other":
+            codes, levels, _ = in_memory(few).categories(self.name)
+            for chunk, span in enumerate(few.spans):
+                sizes = np.bincount(codes[span], minlength=len(levels))[: len(levels)]
+                counts[:, chunk] = sizes.max(initial=0), sizes.sum()
+        return counts
+
 
 class Presence(ColumnKind):
-    metrics = ()
+    metrics = ("same_value_rate",)
 
     def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[PresenceChunks]:
         nulls = (batch.is_null(nan_is_null=True).to_numpy(zero_copy_only=False) for batch in columns.batches(name))

@@ -108,12 +108,18 @@ class Metric(Settings):
         return False, ""
 
 
+Covered = Literal["features", "arrivals", "all", "keys"]
+"""`arrivals` adds the prediction, the scores and the segment columns. `all` adds the target, which may be late.
+
+`keys` are the keys and dates, which none of those has.
+"""
+
+
 class ColumnMetric(Metric):
     """A metric of one column. Its fitted state is the column's profile, `column.reference`, which all share."""
 
     kinds: ClassVar[tuple[Kind, ...]] = ("continuous", "categorical")
-    covers: ClassVar[Literal["features", "arrivals", "all"]] = "features"
-    """`arrivals` adds the prediction, the scores and the segment columns. `all` adds the target, which may be late."""
+    covers: ClassVar[Covered] = "features"
     is_drift: ClassVar[bool] = False
     needs_values: ClassVar[bool] = True
     """Whether the reference must have a value that is not missing."""
@@ -135,7 +141,7 @@ class ColumnSign(ColumnMetric):
     """A sign that a column is broken, as a rule a share of its values. It has fitted state of its own."""
 
     kinds: ClassVar[tuple[Kind, ...]] = ("continuous",)
-    covers = "arrivals"
+    covers: ClassVar[Covered] = "arrivals"
     is_sign = True
     upper_only = True
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from drift_tasks.engine.digits import is_multiple, usual_step
+from drift_tasks.engine.kinds.presence import PresenceChunks
 from drift_tasks.engine.metrics.base import ColumnSign, Scores, State
 from drift_tasks.engine.metrics.quality.seasonal import SeasonalSign
 from drift_tasks.engine.noise import LOG, TAIL_ROWS, Level, largest_plausible, share_level
@@ -110,6 +111,25 @@ class RepeatRate(ColumnSign):
             return f"rows with the value {number(value, 6)}: {change(was, now, as_percent=True)}"
 
         return Scores(rate, n, share_level(n, effect=1), explain=explain)
+
+
+class SameValueRate(ColumnSign):
+    """The share of rows that repeat the chunk's commonest key or date: a default, such as 0 or 1970-01-01."""
+
+    names = ("same_value_rate",)
+    kinds = ("presence",)
+    covers = "keys"
+    needs_values = False
+
+    def read(self, state: State, column: PresenceChunks) -> Scores:
+        commonest, n = column.commonest_and_compared()
+        rate = np.where(n > 0, (commonest - 1) / np.maximum(n - 1, 1), np.nan)
+        return Scores(
+            rate,
+            n,
+            share_level(n, effect=_at_least_three_rows(2, n)),
+            explain=lambda chunk, before: f"rows with one and the same value {change(before, rate[chunk], True)}",
+        )
 
 
 class RoundRate(ColumnSign):
