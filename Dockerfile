@@ -1,5 +1,5 @@
 # Keep the version equal to the apache-airflow pin in requirements.txt.
-FROM apache/airflow:slim-3.3.2-python3.12
+FROM apache/airflow:slim-3.4.1-python3.14
 
 USER root
 # LightGBM needs OpenMP.

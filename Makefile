@@ -1,4 +1,4 @@
-# Needs Python and make. Override the environment's folder with `make VENV=/some/folder test`.
+# Needs make, and the Python that .python-version names. Override the environment's folder with `make VENV=/some/folder test`.
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
@@ -31,14 +31,14 @@ slow-test: $(READY)  ## The checks that take too long for every commit
 cluster-test: $(READY)  ## Needs redis-server and Postgres
 	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m cluster tests/cluster $(ARGS)
 
-install-test: $(READY)  ## Needs git, Postgres, and the oldest and newest supported Python
+install-test: $(READY)  ## Needs git and Postgres
 	DRIFT_TESTS_REQUIRED=1 $(PYTEST) -m install tests/deploy $(ARGS)
 
 warehouse-test: $(VENV)-warehouses/.installed  ## Needs Postgres, pgvector, MariaDB with its headers, and trino-server
 	DRIFT_TESTS_REQUIRED=1 PATH="$(abspath $(<D))/bin:$$PATH" pytest -m warehouses tests/warehouses $(ARGS)
 
 pins: $(BIN)/uv  ## Bring requirements.txt in line with pyproject.toml; ARGS=--upgrade moves every pin
-	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version 3.10 --no-annotate --quiet \
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --python-version $$(cat .python-version) --no-annotate --quiet \
 		--custom-compile-command "make pins" --output-file requirements.txt $(ARGS)
 
 SECRETS := ADMIN_PASSWORD POSTGRES_PASSWORD HISTORY_PASSWORD REDIS_PASSWORD S3_SECRET_KEY API_SECRET_KEY JWT_SECRET

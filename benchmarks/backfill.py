@@ -63,7 +63,7 @@ def seconds(airflow: LocalAirflow, dag_id: str, run_ids: list[str]) -> float:
     """From the start of the first of the runs to the end of the last."""
     assert all(airflow.wait_for_run(dag_id, run_id, timeout=3600) == "success" for run_id in run_ids)
     runs = [airflow.api("GET", f"dags/{dag_id}/dagRuns/{quote(run_id)}") for run_id in run_ids]
-    moments = [datetime.fromisoformat(run[key].rstrip("Z")) for run in runs for key in ("start_date", "end_date")]
+    moments = [datetime.fromisoformat(run[key]) for run in runs for key in ("start_date", "end_date")]
     return (max(moments) - min(moments)).total_seconds()
 
 

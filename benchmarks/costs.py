@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -130,7 +130,7 @@ def time_shares(folder, reference, count):
         return time.process_time() - start
 
     monitor = Monitor(name="shared", source={"path": str(folder / "rows")}, timestamp="at", reference=reference)
-    span = Window(*(datetime(2026, 1, day, tzinfo=timezone.utc) for day in (4, 20)))
+    span = Window(*(datetime(2026, 1, day, tzinfo=UTC) for day in (4, 20)))
     with tempfile.TemporaryDirectory(dir=folder) as own:
         places = {"history_url": f"sqlite:///{own}/history.db", "staging_url": own}
         run = steps.Run(

@@ -117,7 +117,7 @@ def dag_run(airflow, dag_id: str, span: tuple[str, str]) -> tuple[float, float, 
         sys.exit(f"{dag_id} failed; see {airflow.home}")
     run = airflow.api("GET", f"dags/{dag_id}/dagRuns/{run_id}")
     tasks = airflow.api("GET", f"dags/{dag_id}/dagRuns/{run_id}/taskInstances")["task_instances"]
-    start, end = (datetime.fromisoformat(run[key].replace("Z", "+00:00")) for key in ("start_date", "end_date"))
+    start, end = (datetime.fromisoformat(run[key]) for key in ("start_date", "end_date"))
     return (end - start).total_seconds(), peak / 1024, sum(task["duration"] or 0 for task in tasks)
 
 

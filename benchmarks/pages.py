@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections import defaultdict
 from dataclasses import replace
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +69,7 @@ def make_rows(
 
 def fill(history: History, features: int, days: int, others: list[str], segments: int = 0) -> None:
     random = np.random.default_rng(0)
-    first = datetime.now(timezone.utc).replace(hour=0, minute=0, second=0, microsecond=0) - days * DAY
+    first = datetime.now(UTC).replace(hour=0, minute=0, second=0, microsecond=0) - days * DAY
     monitor = Monitor(name="wide", timestamp="at", segments=["shop"] if segments else [])
     baseline = monitor.fit(make_rows(first - REFERENCE_DAYS * DAY, REFERENCE_DAYS, features, segments, 0, random))
     history.save_baseline(monitor, baseline)

@@ -14,7 +14,7 @@ def parse_url(address: str | sa.URL, whose: str) -> sa.URL:
         raise ConfigError(f"{whose} URL has an @ in its password; write that as %40")
     try:
         url = sa.make_url(address)
-    except (sa.exc.ArgumentError, ValueError):
+    except sa.exc.ArgumentError, ValueError:
         raise ConfigError(f"{whose} URL cannot be read; write one such as postgresql://user@host/database") from None
     if url.get_backend_name() in ("postgres", "postgresql"):
         return url.set(drivername="postgresql+psycopg", query={"connect_timeout": "30", **url.query})

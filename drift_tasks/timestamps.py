@@ -11,7 +11,7 @@ from drift_tasks.buffers import as_arrow, as_mask, as_numpy
 from drift_tasks.errors import ConfigError, DataError
 from drift_tasks.personal import quoted
 
-UTC = pa.timestamp("us", "UTC")
+ZONED = pa.timestamp("us", "UTC")
 NAIVE = pa.timestamp("us")
 MICROSECONDS = {"epoch_s": 1e6, "epoch_ms": 1e3, "epoch_us": 1.0, "epoch_ns": 1e-3}
 # 1980 to 2100. Within these years a number fits one unit at most, and no date written as digits fits any.
@@ -69,7 +69,7 @@ def parse_timestamps(
     order comes from `format`, else `day_first`, else the whole of `column`. So a caller that holds only a part of a
     column passes what `find_day_first` says of the whole.
     """
-    if column.type == UTC:
+    if column.type == ZONED:
         return column
     if isinstance(column, pa.ChunkedArray):
         return pa.chunked_array([_parse(column.combine_chunks(), name, timezone, format, day_first)])
@@ -105,12 +105,12 @@ def is_text(kind: pa.DataType) -> bool:
 
 def _parse(array: pa.Array, name: str, timezone: str, format: str | None, day_first: bool | None) -> pa.Array:
     if array.null_count == len(array):
-        return pa.nulls(len(array), UTC)
+        return pa.nulls(len(array), ZONED)
     kind = array.type
     if pa.types.is_dictionary(kind):
         return _parse(array.dictionary_decode(), name, timezone, format, day_first)
     if pa.types.is_timestamp(kind) and kind.tz:
-        return array.cast(UTC, safe=False)
+        return array.cast(ZONED, safe=False)
     if pa.types.is_timestamp(kind) or pa.types.is_date(kind):
         return _localize(array.cast(NAIVE, safe=False), timezone)
     if is_text(kind):
@@ -123,7 +123,7 @@ def _parse(array: pa.Array, name: str, timezone: str, format: str | None, day_fi
 def _localize(naive: pa.Array, timezone: str) -> pa.Array:
     if timezone != "UTC":
         naive = pc.assume_timezone(naive, timezone, ambiguous="earliest", nonexistent="latest")
-    return naive.cast(UTC)
+    return naive.cast(ZONED)
 
 
 def _from_numbers(array: pa.Array, name: str, timezone: str, format: str | None) -> pa.Array:
@@ -144,7 +144,7 @@ def _from_numbers(array: pa.Array, name: str, timezone: str, format: str | None)
     micros = np.rint(np.where(is_epoch, numbers, 0) * scale).astype(np.int64)
     if array.type == pa.int64():  # a float cannot hold nanoseconds exactly
         micros = np.where(scale < 1, as_numpy(array, np.int64) // 1000, micros)
-    moments = as_arrow(micros, is_epoch).cast(UTC)
+    moments = as_arrow(micros, is_epoch).cast(ZONED)
     others = present & ~is_epoch
     if not others.any():
         return moments
@@ -163,7 +163,7 @@ def _from_text(
     if format is None:
         # The first value picks the cast: one that fails costs as much as one that succeeds, many times over.
         sample = text.drop_null()[:1]
-        for kind in (NAIVE, UTC):
+        for kind in (NAIVE, ZONED):
             with suppress(pa.ArrowInvalid):
                 sample.cast(kind)
                 return _localize(text.cast(kind), timezone) if kind == NAIVE else text.cast(kind)
@@ -171,7 +171,7 @@ def _from_text(
     values = pc.utf8_trim_whitespace(pc.replace_substring_regex(encoded.dictionary, r"\p{Zs}", " "))
     lowered = pc.utf8_lower(values)
     left = ~as_mask(pc.match_substring_regex(lowered, _NO_TIME))
-    moments = pa.nulls(len(values), UTC)
+    moments = pa.nulls(len(values), ZONED)
     if numbers and (format is None or format in _NUMBER_FORMATS):
         for pattern, kind in ((r"^-?\d{1,18}$|^[1-8]\d{18}$", pa.int64()), (r"^-?\d+\.\d*(e\+?\d+)?$", pa.float64())):
             found = pc.match_substring_regex(lowered, pattern)
@@ -269,7 +269,7 @@ def _assemble(fields: pa.StructArray, found: np.ndarray, timezone: str) -> pa.Ar
         micros += _integers(pc.utf8_rpad(text["fraction"], 6, "0"))
     aware = starts("zone", ".")
     local = _localize(as_arrow(micros, valid & ~aware).cast(NAIVE), timezone)
-    return pc.coalesce(as_arrow(micros, valid & aware).cast(UTC), local)
+    return pc.coalesce(as_arrow(micros, valid & aware).cast(ZONED), local)
 
 
 def _unreadable(name: str, value: object, format: str | None) -> DataError:

@@ -118,7 +118,7 @@ class Digest(BaseModel, frozen=True):
             blocks.append({"type": "section", "text": {"type": "mrkdwn", "text": " · ".join(links)}})
         return {"text": html.escape(self.subject, quote=False), "blocks": blocks}
 
-    def brief(self) -> "Digest":
+    def brief(self) -> Digest:
         """Only the titles, for a channel that will not take the whole."""
         items = [item.model_copy(update={"lines": [], "findings": [], "where": {}}) for item in self.items]
         return self.model_copy(update={"items": items, "performance": "", "still_open": [], "commands": []})

@@ -157,7 +157,7 @@ def _undo(
 def _author(by: str | None) -> str:
     try:
         return getpass.getuser() if by is None else by
-    except (KeyError, OSError):  # a container's user may have no name
+    except KeyError, OSError:  # a container's user may have no name
         raise ConfigError("cannot tell who you are; pass --by NAME") from None
 
 

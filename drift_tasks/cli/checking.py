@@ -1,6 +1,6 @@
 """`drift check`: tries a monitor on its data, and stores nothing."""
 
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
@@ -45,7 +45,7 @@ def _fit(monitor: Monitor, rolling: Window | None, reference: Dataset) -> Baseli
         return monitor.fit(reference)
     assert monitor.source
     span = rolling or monitor.reference_window
-    later = span and Window(span.end, max(span.end, datetime.now(timezone.utc)))
+    later = span and Window(span.end, max(span.end, datetime.now(UTC)))
     current = read(monitor, monitor.source, EnvironmentConnections(), later, absent).to_table(_SAMPLE)
     return fit_with_new_features(monitor, reference, current) if current.num_rows else monitor.fit(reference)
 
@@ -58,7 +58,7 @@ def _advise_sample(monitor: Monitor, reference: Window | None) -> None:
     """Before the reference is read, which is what would take long."""
     assert monitor.source
     if advised_sample(monitor.source, _LARGE_WINDOW) and not monitor.group:
-        window = last_window(monitor, reference.end if reference else datetime.now(timezone.utc))
+        window = last_window(monitor, reference.end if reference else datetime.now(UTC))
         n_rows = rows_by_time(monitor, monitor.source, EnvironmentConnections(), window).total()
         if size := advised_sample(monitor.source, n_rows):
             show(
@@ -70,7 +70,7 @@ def _advise_sample(monitor: Monitor, reference: Window | None) -> None:
 def _rolling_reference(monitor: Monitor, end: str | None) -> Window | None:
     if not (monitor.reference and monitor.reference.rolling):
         return None
-    span = resolve_span(monitor, run_after=datetime.now(timezone.utc), end=end)
+    span = resolve_span(monitor, run_after=datetime.now(UTC), end=end)
     return periods_before(monitor, [span.start], monitor.reference.rolling)[0]
 
 

@@ -1,7 +1,7 @@
 """The commands that show what history holds."""
 
-from datetime import datetime, timezone
-from enum import Enum
+from datetime import UTC, datetime
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo
@@ -27,7 +27,7 @@ _HEADERS = {
 }
 
 
-class Status(str, Enum):
+class Status(StrEnum):
     ok = "ok"
     alert = "alert"
     no_data = "no_data"
@@ -133,7 +133,7 @@ def _list_monitors(db: str, format: Format) -> None:
 
     with History(db, create=False) as opened:
         monitors = queries.monitors(opened)
-        states = states_of(opened, monitors, datetime.now(timezone.utc))
+        states = states_of(opened, monitors, datetime.now(UTC))
     columns = ["name", "schedule", "timezone", "last_window_end", "open_incidents", "failure"]
     listed = {column: [getattr(monitor, column) for monitor in monitors] for column in columns}
     listed["failure"] = [state.problem if state.badges[0].kind == "broken" else None for state in states]

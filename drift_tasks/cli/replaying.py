@@ -4,7 +4,7 @@ import json
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -66,7 +66,7 @@ def _span(monitor: "Monitor", history: "History | None", start: str | None, end:
             f"history has no results of {monitor.name}; say which windows to score with --start and --end"
         )
     first, last = start or stored[0].window.start, end or max((one.window.end for one in stored), default=None)
-    return resolve_span(monitor, run_after=datetime.now(timezone.utc), start=first, end=last)
+    return resolve_span(monitor, run_after=datetime.now(UTC), start=first, end=last)
 
 
 def _comparison(monitor: "Monitor", span: "Window", found: "Replay") -> list[str]:

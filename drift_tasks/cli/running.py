@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -51,7 +51,7 @@ def run(
     from drift_tasks.config.schedule import describe, resolve_span
 
     monitor = load_monitor(file)
-    span = resolve_span(monitor, run_after=datetime.now(timezone.utc), start=start, end=end)
+    span = resolve_span(monitor, run_after=datetime.now(UTC), start=start, end=end)
     with local_run(monitor, span, db, staging) as local, _progress(len(local.windows)) as (begin, advance):
         local = replace(local, refit=refit, resume=resume, replace=overwrite, catch_up=not start, on_window=advance)
         try:
@@ -89,7 +89,7 @@ def gate(
     from drift_tasks import steps
     from drift_tasks.config import Window
 
-    monitor, now = load_monitor(file), datetime.now(timezone.utc)
+    monitor, now = load_monitor(file), datetime.now(UTC)
     with local_run(monitor, Window(now, now), db, staging) as local, messages.status("Judging"):
         verdict = steps.gate(local, steps.batch_source(monitor, data, None))
     show(str(verdict))
@@ -105,7 +105,7 @@ def refit(file: MonitorFile, db: Db = DEFAULT_DB, staging: Staging = None) -> No
     monitor = load_monitor(file)
     if monitor.reference and monitor.reference.rolling:
         raise ConfigError("a rolling reference is fitted for each window; use drift run --refit with a range")
-    now = datetime.now(timezone.utc)
+    now = datetime.now(UTC)
     with local_run(monitor, Window(now, now), db, staging) as local, messages.status("Fitting"):
         handover = steps.fit_on_reference(replace(local, refit=True), {})
     say(f"Baseline {handover['baseline_id']} is now in force for {monitor.name}.")

@@ -34,7 +34,7 @@ def _parse_duration(value: Any) -> Any:
 def _check_timezone(name: str) -> str:
     try:
         ZoneInfo(name)
-    except (ZoneInfoNotFoundError, ValueError, OSError):
+    except ZoneInfoNotFoundError, ValueError, OSError:
         raise ValueError(f"{name!r} is not a time zone; write one such as Europe/Berlin") from None
     return name
 

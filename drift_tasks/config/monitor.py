@@ -109,7 +109,7 @@ class Monitor(Settings):
     __init__.__pydantic_base_init__ = True  # type: ignore[attr-defined]
 
     @classmethod
-    def from_yaml(cls, path: str | PathLike[str]) -> "Monitor":
+    def from_yaml(cls, path: str | PathLike[str]) -> Monitor:
         file = Path(path)
         try:
             monitor = cls.model_validate(read_yaml(file), context={"folder": file.absolute().parent})
@@ -145,7 +145,7 @@ class Monitor(Settings):
         return schedule
 
     @model_validator(mode="after")
-    def _check_together(self) -> "Monitor":
+    def _check_together(self) -> Monitor:
         problems = [f"{name!r} is categorical and continuous" for name in self.categorical if name in self.continuous]
         others = [self.timestamp, self.prediction, *self.score_columns, self.target, self.group, self.weight]
         others += [self.version, *self.segments, *self.categorical, *self.continuous, *self.ignore]

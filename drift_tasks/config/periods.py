@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import date, datetime, time, timedelta, timezone
+from datetime import UTC, date, datetime, time, timedelta
 from typing import Literal
 from zoneinfo import ZoneInfo
 
@@ -26,7 +26,7 @@ class Window:
     start: datetime
     end: datetime
 
-    def overlaps(self, other: "Window") -> bool:
+    def overlaps(self, other: Window) -> bool:
         return self.start < other.end and other.start < self.end
 
 
@@ -50,7 +50,7 @@ def read_moment(value: object) -> datetime:
     """A date or time as people write it, with no offset unless it has one. A date is its midnight."""
     text = value.isoformat() if isinstance(value, date) else str(value).strip()
     try:
-        moment = datetime.fromisoformat(text.replace("Z", "+00:00"))
+        moment = datetime.fromisoformat(text)
     except ValueError:
         raise ValueError(f"{text!r} is not a date such as 2026-04-01 or 2026-04-01T06:00") from None
     if not 1900 <= moment.year < 9000:
@@ -63,11 +63,11 @@ def to_utc(moment: date | datetime, zone: ZoneInfo) -> datetime:
     if not isinstance(moment, datetime):
         moment = datetime.combine(moment, time())
     aware = moment if moment.tzinfo else moment.replace(tzinfo=zone)
-    return datetime.fromtimestamp(0, timezone.utc) + (aware - datetime.fromtimestamp(0, timezone.utc))
+    return datetime.fromtimestamp(0, UTC) + (aware - datetime.fromtimestamp(0, UTC))
 
 
 def microseconds(moment: datetime) -> int:
-    return (moment - datetime.fromtimestamp(0, timezone.utc)) // timedelta(microseconds=1)
+    return (moment - datetime.fromtimestamp(0, UTC)) // timedelta(microseconds=1)
 
 
 def period_start(moment: datetime, period: Period, zone: ZoneInfo) -> datetime:

@@ -53,7 +53,7 @@ class Source(Settings):
     _folder: Path = PrivateAttr(default_factory=Path)
 
     @model_validator(mode="after")
-    def _check(self, info: ValidationInfo) -> "Source":
+    def _check(self, info: ValidationInfo) -> Source:
         if [self.path, self.table, self.query].count(None) != 2:
             raise ValueError("give exactly one of path, table and query")
         if self.path is None and (self.conn_id is None) == (self.url is None):

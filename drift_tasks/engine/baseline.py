@@ -266,7 +266,7 @@ class Baseline:
             return versions.normal_of(segment, weekday, self.fit.roles, self.plan, self.learned)
         return self.learned[segment, weekday]
 
-    def with_versions(self, data: Any) -> "Baseline":
+    def with_versions(self, data: Any) -> Baseline:
         """A baseline in which the model's new versions have their own normal, learned from this data."""
         from drift_tasks.engine.normals.new_versions import graft, learn, new_versions
 
@@ -277,13 +277,13 @@ class Baseline:
             amended = graft(amended, normal, segment)
         return Baseline(self.monitor, amended.fit, self.sample)
 
-    def amended(self, **fields: Any) -> "Baseline":
+    def amended(self, **fields: Any) -> Baseline:
         """A copy with other values for these fields of its fit, under the same id."""
         other = Baseline(self.monitor, replace(self.fit, **fields), self.sample)
         vars(other)["id"] = self.id
         return other
 
-    def for_labels(self) -> "Baseline":
+    def for_labels(self) -> Baseline:
         """Only what `score(targets_only=True)` needs, which is a small part."""
         fit, checks = self.fit, {check.key for check in self.plan.checks if check.needs_target}
         unneeded = {check.metric.name for check in self.plan.checks} - {metric for metric, _ in checks}
@@ -345,7 +345,7 @@ class Baseline:
         return self._packed
 
     @classmethod
-    def from_bytes(cls, data: bytes, monitor: Monitor | None = None, *, stored_id: str | None = None) -> "Baseline":
+    def from_bytes(cls, data: bytes, monitor: Monitor | None = None, *, stored_id: str | None = None) -> Baseline:
         """Without a monitor, the stored settings make one. Give it if one of its metrics cannot be imported by name."""
         stored = unpack(data)
         if stored["format"] > FORMAT_VERSION:

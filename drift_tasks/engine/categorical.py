@@ -37,7 +37,7 @@ class CategoricalProfile:
     """Of the other levels. Their cells come next; without any, one cell for unseen levels does."""
 
     @classmethod
-    def of(cls, column: Categories, name: str, is_personal: bool) -> "CategoricalProfile":
+    def of(cls, column: Categories, name: str, is_personal: bool) -> CategoricalProfile:
         order, counts = commonest_first(column)
         if len(order) > MAX_LEVELS:
             raise DataError(f"column {name!r} has {len(order):,} categories; the limit is {MAX_LEVELS:,}. Ignore it")
@@ -46,7 +46,7 @@ class CategoricalProfile:
     @classmethod
     def of_levels(
         cls, levels: pa.Array, keys: np.ndarray, counts: np.ndarray, n_rows: int, is_personal: bool
-    ) -> "CategoricalProfile":
+    ) -> CategoricalProfile:
         apart = len(levels)
         if apart > EXACT_LEVELS:
             apart = int(np.count_nonzero(counts >= max(_COMMON_SHARE * counts.sum(), _COMMON_ROWS)))

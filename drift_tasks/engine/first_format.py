@@ -31,7 +31,7 @@ class Cleaner:
     """The levels that may be shown, of each column that has very many."""
     seen: set[str] = field(default_factory=set)
 
-    def learn(self, fit: Stored) -> "Cleaner":
+    def learn(self, fit: Stored) -> Cleaner:
         for _, _, learned in (group for group in fit["learned"] if not group[0]):
             for name, profile in learned["profiles"].items():
                 self.seen.add(name)

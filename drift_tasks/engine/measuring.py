@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -30,8 +30,6 @@ from drift_tasks.engine.plan import Check, Plan
 from drift_tasks.engine.problems import labelled
 from drift_tasks.engine.records import Summary
 from drift_tasks.errors import DataError
-
-T = TypeVar("T")
 
 UNIVARIATE_ROWS = 500
 _NO_LABELS = "no labels yet"
@@ -248,7 +246,7 @@ def _why_not(metric: RowMetric, group: Group) -> Unscored | None:
     return group.skipped or (Unscored("no_data", reason) if reason else None)
 
 
-def _guarded(work: Callable[[], T], is_reference: bool) -> T | Unscored:
+def _guarded[T](work: Callable[[], T], is_reference: bool) -> T | Unscored:
     try:
         return work()
     except DataError as error:

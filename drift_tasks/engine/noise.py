@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-Numbers = np.ndarray | float
+type Numbers = np.ndarray | float
 
 TAIL_ROWS = 50
 MOST_ODD = 0.1

@@ -37,7 +37,7 @@ class NumericProfile:
     """Whether it is usual for a chunk to hold one value only."""
 
     @classmethod
-    def of(cls, ordered: np.ndarray, n_rows: int, kept_values: int) -> "NumericProfile":
+    def of(cls, ordered: np.ndarray, n_rows: int, kept_values: int) -> NumericProfile:
         is_new = np.ones(len(ordered), bool)
         np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
         n_distinct = np.count_nonzero(is_new)
@@ -59,7 +59,7 @@ class NumericProfile:
         """The share of the reference below each value, and then 1."""
         if len(self.values) == self.n:
             return _even_shares(self.n)
-        return np.append(0, np.cumsum(self.counts)) / self.n
+        return np.cumulative_sum(self.counts, include_initial=True) / self.n
 
     @property
     def tie_chance(self) -> float:

@@ -4,14 +4,11 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache, partial
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 from threadpoolctl import ThreadpoolController
-
-Item = TypeVar("Item")
-Outcome = TypeVar("Outcome")
 
 # On less, threads spend longer handing the GIL over than they save.
 _MIN_VALUES = 50_000
@@ -34,14 +31,18 @@ def limit_arrow_threads() -> None:
     pa.set_cpu_count(min(cpu_allowance(), _ARROW_THREADS))
 
 
-def thread_map(work: Callable[[Item], Outcome], items: Sequence[Item], values_each: int) -> list[Outcome]:
+def thread_map[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Sequence[Item], values_each: int
+) -> list[Outcome]:
     if values_each < _MIN_VALUES or len(items) < 2:
         return [work(item) for item in items]
     with _pool(values_each) as pool:
         return list(pool.map(work, items))
 
 
-def thread_stream(work: Callable[[Item], Outcome], items: Iterable[Item], values_each: int) -> Iterator[Outcome]:
+def thread_stream[Item, Outcome](
+    work: Callable[[Item], Outcome], items: Iterable[Item], values_each: int
+) -> Iterator[Outcome]:
     """Like `thread_map`, while the next items are still being made. Few items and outcomes are held at once."""
     if values_each < _MIN_VALUES:
         yield from map(work, items)

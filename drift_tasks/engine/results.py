@@ -112,7 +112,7 @@ class Results:
         return pack([self.table, self.summaries, self.notes])
 
     @classmethod
-    def combine(cls, baseline: "Baseline", shares: Sequence["Results | bytes"]) -> "Results":
+    def combine(cls, baseline: "Baseline", shares: Sequence[Results | bytes]) -> Results:
         """The shares of one piece of work, put together as one call would have returned them."""
         parts = [share if isinstance(share, Results) else _from_bytes(baseline, share) for share in shares]
         table = pa.concat_tables(part.table for part in parts).sort_by(ORDER)

@@ -14,7 +14,7 @@ class Fingerprint(NamedTuple):
     settings: str | None = None
     """The `settings_hash` under which they were judged."""
 
-    def differs(self, other: "Fingerprint") -> bool:
+    def differs(self, other: Fingerprint) -> bool:
         if self.n_rows != other.n_rows:
             return True
         if self.digest and other.digest:

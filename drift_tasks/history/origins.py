@@ -20,7 +20,7 @@ class Origin(NamedTuple):
     bundle_folder: str | None = None
 
     @classmethod
-    def of(cls, monitor: Monitor, dag_file: str | None = None, *bundle: Any) -> "Origin | None":
+    def of(cls, monitor: Monitor, dag_file: str | None = None, *bundle: Any) -> Origin | None:
         if not (monitor.source and (file := monitor.file or dag_file)):
             return None
         source = short_hash(monitor.source.identity())
@@ -47,7 +47,7 @@ def _declares_another(file: Path, known: Origin, new: Origin, monitor: Monitor) 
         if not known.is_yaml:
             return known.source != new.source and str(monitor.name) in file.read_text(errors="replace")
         other = Monitor.from_yaml(file)
-    except (ConfigError, OSError):
+    except ConfigError, OSError:
         return False
     return other.name == monitor.name and _meaning(other) != _meaning(monitor)
 

@@ -35,7 +35,7 @@ class History:
             self.close()
             raise
 
-    def __enter__(self) -> "History":
+    def __enter__(self) -> History:
         return self
 
     def __exit__(self, *error: object) -> None:

@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import math
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
 
@@ -33,7 +33,7 @@ def write_report(
     segment: str | None = None,
 ) -> None:
     """Write the chunks that reach into [start, end): of all rows and of each segment, or of one segment alone."""
-    now = datetime.now(timezone.utc)
+    now = datetime.now(UTC)
     selection = Selection(history, queries.monitor(history, name), start, end, MOST_CHUNKS)
     if segment and segment not in selection.tallies:
         raise ConfigError(f"{name} has no segment {segment!r} in these dates.{suggestion(segment, selection.tallies)}")

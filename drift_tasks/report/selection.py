@@ -34,7 +34,7 @@ class Selection:
         self._rows: dict[tuple[str, str], dict[str, list[Any]]] = defaultdict(dict)
 
     @classmethod
-    def around(cls, history: History, monitor: Any, incident: Any) -> "Selection":
+    def around(cls, history: History, monitor: Any, incident: Any) -> Selection:
         """The chunks of a row of `queries.incidents`, with some from before it and after it."""
         bounds: Sequence[Any] = page_queries.chunk_bounds(history, monitor.name)
         first = max(sum(start < incident.first_seen for start, _ in bounds) - _CHUNKS_BEFORE, 0)

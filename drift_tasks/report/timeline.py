@@ -98,19 +98,19 @@ class Track:
 
     slots: Sequence[Slot]
     points: Sequence[Point]
-    reference: "Track | None" = None
+    reference: Track | None = None
     """The same checks on the reference's chunks."""
     accepted: Mapping[str, Collection[int]] = field(default_factory=dict)
     """For a column or a check of whole chunks, the first chunk after each change that was accepted."""
 
-    def of(self, metric: str, feature: str = "") -> "Track":
+    def of(self, metric: str, feature: str = "") -> Track:
         """One check. It has no points if it was not measured."""
         reference = self.reference and self.reference.of(metric, feature)
         return Track(self.slots, self.checks.get((metric, feature), []), reference, self.accepted).marked(
             feature or metric
         )
 
-    def marked(self, name: str) -> "Track":
+    def marked(self, name: str) -> Track:
         """With a mark wherever a change of this column or check was accepted."""
         if not (firsts := self.accepted.get(name)):
             return self
@@ -142,7 +142,7 @@ class Track:
     def alerting(self) -> set[int]:
         return {point.chunk for point in self.points if point.status == "alert"}
 
-    def notes(self) -> "defaultdict[int, list[str]]":
+    def notes(self) -> defaultdict[int, list[str]]:
         """What the metrics say about each chunk, alerts first and each thing once."""
         said: defaultdict[int, list[str]] = defaultdict(list)
         for point in sorted((point for point in self.points if point.note), key=lambda point: point.status):

@@ -32,7 +32,7 @@ class View:
     """An incident's id. Its page has its own dates and segment."""
 
     @classmethod
-    def from_query(cls, query: Mapping[str, str]) -> "View":
+    def from_query(cls, query: Mapping[str, str]) -> View:
         readers = {"first": read_day, "last": read_day, "latest": read_count, "chunk": read_count, "page": read_count}
         given: dict[str, Any] = {field.name: query[field.name] for field in fields(cls) if query.get(field.name)}
         given |= {name: read(given[name]) for name, read in readers.items() if name in given}
@@ -56,7 +56,7 @@ class View:
         start = to_utc(self.first, zone) if self.first else None
         return start, to_utc(self.last + timedelta(days=1), zone) if self.last else None
 
-    def but(self, **changes: Any) -> "View":
+    def but(self, **changes: Any) -> View:
         """Another view of the same dates and segment."""
         return replace(self, **{"chunk": None, "page": 1, "incident": "", **changes})
 

@@ -110,7 +110,7 @@ def _uri(conn_id: str) -> str:
         fields = {name: part for name, part in json.loads(value).items() if part}
         extra = json.loads(fields["extra"]) if isinstance(fields.get("extra"), str) else fields.get("extra", {})
         kind = fields["conn_type"].replace("_", "-")
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise ConfigError(f"{variable} is neither a URI nor JSON with a conn_type") from None
 
     def part(name: str, lead: str = "") -> str:

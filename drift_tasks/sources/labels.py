@@ -33,7 +33,7 @@ def labels_of(name: str) -> str:
 
 def with_labels(
     monitor: Monitor, staging: Staging, *names: str, as_of: datetime | None = None, spelled: Iterable[str] = ()
-) -> "Labelled":
+) -> Labelled:
     """The pieces as one dataset, whose target is the latest label of each row that arrived before `as_of`."""
     assert monitor.target
     rows = staging.open(*names, spelled=spelled)

@@ -74,7 +74,7 @@ def _key_range(pieces: Mapping[str, Piece], key: str) -> tuple[int, int] | None:
         for part in piece.parts([key]):
             try:
                 ends += [end for end in pc.min_max(part[key].cast(pa.int64())).as_py().values() if end is not None]
-            except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            except pa.ArrowInvalid, pa.ArrowNotImplementedError:
                 return None
             if pa.types.is_temporal(part[key].type) or pa.types.is_boolean(part[key].type):
                 return None

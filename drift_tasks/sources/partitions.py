@@ -42,7 +42,7 @@ def span_of_folder(keys: Mapping[str, str], partition: str, timezone: str) -> Wi
             start + timedelta(days=1),
             start + timedelta(hours=1),
         )
-    except (ValueError, OverflowError):
+    except ValueError, OverflowError:
         return None
     zones = ZoneInfo(timezone), _UTC
     return hull(Window(to_utc(start, zone), to_utc(ends[len(parts) - 1], zone)) for zone in zones)

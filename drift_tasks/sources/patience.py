@@ -7,12 +7,9 @@ from contextvars import copy_context
 from datetime import timedelta
 from queue import SimpleQueue
 from threading import Thread
-from typing import TypeVar
-
-Item = TypeVar("Item")
 
 
-def impatiently(items: Generator[Item, None, None], limit: timedelta) -> Generator[Item, None, None]:
+def impatiently[Item](items: Generator[Item], limit: timedelta) -> Generator[Item]:
     """The items, made one at a time in a thread that is given up if one takes longer than the limit."""
     asked: SimpleQueue[Future[Item | None] | None] = SimpleQueue()
 

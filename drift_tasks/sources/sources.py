@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Generator, Sequence
 from contextlib import closing
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -24,9 +24,9 @@ from drift_tasks.sources.files.stray_words import settled
 from drift_tasks.sources.patience import impatiently
 from drift_tasks.sources.selection import ALL_TIME, TALLY, RowFilter
 from drift_tasks.sources.stores import shown
-from drift_tasks.timestamps import UTC, by_quarter_hour, find_day_first
+from drift_tasks.timestamps import ZONED, by_quarter_hour, find_day_first
 
-Batches = Generator[pa.RecordBatch, None, None]
+Batches = Generator[pa.RecordBatch]
 
 
 def read(
@@ -36,7 +36,7 @@ def read(
     window: Window | None = None,
     columns: Sequence[str] | None = None,
     **options: Any,
-) -> "Scan":
+) -> Scan:
     """The window's rows, with the timestamp and these columns. None stands for all rows, or all columns.
 
     The options are fields of `RowFilter`.
@@ -78,7 +78,7 @@ class Scan:
     def __iter__(self) -> Batches:
         return self.rows()
 
-    def rows(self, edges: list[int] | None = None) -> Generator[pa.RecordBatch | InPlace, None, None]:
+    def rows(self, edges: list[int] | None = None) -> Generator[pa.RecordBatch | InPlace]:
         """Given the times at which the rows will be parted, a large row group between two is only pointed to."""
         selection = self._selection
         selection.strata = []
@@ -135,7 +135,7 @@ class Scan:
     def empty_schema(self) -> pa.Schema:
         """The columns of a window that has no rows."""
         names = [*filter(None, [self.timestamp]), *(self._selection.columns or [])]
-        return pa.schema({name: UTC if name == self.timestamp else pa.null() for name in names})
+        return pa.schema({name: ZONED if name == self.timestamp else pa.null() for name in names})
 
     def to_table(self, limit: int | None = None) -> pa.Table:
         """The rows, or the first of them, in memory."""
@@ -176,7 +176,7 @@ def rows_by_time(
     counts: Counter[int] = Counter()
     for batch in read(monitor, source, connections, span, [], tallies=True):
         counts.update(by_quarter_hour(batch[monitor.timestamp], batch[TALLY] if TALLY in batch.column_names else None))
-    return Counter({datetime.fromtimestamp(start / 1e6, timezone.utc): rows for start, rows in counts.items()})
+    return Counter({datetime.fromtimestamp(start / 1e6, UTC): rows for start, rows in counts.items()})
 
 
 def _conform(batch: pa.RecordBatch, schema: pa.Schema) -> pa.RecordBatch:

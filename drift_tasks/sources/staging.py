@@ -39,18 +39,18 @@ class Staging:
         self._folder = folder.rstrip("/")
         self._is_local = isinstance(self._store, LocalFileSystem)
 
-    def below(self, name: str) -> "Staging":
+    def below(self, name: str) -> Staging:
         """A folder within this one."""
         return self._at(self._path(name))
 
-    def siblings(self) -> list["Staging"]:
+    def siblings(self) -> list[Staging]:
         """The other folders beside this one."""
         parent = self._folder.rpartition("/")[0]
         try:
             paths = sorted(
                 entry["name"] for entry in self._store.ls(parent, detail=True) if entry["type"] == "directory"
             )
-        except (FileNotFoundError, NotADirectoryError):
+        except FileNotFoundError, NotADirectoryError:
             return []
         return [self._at(path.rstrip("/")) for path in paths if path.rstrip("/") != self._folder]
 
@@ -147,7 +147,7 @@ class Staging:
                 raise ConfigError(f"nothing can be staged in {shown(self._folder)}: {error}") from None
             raise
 
-    def _at(self, folder: str) -> "Staging":
+    def _at(self, folder: str) -> Staging:
         other = copy.copy(self)
         other._folder = folder
         return other

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from operator import itemgetter
 from typing import Any
@@ -32,7 +32,7 @@ class Sampling:
         if monitor.group:
             raise ConfigError("sample would cut a ranking's groups apart; use where to pick whole groups")
         if chunking.period and monitor.reference and monitor.reference.rolling:
-            window = last_window(monitor, datetime(2026, 1, 15, tzinfo=timezone.utc))  # any shows their length
+            window = last_window(monitor, datetime(2026, 1, 15, tzinfo=UTC))  # any shows their length
             if USUAL_LENGTH[chunking.period] > 1.5 * (window.end - window.start):
                 raise ConfigError("sample with a rolling reference needs chunks that are no longer than a window")
 

@@ -3,14 +3,14 @@
 import json
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import IO, TypeAlias
+from typing import IO
 
 import pyarrow as pa
 
 from drift_tasks.sources.files.row_groups import InPlace
 from drift_tasks.sources.piece import KEPT, checksum
 
-Part: TypeAlias = pa.RecordBatch | InPlace
+type Part = pa.RecordBatch | InPlace
 
 _BUFFER_BYTES = 12 * 2**20
 # A column of a block takes some 30 µs to write and to read, however short it is.

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from drift_tasks.config import Window
 from drift_tasks.config.periods import gaps, hull
@@ -32,8 +32,6 @@ if TYPE_CHECKING:
     from drift_tasks.engine.baseline import Baseline
 
 log = logging.getLogger(__name__)
-
-T = TypeVar("T")
 
 
 class StepContext:
@@ -178,7 +176,7 @@ class StepContext:
                 self.run.loaded[baseline_id] = baseline
         return self.run.loaded.get(baseline_id) or self._of_reference(job)  # another run has just spent it
 
-    def examine(
+    def examine[T](
         self,
         job: Job,
         baseline: "Baseline",

@@ -1,7 +1,7 @@
 """The gate: one batch held against the baseline, before anyone uses it. Only the baseline is stored."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 import pyarrow.compute as pc
@@ -84,7 +84,7 @@ def _judge(context: StepContext, source: Source) -> GateVerdict:
         return GateVerdict(0, ["the batch has no rows"])
 
     is_timed = context.rolls or monitor.by_weekday
-    moment = (is_timed and _latest_time(monitor, source, staging.open("batch"))) or datetime.now(timezone.utc)
+    moment = (is_timed and _latest_time(monitor, source, staging.open("batch"))) or datetime.now(UTC)
     rolling = (
         periods_before(monitor, [moment], monitor.reference.rolling)[0]
         if monitor.reference and monitor.reference.rolling

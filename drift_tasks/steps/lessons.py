@@ -23,7 +23,7 @@ class Lesson:
     name: str
     trusted: Window
     """The windows in it are normal, whatever they look like. Those after it are judged."""
-    changed: tuple["Lesson", ...] = ()
+    changed: tuple[Lesson, ...] = ()
     """For a metric of whole rows, those of the accepted features that make it learn again."""
     is_driven: bool = True
     """False if other columns than those seem to make it alert."""

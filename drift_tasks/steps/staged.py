@@ -5,8 +5,8 @@ import logging
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from datetime import datetime, timezone
-from typing import TYPE_CHECKING, Any, TypeVar
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from drift_tasks.config import Monitor, Source, Window
 from drift_tasks.config.periods import hull
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
 Pieces = dict[str, Window | None]
 
 
@@ -103,7 +102,7 @@ class Staged:
 
         return self._mending(attempt, lambda: self.prepare_unlabelled([job]))
 
-    def use(self, job: Job, action: Callable[[Dataset], T], baseline: "Baseline", as_of: datetime, late: bool) -> T:
+    def use[T](self, job: Job, action: Callable[[Dataset], T], baseline: "Baseline", as_of: datetime, late: bool) -> T:
         """Call the action on the job's rows, with the labels known at `as_of`."""
 
         def attempt() -> T:
@@ -112,7 +111,7 @@ class Staged:
 
         return self._mending(attempt, lambda: self.prepare(late=[job]) if late else self.prepare([job]))
 
-    def use_all(
+    def use_all[T](
         self, jobs: Sequence[Job], action: Callable[[Dataset], T], columns: Sequence[str], as_of: datetime
     ) -> T:
         """Call the action on the rows of all the jobs together, with the labels known at `as_of`."""
@@ -144,7 +143,7 @@ class Staged:
         name = self._name("rows", job.rows)
         return self._mending(lambda: self.staging.version(name), lambda: self.prepare([job]))
 
-    def _mending(self, attempt: Callable[[], T], extract: Callable[[], object]) -> T:
+    def _mending[T](self, attempt: Callable[[], T], extract: Callable[[], object]) -> T:
         """Damage shows only when it is read, one piece at a time. The same damage twice means staging is broken."""
         seen: set[str] = set()
         while True:
@@ -161,7 +160,7 @@ class Staged:
 
     def _extract_with_reference(self, pieces: Pieces, watched: Sequence[Job]) -> Scan | None:
         fixed = self.monitor.reference_window
-        if fixed and fixed.end > datetime.now(timezone.utc):  # a baseline is fitted once, so it would stay partial
+        if fixed and fixed.end > datetime.now(UTC):  # a baseline is fitted once, so it would stay partial
             raise ConfigError(f"the reference {describe(fixed, self.monitor.zone)} has not ended yet")
         reference: Pieces = {self._name("reference"): fixed}
         is_sampled = self.monitor.source and self.monitor.source.sample  # its counts must end where the reference does

@@ -5,7 +5,7 @@ import re
 import textwrap
 from collections.abc import Collection
 from contextlib import suppress
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -126,7 +126,7 @@ def _salvage(file: Path, taken: Collection[str]) -> tuple[Monitor, bool]:
     for key in written.keys() & {"name", "schedule", "timezone", "delay", "alerts"}:
         with suppress(Exception):
             alone = Monitor(**{key: written[key]})
-            last_window(alone, datetime.now(timezone.utc))  # a schedule that never fires would never report
+            last_window(alone, datetime.now(UTC))  # a schedule that never fires would never report
             kept[key] = getattr(alone, key)
     name = kept.get("name")
     if not name or name in taken:

@@ -1,7 +1,7 @@
 """Finds the monitor that a DAG file names."""
 
 import inspect
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from os import PathLike
 from pathlib import Path
 from types import FrameType
@@ -22,7 +22,7 @@ def load_monitor(monitor: MonitorLike, file: str | None = None) -> Monitor:
 def check_schedulable(monitor: Monitor) -> None:
     """Refuse what Airflow would only stumble over once the DAG is half built, or never run."""
     monitor.require_pipeline_settings()
-    last_window(monitor, datetime.now(timezone.utc))  # raises for a cron line that never fires
+    last_window(monitor, datetime.now(UTC))  # raises for a cron line that never fires
     if monitor.alerts.asset:
         try:
             Asset(monitor.alerts.asset)

@@ -27,8 +27,11 @@ def _view(destination: str, route: str, path: str) -> dict[str, Any]:
     return {"name": "Drift", "icon": _ICON, "destination": destination, "url_route": route, "href": app_path() + path}
 
 
-_APPS = [{"name": "Drift", "app": pages, "url_prefix": f"/{ROUTE}"}]
-_VIEWS = [_view("nav", ROUTE, "/") | {"nav_top_level": True}, _view("dag", f"{ROUTE}-charts", "/dags/{DAG_ID}")]
+_APPS: list[Any] = [{"name": "Drift", "app": pages, "url_prefix": f"/{ROUTE}"}]
+_VIEWS: list[Any] = [
+    _view("nav", ROUTE, "/") | {"nav_top_level": True},
+    _view("dag", f"{ROUTE}-charts", "/dags/{DAG_ID}"),
+]
 
 
 class DriftPlugin(AirflowPlugin):

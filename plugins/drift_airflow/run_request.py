@@ -49,14 +49,15 @@ class RunRequest(BaseModel, frozen=True):
         from drift_tasks.steps import Run
 
         dag, instance = context["dag"], context["ti"]
+        attempt = [dag.dag_id, context["run_id"], context["dag_run"].clear_number]
         bundle = getattr(instance, "bundle_instance", None)
         return Run(
             monitor=monitor,
             dag_id=dag.dag_id,
             origin=Origin.of(monitor, dag.fileloc, *((bundle.name, str(bundle.path.resolve())) if bundle else ())),
             ends_at=last_end(monitor, dag),
-            owner=json.dumps([dag.dag_id, context["run_id"]]),
-            has_ended=partial(_has_ended, instance),
+            owner=json.dumps(attempt),
+            has_ended=partial(_has_ended, instance, attempt),
             history_url=history,
             staging_url=staging,
             staging_conn_id=settings.staging_conn_id(),
@@ -106,10 +107,12 @@ def last_end(monitor: Monitor, dag: Any) -> datetime | None:
     return end_date and next_edge(monitor, to_utc(end_date, monitor.zone))
 
 
-def _has_ended(instance: Any, owner: str) -> bool:
+def _has_ended(instance: Any, own_attempt: list[Any], owner: str) -> bool:
     if not owner:
         return False
-    dag_id, run_id = json.loads(owner)
+    dag_id, run_id, clear_number = json.loads(owner)
+    if [dag_id, run_id] == own_attempt[:2]:  # an attempt that was cleared halfway never reached its clean-up task
+        return clear_number < own_attempt[2]
     return not instance.get_dr_count(dag_id, run_ids=[run_id], states=["queued", "running"])
 
 

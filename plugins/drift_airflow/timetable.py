@@ -19,7 +19,7 @@ class MonitorTimetable(CronDataIntervalTimetable):
         self.zone_name, self.delay, self.end_date = timezone, delay, end_date
 
     @classmethod
-    def deserialize(cls, data: dict[str, Any]) -> "MonitorTimetable":
+    def deserialize(cls, data: dict[str, Any]) -> MonitorTimetable:
         end_date = None if data["end_date"] is None else pendulum.from_timestamp(data["end_date"])
         return cls(data["expression"], data["timezone"], timedelta(seconds=data["delay"]), end_date)
 

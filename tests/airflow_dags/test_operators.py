@@ -1,4 +1,4 @@
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 
@@ -22,7 +22,7 @@ def test_operators_work_alone_and_chained_by_hand(project):
             compute >> between >> DriftAlertOperator(task_id="alert", on_drift_callback=on_drift)
     """)
 
-    assert project.run(dag_id="alone", logical_date=datetime(2024, 2, 5, tzinfo=timezone.utc)).state == "success"
+    assert project.run(dag_id="alone", logical_date=datetime(2024, 2, 5, tzinfo=UTC)).state == "success"
     assert (project.days(), project.staged, project.notes) == (["2024-02-05"], [], [])
 
     assert project.run(dag_id="chained").state == "success"
@@ -43,7 +43,7 @@ def test_a_task_group_gates_the_tasks_after_it_and_still_emits_its_asset(project
     """)
 
     def run(day, **conf):
-        return project.run(conf, dag_id="scoring", logical_date=datetime(2024, 2, day + 1, tzinfo=timezone.utc))
+        return project.run(conf, dag_id="scoring", logical_date=datetime(2024, 2, day + 1, tzinfo=UTC))
 
     quiet = run(5)
     assert (quiet.state, quiet.states["publish"], quiet.events) == ("success", "success", [])
@@ -106,7 +106,7 @@ def test_bad_data_fails_at_once_is_told_once_and_leaves_nothing_staged(project):
 
 
 def test_any_other_error_is_retried_and_a_failed_share_is_cleaned_up(project):
-    project.monitor()
+    project.monitor("shared.yaml")  # under the id of an earlier test, Airflow would remember other tasks
     project.dag("""
         from unittest.mock import patch
 
@@ -117,16 +117,17 @@ def test_any_other_error_is_retried_and_a_failed_share_is_cleaned_up(project):
         lost = patch("drift_tasks.steps.compute_drift", side_effect=ConnectionError("postgres://me:hunter22@db lost"))
         hooks = {"pre_execute": lose_connection, "on_retry_callback": lambda _: lost.stop()}
         hooks["on_failure_callback"] = hooks["on_retry_callback"]
-        drift_dag("loans.yaml", on_drift_callback=on_drift, fan_out=2, default_args=AT_ONCE | hooks)
+        drift_dag("shared.yaml", on_drift_callback=on_drift, fan_out=2, default_args=AT_ONCE | hooks)
     """)
 
-    run = project.run(DRIFT_DAY)
+    run = project.run(DRIFT_DAY, dag_id="drift_shared")
 
-    assert (run.state, run.states["alert"], project.staged, project.rows()) == ("failed", "upstream_failed", [], [])
+    assert (run.state, run.states["alert"]) == ("failed", "upstream_failed")
+    assert (project.staged, project.rows("shared")) == ([], [])
     assert project.query("select failure from drift_monitors") == [
         ("The task compute_share failed: ConnectionError: postgres://me:***@db lost",)
     ]
-    assert project.notes == [["drift", "[loans] The monitor is broken"]]  # there is no on_failure_callback
+    assert project.notes == [["drift", "[shared] The monitor is broken"]]  # there is no on_failure_callback
 
 
 def test_workers_that_cannot_share_files_are_refused_and_people_are_told_without_history(project):

@@ -1,6 +1,6 @@
 """The span of each way to start a run. The attributes of the runs are those that Airflow gives them."""
 
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
@@ -69,7 +69,7 @@ from datetime import datetime
 from drift_airflow import drift_dag
 result = drift_dag({str(monitor)!r}, start_date=datetime(2024, 2, 1)).start_date.timestamp()
 """
-    assert project.call(in_airflow.evaluate, code) == datetime(2024, 1, 31, 23, tzinfo=timezone.utc).timestamp()
+    assert project.call(in_airflow.evaluate, code) == datetime(2024, 1, 31, 23, tzinfo=UTC).timestamp()
 
 
 def test_a_range_is_quiet_unless_asked_and_refit_makes_a_new_baseline(project):

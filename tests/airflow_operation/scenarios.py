@@ -3,7 +3,7 @@
 import json
 import os
 import shutil
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from pathlib import Path
 
 from airflow.providers.smtp.notifications.smtp import SmtpNotifier
@@ -65,7 +65,7 @@ monitor("channels", schedule=None, on_drift_callback=notifier, default_args={"re
 
 with DAG("upstream"):
     for name, options in {
-        "past": {"logical_date": datetime(2024, 2, 6, tzinfo=timezone.utc)},
+        "past": {"logical_date": datetime(2024, 2, 6, tzinfo=UTC)},
         "range": {"conf": {"start": "2024-02-09", "end": "2024-02-12"}},
         "misspelt": {"conf": {"start_date": "2024-02-09"}},
     }.items():

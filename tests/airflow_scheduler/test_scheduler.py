@@ -213,7 +213,7 @@ def test_no_secret_reaches_a_log_an_xcom_or_history(stack, broken_runs):
     stored = [
         row[0]
         for url, tables in {
-            stack.metadata: ["xcom", "rendered_task_instance_fields", "serialized_dag", "task_instance", "log"],
+            stack.metadata: ["xcom_v2", "rtif_v2", "serialized_dag", "task_instance", "log"],
             stack.history: ["drift_monitors", "drift_digests", "drift_deliveries", "drift_baselines"],
         }.items()
         for table in tables
@@ -221,4 +221,4 @@ def test_no_secret_reaches_a_log_an_xcom_or_history(stack, broken_runs):
     ]
     assert any("password authentication failed" in log for log in logs)
     assert [secret for secret in stack.secrets if any(secret in text for text in [*logs, *stored, str(note)])] == []
-    assert query(stack.metadata, "select max(length(cast(value as text))) from xcom")[0][0] < 2000
+    assert query(stack.metadata, "select max(length(cast(value as text))) from xcom_v2")[0][0] < 2000

@@ -1,5 +1,5 @@
 import traceback
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pytest
 
@@ -27,7 +27,7 @@ def load(tmp_path):
 def test_paths_start_at_the_file_and_dates_at_local_midnight(load, tmp_path):
     monitor = load(SMALLEST + "timezone: Europe/Berlin")
     assert monitor.source.location == str(tmp_path / "data/loans.csv")
-    assert monitor.reference_window.start == datetime(2025, 12, 31, 23, tzinfo=timezone.utc)
+    assert monitor.reference_window.start == datetime(2025, 12, 31, 23, tzinfo=UTC)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

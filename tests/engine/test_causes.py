@@ -193,7 +193,7 @@ def test_a_slice_is_found_in_a_column_whose_days_differ_by_nature():
         return frame.assign(temperature=level + 4 * np.sin(frame["at"].dt.hour / 4) + frame.age / 100)
 
     levels = np.random.default_rng(0).normal(10, 5, 30)
-    baseline = Monitor(timestamp="at").fit(pd.concat(map(weather, range(30), levels)))
+    baseline = Monitor(timestamp="at").fit(pd.concat(map(weather, range(30), levels, strict=False)))
     summer = weather(200, 30)
     assert cause_of(baseline, summer, "temperature")["scope"] == "everywhere"
     summer.loc[summer.channel == "phone", "temperature"] += 8

@@ -1,6 +1,6 @@
 import logging
 import uuid
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
@@ -51,7 +51,7 @@ def test_a_window_scores_only_the_periods_that_end_in_it():
     baseline = Monitor(timestamp="time", chunk={"period": "week"}, metrics=["row_count"]).fit(frame)
 
     def counts(first, last):
-        window = Window(*(datetime(2026, 1, day, tzinfo=timezone.utc) for day in (first, last)))
+        window = Window(*(datetime(2026, 1, day, tzinfo=UTC) for day in (first, last)))
         return baseline.score(frame, window).table["value"].to_pylist()
 
     assert (counts(11, 12), counts(12, 13), counts(11, 27)) == ([700], [], [700] * 3)

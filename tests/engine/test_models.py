@@ -88,7 +88,7 @@ def test_a_multiclass_models_measures(weight):
 
 def test_calibration_error_is_the_mean_gap_of_the_calibration_curve():
     new, _, found = values(binary, MODEL, ["calibration_error"], None, bins=5)
-    happened, claimed = calibration_curve(new.true, new.score, n_bins=5)
+    happened, claimed = calibration_curve(new.true, new.score, n_bins=5, strategy="uniform")
     rows = np.bincount(np.linspace(0, 1, 6)[1:-1].searchsorted(new.score))
     assert found["calibration_error"] == pytest.approx(np.average(abs(happened - claimed), weights=rows))
 

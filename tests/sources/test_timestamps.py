@@ -1,6 +1,6 @@
 import subprocess
 import sys
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from zoneinfo import ZoneInfo
 
@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from drift_tasks.errors import ConfigError, DataError
-from drift_tasks.timestamps import UTC, parse_timestamps
+from drift_tasks.timestamps import ZONED, parse_timestamps
 
 BERLIN = "Europe/Berlin"
 AFTERNOON = datetime(2026, 9, 13, 14, 30, tzinfo=ZoneInfo(BERLIN))
@@ -20,7 +20,7 @@ SECONDS = int(AFTERNOON.timestamp())
 
 def parse(values, format=None, zone=BERLIN):
     result = parse_timestamps(pa.array(values), "at", zone, format)
-    assert result.type == UTC
+    assert result.type == ZONED
     return result.to_pylist()
 
 
@@ -58,8 +58,8 @@ def test_chunked_and_dictionary_columns():
 
 def test_skipped_and_repeated_times_stay_in_their_day():
     assert parse(["2026-03-29 02:30", "2026-10-25 02:30"]) == [
-        datetime(2026, 3, 29, 1, tzinfo=timezone.utc),
-        datetime(2026, 10, 25, 0, 30, tzinfo=timezone.utc),
+        datetime(2026, 3, 29, 1, tzinfo=UTC),
+        datetime(2026, 10, 25, 0, 30, tzinfo=UTC),
     ]
     [no_midnight] = parse([date(2018, 11, 4)], zone="America/Sao_Paulo")
     assert no_midnight.astimezone(ZoneInfo("America/Sao_Paulo")).day == 4
@@ -81,7 +81,7 @@ def test_what_is_no_time_is_named(value):
 
 
 def test_formats():
-    assert parse([60], "epoch_s") == [datetime(1970, 1, 1, 0, 1, tzinfo=timezone.utc)]
+    assert parse([60], "epoch_s") == [datetime(1970, 1, 1, 0, 1, tzinfo=UTC)]
     assert parse(["46278.6041666667", None], "excel") == [AFTERNOON, None]
     assert parse([1092026], "%d%m%Y") == [MIDNIGHT.replace(day=1)]
     with pytest.raises(DataError, match="does not fit timestamp_format 'epoch_s'"):
@@ -98,7 +98,7 @@ def test_formats():
 )
 def test_formats_agree_with_strptime(moments, format):
     texts = [moment.strftime(format) for moment in moments]
-    expected = [datetime.strptime(text, format).replace(tzinfo=timezone.utc) for text in texts]
+    expected = [datetime.strptime(text, format).replace(tzinfo=UTC) for text in texts]
     assert parse(texts, format, "UTC") == expected
 
 

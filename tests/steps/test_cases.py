@@ -2,7 +2,7 @@
 
 import json
 import logging
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 
 import pandas as pd
 import pytest
@@ -77,7 +77,7 @@ def test_mixed_offsets_a_short_day_and_rows_without_a_time(make, caplog):
     spelled = [moment.tz_convert(zones[number % 3]).isoformat() for number, moment in enumerate(times)]
     frame = loans(rows_a_day=200).head(len(times) + 3).assign(at=[*spelled, None, None, None])
     pipeline = make(frame, timezone="Europe/Berlin", reference={"start": "2026-03-15", "end": "2026-03-28"})
-    span = Window(datetime(2026, 3, 27, 23, tzinfo=timezone.utc), datetime(2026, 3, 30, 22, tzinfo=timezone.utc))
+    span = Window(datetime(2026, 3, 27, 23, tzinfo=UTC), datetime(2026, 3, 30, 22, tzinfo=UTC))
     pipeline.run(0, span=span)
     assert list(pipeline.frame(metric="row_count").value) == [240, 230, 240]
     assert "3 rows of the source have no time" in warnings_in(caplog)

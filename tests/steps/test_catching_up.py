@@ -1,6 +1,6 @@
 """No window is forgotten: not one that was missed, nor one whose rows came late."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import numpy as np
 import pandas as pd
@@ -208,7 +208,7 @@ def test_the_hour_that_the_clock_repeats_alerts_neither_time(make):
     frame = loans(rows_a_day=600).head(len(times)).assign(at=times.tz_localize(None))
     reference = {"start": "2026-10-22", "end": "2026-10-24"}
     pipeline = make(frame, schedule="hourly", timezone="Europe/Berlin", reference=reference)
-    midnight = datetime(2026, 10, 24, 23, tzinfo=timezone.utc)
+    midnight = datetime(2026, 10, 24, 23, tzinfo=UTC)
     pipeline.run(0, span=Window(midnight, midnight + timedelta(hours=4)))
     counts = pipeline.frame(metric="row_count")
     assert (list(counts.value), pipeline.digests()) == ([120, 240, 0, 120], [])

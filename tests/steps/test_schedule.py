@@ -2,7 +2,7 @@ import json
 import os
 import subprocess
 import sys
-from datetime import date, datetime, timedelta, timezone
+from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 
 import pytest
@@ -18,7 +18,7 @@ SCHEDULES = ["hourly", "daily", "weekly", "monthly", "30 2 * * *", "0 */6 * * *"
 
 
 def utc(text):
-    return datetime.fromisoformat(text).replace(tzinfo=timezone.utc)
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
 def span(start, end):
@@ -118,7 +118,7 @@ def test_windows_are_the_intervals_that_airflow_schedules(tmp_path):
     environment = os.environ | {"AIRFLOW_HOME": str(tmp_path)}
     answer = subprocess.check_output([sys.executable, "-c", ASK_AIRFLOW], input=question, env=environment, text=True)
     for (monitor, _), intervals in zip(cases, json.loads(answer.splitlines()[-1]), strict=True):
-        expected = [Window(*(datetime.fromtimestamp(edge, timezone.utc) for edge in edges)) for edges in intervals]
+        expected = [Window(*(datetime.fromtimestamp(edge, UTC) for edge in edges)) for edges in intervals]
         whole = resolve_span(monitor, run_after=utc("2050-01-01"), interval=(expected[0].start, expected[-1].end))
         assert windows_in(monitor, whole) == expected, monitor.schedule
 

@@ -6,7 +6,7 @@ import pkgutil
 import resource
 import signal
 import uuid
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from itertools import count
 from unittest import mock
 
@@ -27,7 +27,7 @@ MODEL = {"prediction": "y_pred", "score": "y_score", "target": "repaid"}
 
 def day(number):
     """Day 0 is Monday, 2 March 2026. The reference is the 14 days before it."""
-    return datetime(2026, 3, 2, tzinfo=timezone.utc) + timedelta(days=number)
+    return datetime(2026, 3, 2, tzinfo=UTC) + timedelta(days=number)
 
 
 def loans(first=-14, last=8, rows_a_day=ROWS_A_DAY):

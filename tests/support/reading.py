@@ -1,6 +1,6 @@
 """Short ways to read a source whose timestamp is called `at`."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import sqlalchemy as sa
 
@@ -11,7 +11,7 @@ from drift_tasks.sources.sources import read
 
 def moment(day, hour=0):
     """In January 2026, in UTC."""
-    return datetime(2026, 1, 1, tzinfo=timezone.utc) + timedelta(days=day - 1, hours=hour)
+    return datetime(2026, 1, 1, tzinfo=UTC) + timedelta(days=day - 1, hours=hour)
 
 
 def days(first, last=None):

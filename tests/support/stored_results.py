@@ -1,6 +1,6 @@
 """Measurements written out by hand, for tests of history and alerts."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 
 import pyarrow as pa
 
@@ -14,7 +14,7 @@ def monitor_with(name="loans", **alerts):
 
 def day(number):
     """Day 1 is 1 March 2026."""
-    return datetime(2026, 2, 28, tzinfo=timezone.utc) + timedelta(days=number)
+    return datetime(2026, 2, 28, tzinfo=UTC) + timedelta(days=number)
 
 
 def days(first, last=None):

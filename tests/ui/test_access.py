@@ -8,7 +8,7 @@ import json
 import re
 import subprocess
 import sys
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from urllib.parse import quote
 
 import numpy as np
@@ -53,7 +53,7 @@ ROLES = """[
   {"name": "Secret", "resource": "DAG:secret_dag", "action": "can_read,can_edit"}
 ]"""
 MAIL_PORT = free_port()
-TODAY = datetime.now(timezone.utc).date()
+TODAY = datetime.now(UTC).date()
 VERBS = ["ack", "snooze", "accept", "undo"]
 
 

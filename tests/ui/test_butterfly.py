@@ -71,7 +71,8 @@ def test_from_the_overview_to_the_alert_and_the_features_behind_it(page):
 
 def test_the_tab_of_the_dag_filters_and_downloads(airflow, page):
     page.goto(f"{airflow.url}/dags/{DAG_ID}")
-    page.locator("a[href$='plugin/drift-charts']").click()
+    page.get_by_role("button", name="More", exact=True).click()  # the tabs that do not fit
+    page.get_by_role("menuitem", name="Drift").click()
     frame = page.frame_locator("iframe")
     wait_for_charts(frame)
     frame.get_by_label("First day").fill("2020-05-11")

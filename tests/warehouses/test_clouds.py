@@ -129,7 +129,7 @@ def test_bigquery(connect, key, conn_type):
     connect(conn_type=conn_type, extra={"keyfile_dict": json.dumps(account), "location": "EU"})
     warehouse = Warehouse("bigquery")
     result = mock.MagicMock(to_arrow_iterable=lambda: warehouse.take().to_batches())
-    result.schema = list(map(SchemaField, ROWS.column_names, ["TIMESTAMP", "FLOAT", "STRING", "DATE"]))
+    result.schema = list(map(SchemaField, ROWS.column_names, ["TIMESTAMP", "FLOAT", "STRING", "DATE"], strict=True))
     result.__iter__ = lambda _: (SimpleNamespace(values=lambda row=row: row) for row in warehouse.rows())
     job = SimpleNamespace(result=lambda **_: result)
     client = SimpleNamespace(query=lambda query: warehouse.execute(query) and job, close=list)

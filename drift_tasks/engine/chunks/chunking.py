@@ -1,7 +1,7 @@
 """Where the rows are cut: by calendar period, by size or by count."""
 
 from dataclasses import dataclass, replace
-from datetime import datetime, time, timedelta, timezone
+from datetime import UTC, datetime, time, timedelta
 from functools import partial
 from itertools import pairwise
 
@@ -23,7 +23,7 @@ from drift_tasks.errors import DataError
 from drift_tasks.timestamps import parse_timestamps
 
 MAX_CHUNKS = 50_000
-_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _HOUR = timedelta(hours=1) // _MICROSECOND
 _NO_TIME = np.iinfo(np.int64).min

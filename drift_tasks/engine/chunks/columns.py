@@ -55,7 +55,7 @@ class Columns:
         """How many rows `only` can hold; 0 if all are held anyway."""
         return 0 if self._keeps else min(_GATHERED_VALUES // self._width, _GATHERED_ROWS)
 
-    def only(self, positions: np.ndarray) -> "Columns":
+    def only(self, positions: np.ndarray) -> Columns:
         """These rows, which are in rising order. Each column is read once, and kept."""
         some = copy.copy(self)
         some._positions = positions if self._positions is None else self._positions[positions]
@@ -63,7 +63,7 @@ class Columns:
         some._filled = None
         return some
 
-    def fill(self, sample: "Columns") -> None:
+    def fill(self, sample: Columns) -> None:
         """From now on, hand this result of `only` its rows of each column that is decoded. It need not read those."""
         self._filled = sample
 
@@ -107,7 +107,7 @@ class Columns:
             return column
         return column._replace(codes=np.where(self._is_withheld(name), np.int32(len(column.levels)), column.codes))
 
-    def pieces(self, names: Sequence[str]) -> Iterator["Columns"]:
+    def pieces(self, names: Sequence[str]) -> Iterator[Columns]:
         """Consecutive runs of rows, each small enough to decode all these columns at once."""
         if self._keeps:
             yield self

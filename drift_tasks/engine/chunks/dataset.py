@@ -55,5 +55,5 @@ def _to_arrow(column: Any) -> pa.Array | pa.ChunkedArray:
 
     try:
         return pa.array(column)
-    except (pa.ArrowException, OverflowError):  # Python objects of mixed types, or of none that Arrow has
+    except pa.ArrowException, OverflowError:  # Python objects of mixed types, or of none that Arrow has
         return pa.array(column.astype("string"))

@@ -71,7 +71,7 @@ def _floats(column: pa.ChunkedArray, name: str) -> np.ndarray:
         column = column.cast(pa.string())  # the direct cast is a digit off, which would break ties with plain floats
     try:
         return column.cast(pa.float64(), safe=False).to_numpy()
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+    except pa.ArrowInvalid, pa.ArrowNotImplementedError:
         raise DataError(f"column {name!r} should hold numbers, but its type is {column.type}") from None
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,6 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import Categories
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.samples import ALL_ROWS, Totals
-
-Shared = TypeVar("Shared")
 
 
 class Periods(NamedTuple):
@@ -108,7 +106,7 @@ class Rows:
         total, squares = np.array([(weights[span].sum(), weights[span] @ weights[span]) for span in self.spans]).T
         return Sizes(self.count(weights > 0), total, np.where(total > 0, total**2 / squares, 0))
 
-    def once(self, work: Callable[..., Shared], *arguments: Any) -> Shared:
+    def once[Shared](self, work: Callable[..., Shared], *arguments: Any) -> Shared:
         """`work(rows, *arguments)`, done once for all the metrics that need it. Dicts count by identity."""
         key = (work, *(id(argument) if isinstance(argument, dict) else argument for argument in arguments))
         if key not in self._shared:
@@ -118,31 +116,31 @@ class Rows:
     def forget(self) -> None:
         self._shared.clear()
 
-    def take(self, places: np.ndarray) -> "Rows":
+    def take(self, places: np.ndarray) -> Rows:
         """The same chunks with only these rows. `places` must be in rising order."""
         positions = places + self.positions.start if isinstance(self.positions, slice) else self.positions[places]
         return replace(
             self, positions=narrowed(positions, self.columns.n_rows), offsets=np.searchsorted(places, self.offsets)
         )
 
-    def sampled(self, column: str = ALL_ROWS) -> "Rows":
+    def sampled(self, column: str = ALL_ROWS) -> Rows:
         """Those that are a fair sample of all rows, or of their segment of this column, with their totals."""
         if (sample := self.columns.sample) is None:
             return self
         rows = self.take(np.flatnonzero(sample.strata_by(column)[self.positions] >= 0))
         return replace(rows, totals=sample.totals_of(column, rows.positions, rows.chunk, rows.n_chunks))
 
-    def only_chunks(self, chunks: Sequence[int] | np.ndarray) -> "Rows":
+    def only_chunks(self, chunks: Sequence[int] | np.ndarray) -> Rows:
         kept = self.take(np.concatenate([np.arange(*self.offsets[chunk : chunk + 2]) for chunk in chunks]))
         return replace(
-            kept, offsets=np.append(kept.offsets[np.asarray(chunks)], len(kept)), index=self.index[np.asarray(chunks)]
+            kept, offsets=np.append(kept.offsets[np.asarray(chunks)], [len(kept)]), index=self.index[np.asarray(chunks)]
         )
 
-    def sample(self, limit: int) -> "Rows":
+    def sample(self, limit: int) -> Rows:
         """At most this many rows, the same ones every time."""
         return self if len(self) <= limit else self.take(_spread(len(self), limit))
 
-    def thinned(self, limit: int) -> "Rows":
+    def thinned(self, limit: int) -> Rows:
         """At most this many rows of each chunk."""
         if self.sizes.max() <= limit:
             return self

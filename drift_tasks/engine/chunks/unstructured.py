@@ -68,7 +68,7 @@ def _parsed(texts: pa.Array) -> pa.Array:
 def _relisted(lists: pa.Array, items: pa.Array) -> pa.Array:
     """With other items. A cast of the lists would take in all that a slice was cut from."""
     ends = np.cumsum(pc.list_value_length(lists).fill_null(0).to_numpy(), dtype=np.int64)
-    return pa.LargeListArray.from_arrays(np.append(0, ends), items, mask=lists.is_null())
+    return pa.LargeListArray.from_arrays(np.append([0], ends), items, mask=lists.is_null())
 
 
 def _decoded(batch: pa.Array) -> pa.Array:

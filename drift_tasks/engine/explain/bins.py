@@ -39,14 +39,14 @@ class Bins:
     """Rising numbers, or the keys of levels."""
 
     @classmethod
-    def of(cls, column: np.ndarray | Categories, ranks: np.ndarray = _RANKS) -> "Bins":
+    def of(cls, column: np.ndarray | Categories, ranks: np.ndarray = _RANKS) -> Bins:
         if isinstance(column, Categories):
             return cls(column.keys[commonest_first(column)[0][:_LEVELS]])
         values = np.sort(column[np.isfinite(column)])
         return cls.of_profile(NumericProfile.of(values, len(values), len(values)), ranks)
 
     @classmethod
-    def of_profile(cls, profile: Profile, ranks: np.ndarray = _RANKS) -> "Bins":
+    def of_profile(cls, profile: Profile, ranks: np.ndarray = _RANKS) -> Bins:
         if isinstance(profile, CategoricalProfile):
             return cls(profile.keys[:_LEVELS])
         if not profile.n:
@@ -64,7 +64,7 @@ class Bins:
 
     def place(self, column: np.ndarray | Categories) -> np.ndarray:
         if isinstance(column, Categories):
-            return np.append(positions_in(column.keys, self.marks), self.size - 1).astype(np.intp)[column.codes]
+            return np.append(positions_in(column.keys, self.marks), [self.size - 1]).astype(np.intp)[column.codes]
         places = (self.marks[:, None] < column).sum(axis=0, dtype=np.uint8)  # so few marks are faster than a search
         places[~np.isfinite(column)] = self.size - 1
         return places.astype(np.intp)

@@ -111,7 +111,7 @@ class Causes:
         return found
 
     @classmethod
-    def from_stored(cls, stored: Iterable[dict[str, Any]]) -> "Causes":
+    def from_stored(cls, stored: Iterable[dict[str, Any]]) -> Causes:
         """From the `data` of one chunk's summaries of causes, with those by labels last."""
         causes = cls()
         for data in stored:

@@ -30,7 +30,7 @@ class Axis:
     """Each row's step or level. The last code is for a missing value, and the one before for unnamed levels."""
     size: int
 
-    def without_missing(self) -> "Axis":
+    def without_missing(self) -> Axis:
         """The same, but that no condition can pick the rows without a value."""
         return replace(self, codes=np.minimum(self.codes, self.size - 2))
 

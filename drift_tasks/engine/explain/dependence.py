@@ -24,7 +24,7 @@ class Link(NamedTuple):
     counts: np.ndarray
     """Indexed [x bin, y bin]."""
 
-    def towards(self, name: str) -> "Link":
+    def towards(self, name: str) -> Link:
         return self if name == self.y else Link(self.y, self.x, self.strength, self.counts.T)
 
 

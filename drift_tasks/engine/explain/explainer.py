@@ -50,7 +50,7 @@ class Explainer:
     @np.errstate(all="ignore")
     def fit(
         cls, monitor: Monitor, rows: Rows, profiles: Mapping[str, Any], metrics: set[str], table: pa.Table
-    ) -> "Explainer":
+    ) -> Explainer:
         """From the reference's `sample_of` and its measurements."""
         roles, sample = rows.roles, BinnedRows(counted_part(rows), {})
         names = [name for name in explained_columns(roles) if sample.has(name)]
@@ -86,13 +86,13 @@ class Explainer:
         )
 
     @classmethod
-    def restore(cls, stored: dict[str, Any]) -> "Explainer":
+    def restore(cls, stored: dict[str, Any]) -> Explainer:
         stored["bins"] = {name: Bins(**bins) for name, bins in stored["bins"].items()}
         stored["links"] = [Link(*link) for link in stored["links"]]
         stored["models"] = [LossModel.restore(model) for model in stored["models"]]
         return cls(**stored)
 
-    def for_labels(self, target: str | None) -> "Explainer":
+    def for_labels(self, target: str | None) -> Explainer:
         """Only what explains the alerts that labels bring."""
         links = [link for link in self.links if target in (link.x, link.y)]
         return replace(self, links=links, correlated=[], correlations=np.zeros((0, 0)))

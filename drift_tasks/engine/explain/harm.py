@@ -64,7 +64,7 @@ class LossModel:
     """Of a regression: a row's loss over what was expected, at the ranks that part the grades."""
 
     @classmethod
-    def fit(cls, sample: BinnedRows, features: list[str], measure: str, weekdays: np.ndarray) -> "LossModel | None":
+    def fit(cls, sample: BinnedRows, features: list[str], measure: str, weekdays: np.ndarray) -> LossModel | None:
         """`weekdays` has that of each chunk, or all 0 if they are not told apart."""
         places = _drawn(sample.rows, counted_rows(sample.rows, measure))
         rows = sample.rows.take(places)
@@ -89,7 +89,7 @@ class LossModel:
         return cls(measure, of_features, of_inputs, bins, len(places), *scatter, of_weekdays, mean, ratios)
 
     @classmethod
-    def restore(cls, stored: dict[str, Any]) -> "LossModel":
+    def restore(cls, stored: dict[str, Any]) -> LossModel:
         for key in ("of_features", "of_inputs"):
             stored[key] = {name: Term(*term) for name, term in stored[key].items()}
         stored["output_bins"] = {name: Bins(**bins) for name, bins in stored["output_bins"].items()}

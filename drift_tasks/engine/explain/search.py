@@ -191,7 +191,7 @@ def _best_range(condition: Between, rows: np.ndarray, weights: np.ndarray) -> Be
     axis = condition.axis
     rows = rows & ~np.isnan(axis.values)
     values, places = np.unique(axis.values[rows], return_inverse=True)
-    running = np.append(0, np.bincount(places, weights[rows]).cumsum())
+    running = np.cumulative_sum(np.bincount(places, weights[rows]), include_initial=True)
     lowest = np.minimum.accumulate(running) if np.isfinite(condition.low) else np.zeros_like(running)
     end = int((running - lowest).argmax()) if np.isfinite(condition.high) else len(values)
     first = int(running[: end + 1].argmin()) if np.isfinite(condition.low) else 0

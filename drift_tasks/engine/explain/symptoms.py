@@ -65,7 +65,7 @@ class Fault(Symptom):
     is_of_nulls: bool = False
 
     @classmethod
-    def of(cls, evidence: np.ndarray, counted: np.ndarray) -> "Fault":
+    def of(cls, evidence: np.ndarray, counted: np.ndarray) -> Fault:
         """From the log of how much likelier each row's value is if it is broken than if it is not."""
         evidence = np.clip(np.nan_to_num(evidence), -SURE, SURE)
         grades = np.unique(np.rint(2 * evidence), return_inverse=True)[1]
@@ -73,7 +73,7 @@ class Fault(Symptom):
         return cls(grades, counted, np.log1p(_RATES[:, None] * (ratios - 1)))
 
     @classmethod
-    def marked(cls, is_marked: np.ndarray, usually: np.ndarray | float, counted: np.ndarray) -> "Fault":
+    def marked(cls, is_marked: np.ndarray, usually: np.ndarray | float, counted: np.ndarray) -> Fault:
         """Broken rows are marked, and so are others with these chances."""
         return cls.of(np.where(is_marked, -np.log(usually), -SURE), counted)
 
@@ -101,7 +101,7 @@ class Shift(Symptom):
     size, by_luck = len(_USUAL), len(_USUAL) - 1
 
     @classmethod
-    def of(cls, places: np.ndarray, expected: np.ndarray, is_ordered: bool) -> "Shift":
+    def of(cls, places: np.ndarray, expected: np.ndarray, is_ordered: bool) -> Shift:
         """By quantile residuals (Dunn and Smyth 1996)."""
         has_value, expected = places < expected.shape[1] - 1, expected[:, :-1]
         places, random = places * has_value, np.random.default_rng(0)

@@ -26,7 +26,7 @@ class Categorical(ColumnKind):
     def restore(self, stored: dict[str, Any]) -> CategoricalProfile:
         return CategoricalProfile(**stored)
 
-    def sketch(self, column: CategoricalChunks) -> "CategoricalSketch":
+    def sketch(self, column: CategoricalChunks) -> CategoricalSketch:
         return CategoricalSketch(column)
 
     def is_another_column(self, columns: Columns, name: str, profile: CategoricalProfile | None) -> bool:

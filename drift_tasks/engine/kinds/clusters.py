@@ -75,7 +75,7 @@ class Clusters:
     """The squared distance from the nearest centre that hardly any vector exceeds."""
 
     @classmethod
-    def of(cls, sample: pa.Array, whole: "Clusters | None" = None) -> "Clusters | None":
+    def of(cls, sample: pa.Array, whole: Clusters | None = None) -> Clusters | None:
         if not len(sample) or len(_different(vectors := _matrix(sample))[0]) < _FEWEST_VECTORS:
             return None
         if whole:  # on its axes, so that their maps are the same
@@ -95,7 +95,7 @@ class Clusters:
         )
 
     @classmethod
-    def _fitted(cls, vectors: np.ndarray) -> "Clusters":
+    def _fitted(cls, vectors: np.ndarray) -> Clusters:
         from sklearn.utils.extmath import randomized_svd
 
         n, mean = len(vectors), _mean(vectors)

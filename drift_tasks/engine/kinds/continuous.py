@@ -24,7 +24,7 @@ class Continuous(ColumnKind):
     def restore(self, stored: dict[str, Any]) -> NumericProfile:
         return NumericProfile(**stored)
 
-    def sketch(self, column: NumericChunks) -> "NumericSketch":
+    def sketch(self, column: NumericChunks) -> NumericSketch:
         return NumericSketch(column)
 
     def notes(self, column: NumericChunks) -> dict[int, str]:

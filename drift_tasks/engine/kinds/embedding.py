@@ -67,7 +67,7 @@ class Embedding(SampledKind):
     )
     reference_rows, reference_bytes = 8_000, 60_000_000
 
-    def decoder(self, columns: Columns, name: str, profile: EmbeddingProfile | None) -> "VectorDecoder":
+    def decoder(self, columns: Columns, name: str, profile: EmbeddingProfile | None) -> VectorDecoder:
         return VectorDecoder(name, profile.dimensions if profile else _usual_length(columns, name))
 
     def fit(self, sample: pa.Array, is_personal: bool, whole: Clusters | None = None) -> Clusters | None:
@@ -89,7 +89,7 @@ class Embedding(SampledKind):
     def restore(self, stored: dict[str, Any]) -> EmbeddingProfile:
         return replace(EmbeddingProfile(**stored), model=stored["model"] and Clusters(**stored["model"]))
 
-    def sketch(self, column: EmbeddingChunks) -> "EmbeddingSketch":
+    def sketch(self, column: EmbeddingChunks) -> EmbeddingSketch:
         return EmbeddingSketch(column)
 
     def notes(self, column: EmbeddingChunks) -> dict[int, str]:

@@ -112,7 +112,7 @@ class SampledKind(ColumnKind):
             for part, models, read in each
         )
 
-    def _fit_all(self, scan: "_Scan", parts: Sequence[Rows], is_personal: bool) -> list[list[Any]]:
+    def _fit_all(self, scan: _Scan, parts: Sequence[Rows], is_personal: bool) -> list[list[Any]]:
         """For each part its model, and then those that reference chunks are held against: each lacks some chunks."""
         most = int(np.clip(self.reference_bytes / scan.decoder.row_bytes, _FEWEST_REFERENCE_ROWS, self.reference_rows))
         of_segment = max(min(most, 4 * most // len(parts)), _FEWEST_REFERENCE_ROWS)

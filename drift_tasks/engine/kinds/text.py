@@ -30,7 +30,7 @@ class TextComparison(NamedTuple):
     lengths: np.ndarray
     """Of the sample's different texts."""
 
-    def cut(self, reference: NumericProfile) -> "CutOff":
+    def cut(self, reference: NumericProfile) -> CutOff:
         """The length that has gained most, beyond four standard errors."""
         n, (lengths, counts) = len(self.lengths), np.unique(self.lengths, return_counts=True)
         below, up_to = reference.below_and_up_to(lengths)
@@ -105,7 +105,7 @@ class Text(SampledKind):
     )
     reference_rows, reference_bytes = 12_000, 5_000_000
 
-    def decoder(self, columns: Columns, name: str, profile: TextProfile | None) -> "TextDecoder":
+    def decoder(self, columns: Columns, name: str, profile: TextProfile | None) -> TextDecoder:
         # The size of the reference's sample must not depend on how its rows are batched. Later a guess will do.
         batches = islice(columns.batches(name), 1 if profile else None)
         sizes = (pc.binary_length(texts_of(batch, name)).fill_null(0).to_numpy() for batch in batches)
@@ -138,7 +138,7 @@ class Text(SampledKind):
         model = stored["model"] and TextModel(Vocabulary(**stored["model"]["vocabulary"]))
         return TextProfile(Continuous().restore(stored["lengths"]), model, stored["varies"])
 
-    def sketch(self, column: TextChunks) -> "TextSketch":
+    def sketch(self, column: TextChunks) -> TextSketch:
         return TextSketch(column)
 
     def notes(self, column: TextChunks) -> dict[int, str]:

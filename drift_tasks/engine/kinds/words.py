@@ -147,7 +147,7 @@ class Vocabulary:
     is_personal: bool
 
     @classmethod
-    def of(cls, texts: pa.Array, is_personal: bool, whole: "Vocabulary | None" = None) -> "Vocabulary | None":
+    def of(cls, texts: pa.Array, is_personal: bool, whole: Vocabulary | None = None) -> Vocabulary | None:
         if len(texts) < _FEWEST_TEXTS:
             return None
         words = Words(texts)
@@ -206,7 +206,7 @@ class Vocabulary:
         return [Move((self.names[place].as_py(),), shares[place], shares[place]) for place in order]
 
     def _rows_with(self, keys: np.ndarray) -> np.ndarray:
-        return np.append(self.counts, 0)[positions_in(keys, self.keys)]
+        return np.append(self.counts, [0])[positions_in(keys, self.keys)]
 
     def _named(self, words: Words, keys: np.ndarray, *facts: np.ndarray) -> list[Move]:
         """A term is passed over if a larger one has one of its words."""
@@ -247,7 +247,7 @@ class Counts(NamedTuple):
     """The sum over those texts of the average text's terms over their own."""
 
     @classmethod
-    def of(cls, has: "sparray", copies: np.ndarray) -> "Counts":
+    def of(cls, has: "sparray", copies: np.ndarray) -> Counts:
         terms = has @ np.ones(has.shape[1], np.float32) + 1
         weights = np.column_stack([copies, np.ones(len(copies)), terms.mean() / terms])
         return cls(*(has.T @ weights.astype(np.float32)).T)

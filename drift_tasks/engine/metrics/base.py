@@ -15,7 +15,7 @@ from drift_tasks.engine.noise import Distance, Level, Numbers
 State = dict[str, Any]
 """Numbers, text and arrays, in dicts and lists."""
 
-REGISTRY: dict[str, type["Metric"]] = {}
+REGISTRY: dict[str, type[Metric]] = {}
 
 
 class NothingToLearn(Exception):

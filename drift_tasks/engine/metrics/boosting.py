@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,7 +15,6 @@ from drift_tasks.errors import ConfigError
 if TYPE_CHECKING:
     import lightgbm
 
-Outcome = TypeVar("Outcome")
 
 _SETTINGS = {"num_threads": 1, "seed": 0, "deterministic": True, "force_col_wise": True, "verbose": -1}
 _LEVELS = 250
@@ -57,7 +56,7 @@ def from_text(model: str) -> "lightgbm.Booster":
     return _lightgbm().Booster(model_str=model)
 
 
-def map_chunk_samples(
+def map_chunk_samples[Outcome](
     rows: Rows, encoding: Encoding, size: int, work: Callable[[int, np.ndarray], Outcome]
 ) -> list[Outcome]:
     """`work(chunk, matrix)` for a sample of each chunk. Chunks are read a batch at a time."""

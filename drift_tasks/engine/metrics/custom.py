@@ -21,7 +21,7 @@ _KEPT_ROWS = 50_000
 _FITTED_ROWS = 1_000_000
 
 
-def custom_metric(choice: MetricChoice) -> "Custom":
+def custom_metric(choice: MetricChoice) -> Custom:
     code = choice.metric
     try:
         code = resolve_name(code) if isinstance(code, str) else code

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import count
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from drift_tasks.engine.chunks.decoding import positions_in
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.parallel import thread_map, thread_stream
 
-Outcome = TypeVar("Outcome")
 Encoding = dict[str, dict[str, Any]]
 """For each column `{"centre": x}`, which is subtracted, or `{"keys": …, "numbers": …}`.
 
@@ -40,7 +39,7 @@ class EncodedBlock(NamedTuple):
         return self.chunk[starts], np.add.reduceat(values, starts, axis=-1)
 
 
-def map_blocks(
+def map_blocks[Outcome](
     groups: Sequence[Rows], encodings: Sequence[Encoding], work: Callable[[EncodedBlock], Outcome], min_blocks: int = 1
 ) -> Iterator[Outcome]:
     """One pass over the columns for all the groups, each of which has its own encoding of the same ones."""
@@ -56,7 +55,7 @@ def map_blocks(
         if name not in known:
             return columns.numbers(name), None
         codes, _, keys = columns.categories(name)
-        return codes, np.append(positions_in(keys, known[name]), -1)
+        return codes, np.append(positions_in(keys, known[name]), [-1])
 
     def run(columns: list[Any], number: int, group: int, positions: np.ndarray, chunk: np.ndarray) -> Outcome:
         where, chunk = _in_chunk_order(positions, chunk)
@@ -126,5 +125,5 @@ def matrix(rows: Rows, encoding: Encoding) -> np.ndarray:
             values[place] = rows.numbers(name) - how["centre"]
         else:
             codes, _, keys = rows.categories(name)
-            values[place] = how["numbers"][np.append(positions_in(keys, how["keys"]), -1)][codes]
+            values[place] = how["numbers"][np.append(positions_in(keys, how["keys"]), [-1])][codes]
     return values.T

@@ -39,7 +39,7 @@ class Tolerance:
     """The squared allowance for day-to-day variation."""
     variation: Variation | None = None
 
-    def for_budget(self, alpha: float, fitted_alpha: float) -> "Tolerance":
+    def for_budget(self, alpha: float, fitted_alpha: float) -> Tolerance:
         """With the margin for another part of the budget. If only the margin is known, τ is taken as certain."""
         if self.variation:
             return replace(self, margin=self.variation.margin(alpha))

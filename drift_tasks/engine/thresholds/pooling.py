@@ -26,7 +26,7 @@ class ReferenceLevel(NamedTuple):
     n_chunks: int
 
     @classmethod
-    def of(cls, values: np.ndarray, n: np.ndarray) -> "ReferenceLevel":
+    def of(cls, values: np.ndarray, n: np.ndarray) -> ReferenceLevel:
         distances = abs(values - np.median(values))
         kept = distances <= 5 * np.quantile(distances, 0.8)  # a broken chunk widens nothing
         mean, usual_n = np.average(values[kept], weights=n[kept]), np.median(n)
@@ -39,7 +39,7 @@ class ReferenceLevel(NamedTuple):
         """A chunk with few rows counts for less, and one with many no more than a usual one."""
         return np.nan_to_num(np.minimum(series.n_rows / self.usual_n, 1)) * np.isin(series.status, ("ok", "alert"))
 
-    def evidence(self, rises: np.ndarray, weights: np.ndarray, alpha: float, least: float) -> "PooledEvidence":
+    def evidence(self, rises: np.ndarray, weights: np.ndarray, alpha: float, least: float) -> PooledEvidence:
         from scipy.special import stdtrit  # slow to import, and history is read without it
 
         # The variance of a mean of correlated chunks is (1 + ρ)/(1 − ρ) times as large (Bayley and Hammersley 1946).
@@ -60,7 +60,7 @@ class PooledEvidence(NamedTuple):
 
 def sums(values: np.ndarray, spans: np.ndarray = SPANS) -> np.ndarray:
     """Of the last so many values, indexed [span, chunk]."""
-    totals, ends = np.append(0, np.cumsum(values)), np.arange(1, len(values) + 1)
+    totals, ends = np.cumulative_sum(values, include_initial=True), np.arange(1, len(values) + 1)
     return totals[ends] - totals[np.maximum(ends - spans[:, None], 0)]
 
 

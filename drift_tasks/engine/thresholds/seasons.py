@@ -36,7 +36,7 @@ class Season:
     """For each reference chunk, the shift that the others give it."""
 
     @classmethod
-    def of(cls, reference: Rows, values: np.ndarray, sampling_sd: float = 0.0) -> "Season | None":
+    def of(cls, reference: Rows, values: np.ndarray, sampling_sd: float = 0.0) -> Season | None:
         """None if no pattern is clearly better than none."""
         known = np.isfinite(values)
         if not reference.periods or not known.any() or np.ptp(values[known]) <= _BEYOND_SAMPLING * sampling_sd:

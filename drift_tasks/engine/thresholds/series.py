@@ -32,10 +32,10 @@ class Series(NamedTuple):
     def verdict(self, place: int) -> Verdict:
         return Verdict(self.status[place], self.note[place], int(self.span[place]) if self.span[place] > 0 else None)
 
-    def only(self, places: np.ndarray | slice) -> "Series":
+    def only(self, places: np.ndarray | slice) -> Series:
         return Series(*(column[places] for column in self))
 
-    def unsettled(self, settled: int) -> "Series":
+    def unsettled(self, settled: int) -> Series:
         """A copy in which the chunks from this place on have the verdicts that they have alone."""
         copy = self._replace(status=self.status.copy(), note=self.note.copy(), span=self.span.astype(float))
         for place in settled + np.flatnonzero(self.span[settled:] > 0):

@@ -49,7 +49,7 @@ def variations(checks: list[Observed]) -> list[Variation]:
     total = np.log(fit).sum(axis=0)
     posterior = likelihood * ((_relative(total) / fit) @ priors)
     posterior /= posterior.sum(axis=1, keepdims=True)
-    return list(map(Variation, units, np.where(posterior > 1e-20, posterior, 0).astype(np.float32)))
+    return list(map(Variation, units, np.where(posterior > 1e-20, posterior, 0).astype(np.float32), strict=True))
 
 
 def _relative(logs: np.ndarray) -> np.ndarray:

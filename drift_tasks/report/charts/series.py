@@ -39,7 +39,7 @@ def rival_chart(tracks: Mapping[str, Track]) -> Figure:
     """One metric for each of several models. Each has its own range, which its values' hovers give."""
     names = style.plain_names(list(tracks), style.NAME_LENGTH)
     alone = (replace(track, reference=None) for track in tracks.values())
-    return _chart(list(map(Line, names, _RIVAL_COLOURS, alone)), has_limits=False)
+    return _chart(list(map(Line, names, _RIVAL_COLOURS, alone, strict=False)), has_limits=False)
 
 
 def performance_chart(track: Track, measure: str, cell: str) -> Figure:

@@ -16,9 +16,7 @@ def words_in(condition: str) -> list[str]:
     return list(dict.fromkeys(word for quoted, bare in found if (word := quoted.replace('""', '"') or bare)))
 
 
-def meeting(
-    condition: str, batches: Generator[pa.RecordBatch, None, None], timezone: str
-) -> Generator[pa.RecordBatch, None, None]:
+def meeting(condition: str, batches: Generator[pa.RecordBatch], timezone: str) -> Generator[pa.RecordBatch]:
     import duckdb
 
     from drift_tasks.sources.duck import open_duckdb

@@ -32,7 +32,7 @@ _VERSION_DETAILS = ("size", "mtime", "created", "ETag", "etag", "LastModified", 
 
 def read_files(
     source: Source, options: dict[str, Any] | None, selection: RowFilter
-) -> Generator[pa.RecordBatch | InPlace, None, None]:
+) -> Generator[pa.RecordBatch | InPlace]:
     try:
         yield from _read(source, options, selection)
     except PermissionError as error:

@@ -55,7 +55,7 @@ def table_in_folder(store: fsspec.AbstractFileSystem, path: str) -> Table:
     io, location = ThroughStore({}), _current_metadata(store, path)
     try:
         metadata = FromInputFile.table_metadata(io.new_input(location))
-    except (ValidationError, ValueError):
+    except ValidationError, ValueError:
         raise ConfigError(f"{shown(location)} is not the metadata of an Iceberg table") from None
     return StaticTable(("source",), metadata, location, io, NoopCatalog("none"))
 

@@ -31,7 +31,7 @@ class _SurrogateError(DataError):
 
 
 @contextmanager
-def open_json(path: str, name: str, expected: Sequence[str]) -> Iterator["JsonFile"]:
+def open_json(path: str, name: str, expected: Sequence[str]) -> Iterator[JsonFile]:
     with ExitStack() as stack:
         try:
             file = JsonFile(path, name, expected)

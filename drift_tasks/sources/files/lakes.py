@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from importlib.util import find_spec
 from itertools import pairwise
 from typing import Any
@@ -98,7 +98,7 @@ class _Table(Dialect):
         if bounded := [one for one in marks if None not in one[:2]]:
             bounds = (pa.array([one[end] for one in bounded]).cast(column.type) for end in (0, 1))
             firsts, lasts = (as_numpy(self.selection.parse(one), np.int64).tolist() for one in bounds)
-            self.selection.traces += map(Trace, firsts, lasts, [one[2] for one in bounded])
+            self.selection.traces += map(Trace, firsts, lasts, [one[2] for one in bounded], strict=True)
 
     def _column(self, name: str) -> Column:
         type = self.schema.field(name).type
@@ -171,7 +171,7 @@ class _Iceberg(_Table):
         self.partition_columns = [field.name for field in self.connection.spec().fields]
 
     def literal(self, value: date | int) -> str:
-        moment = value.astimezone(timezone.utc) if isinstance(value, datetime) and value.tzinfo else value
+        moment = value.astimezone(UTC) if isinstance(value, datetime) and value.tzinfo else value
         return f"'{moment.isoformat()}'" if isinstance(moment, date) else str(moment)
 
     def scan(self, columns: Sequence[str], time: Column | None, condition: str | None) -> Iterator[pa.RecordBatch]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterator, Sequence
 from functools import reduce
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,7 +21,7 @@ from drift_tasks.timestamps import parse_timestamps
 if TYPE_CHECKING:
     from drift_tasks.sources.files.json_files import JsonFile
 
-TextFile: TypeAlias = "CsvFile | JsonFile"
+type TextFile = CsvFile | JsonFile
 
 
 def read_text(

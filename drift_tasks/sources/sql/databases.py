@@ -36,7 +36,7 @@ def read_database(source: Source, database: Database, selection: RowFilter) -> B
     try:
         with closing(_open(database, source, selection)) as dialect:
             yield from Relation(dialect).read()
-    except (DriftError, MemoryError):
+    except DriftError, MemoryError:
         raise
     except Exception as error:
         raise explained(error, "the source's database", database.secrets) from None
@@ -90,7 +90,7 @@ def _open(database: Database, source: Source, selection: RowFilter) -> Dialect:
 
         try:
             return Other(connection, source, selection, sa.URL.create(kind).get_dialect()(paramstyle="named"))  # type: ignore[call-arg]
-        except (sa.exc.NoSuchModuleError, ImportError):
+        except sa.exc.NoSuchModuleError, ImportError:
             return Dialect(connection, source, selection)
     except BaseException:
         connection.close()

@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from datetime import date, datetime, timezone
+from datetime import UTC, date, datetime
 from decimal import Decimal
 from itertools import chain, groupby, islice
 from operator import itemgetter
@@ -19,7 +19,7 @@ from drift_tasks.sources.selection import RowFilter
 from drift_tasks.sources.sql.values import to_batches
 
 Kind = Literal["aware", "naive", "date", "number", "text", "boolean", "json", "struct", "list", "other"]
-Batches = Generator[pa.RecordBatch, None, None]
+Batches = Generator[pa.RecordBatch]
 
 HASHES = 2**48
 HASHED_COLUMNS = 100
@@ -88,7 +88,7 @@ class Dialect:
     def literal(self, value: date | int) -> str:
         """Times and numbers of our own making. Drivers agree on no style of parameters, and COPY takes none."""
         if isinstance(value, datetime) and value.tzinfo:
-            return self.aware_literal.format(value.astimezone(timezone.utc).replace(tzinfo=None))
+            return self.aware_literal.format(value.astimezone(UTC).replace(tzinfo=None))
         if isinstance(value, date):
             return (self.naive_literal if isinstance(value, datetime) else self.date_literal).format(value)
         return str(int(value))

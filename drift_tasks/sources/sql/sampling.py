@@ -8,7 +8,7 @@ from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field
-from datetime import datetime, timedelta, timezone
+from datetime import UTC, datetime, timedelta
 from math import ceil, sqrt
 
 import numpy as np
@@ -31,7 +31,7 @@ _FIRST_HASHED = 8  # as a rule these tell rows apart, at a fraction of the cost 
 _COUNTED_COLUMNS = 1_500  # Postgres selects at most 1,664 values
 _VALUES_A_QUERY, _CHUNKS_A_QUERY = 30_000_000, 100
 _DRAW = 2 * STRATUM
-_EPOCH = datetime.fromtimestamp(0, timezone.utc)
+_EPOCH = datetime.fromtimestamp(0, UTC)
 
 
 @dataclass

@@ -29,7 +29,7 @@ def to_array(values: Sequence[Any]) -> pa.Array:
         array = pa.array(values)
         if not isinstance(array.type, pa.BaseExtensionType):  # as for UUIDs
             return array
-    except (pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeError):  # JSON may hold half a surrogate pair
+    except pa.ArrowInvalid, pa.ArrowTypeError, OverflowError, UnicodeError:  # JSON may hold half a surrogate pair
         pass
     return pa.array([None if value is None else str(value).encode(errors="replace").decode() for value in values])
 
@@ -49,7 +49,7 @@ def json_fields(name: str, texts: pa.Array) -> dict[tuple[str, ...], list[Any]]:
     for row, text in enumerate(texts.to_pylist()):
         try:
             add((name,), row, json.loads(text) if isinstance(text, str) else text)
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             continue
     return fields if len(fields) <= MOST_KEYS else {}
 

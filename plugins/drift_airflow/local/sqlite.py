@@ -9,7 +9,7 @@ from typing import Any
 
 
 class _Cursor(sqlite3.Cursor):
-    def execute(self, sql: str, parameters: Any = (), /) -> "_Cursor":
+    def execute(self, sql: str, parameters: Any = (), /) -> _Cursor:
         if sql.startswith("SAVEPOINT") and not self.connection.in_transaction:
             super().execute("BEGIN IMMEDIATE")
         return super().execute(sql, parameters)

@@ -8,15 +8,13 @@ import time
 from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TextIO
 from urllib.parse import quote
 
 import requests
 
 from drift_airflow.local import home as home_files
 from drift_airflow.local.processes import LOOPBACK, free_port, stop_tree
-
-T = TypeVar("T")
 
 _AIRFLOW = [sys.executable, "-m", "airflow"]
 _SHOWN_CHARACTERS = 4000
@@ -79,7 +77,7 @@ class LocalAirflow:
         self._http = requests.Session()
         self._http.trust_env = False  # no proxy for loopback
 
-    def __enter__(self) -> "LocalAirflow":
+    def __enter__(self) -> LocalAirflow:
         self.start()
         return self
 
@@ -146,7 +144,7 @@ class LocalAirflow:
         """Call the REST API as the administrator, as in `api("GET", "dags")`. Options go to `requests`."""
         return _body(self._request(method, path, **options))
 
-    def wait_until(self, condition: Callable[[], T | None], what: str, timeout: float = 300) -> T:
+    def wait_until[T](self, condition: Callable[[], T | None], what: str, timeout: float = 300) -> T:
         """Return the condition's first true result. Fails at once if a server stops."""
         deadline = time.monotonic() + timeout
         while not (result := condition()):
@@ -202,7 +200,7 @@ class LocalAirflow:
     def _health(self) -> dict[str, Any] | None:
         try:
             return _body(self._http.get(f"{self.url}/api/v2/monitor/health", timeout=60))
-        except (requests.ConnectionError, requests.Timeout):
+        except requests.ConnectionError, requests.Timeout:
             return None
 
     def _is_healthy(self) -> bool:

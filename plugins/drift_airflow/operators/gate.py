@@ -3,7 +3,7 @@
 import uuid
 from collections.abc import Sequence
 from dataclasses import replace
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from os import PathLike, fspath
 from typing import Any
 
@@ -36,7 +36,7 @@ class DriftGateOperator(DriftTask):
         if path and "://" not in path:
             path = str(beside_dag_file(path, self.dag.fileloc))
         mask_secrets_in(path)
-        now = datetime.now(timezone.utc)
+        now = datetime.now(UTC)
         run = RunRequest(run_id=f"gate-{uuid.uuid4().hex}", span=Window(now, now), notify=False).to_run(
             self.monitor, context
         )

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import replace
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
@@ -75,12 +74,6 @@ class DriftStepOperator(DriftTask):
 
         from drift_tasks import steps
 
-        # A run that was cleared halfway never reached its clean-up task. Airflow 3.2 leaves that to a later run.
-        if previous_task is None and "task_state_store" in context:
-            earlier = context["task_state_store"].get(REQUEST_KEY, run.run_id)
-            if earlier != run.run_id:
-                steps.clean_up(replace(run, run_id=earlier))
-            context["task_state_store"].set(REQUEST_KEY, run.run_id)
         started = time.monotonic()
         try:
             return self.perform(run, (previous_task and context["ti"].xcom_pull(previous_task)) or {}, context)

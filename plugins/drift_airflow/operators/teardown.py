@@ -141,10 +141,11 @@ class DriftAssetOperator(_Teardown):
             raise AirflowSkipException("No drift began in this run, or the run notifies nobody.")
         request, clear_number = found[0], context["dag_run"].clear_number
         # Only a task that succeeds emits, so a retry has to emit again and a cleared task must not.
-        if "task_state_store" in context:  # from Airflow 3.3 on
-            if context["task_state_store"].get(request.run_id, clear_number) != clear_number:
+        if "asset_state_store" in context:  # from Airflow 3.3 on; clearing discards the task's own state
+            emitted = context["asset_state_store"][self.outlets[0]]
+            if emitted.get(request.run_id, clear_number) != clear_number:
                 raise AirflowSkipException("The event was emitted before this task was cleared.")
-            context["task_state_store"].set(request.run_id, clear_number)
+            emitted.set(request.run_id, clear_number)
         context["outlet_events"][self.outlets[0]].extra = {
             "monitor": self.monitor.name,
             "start": request.span.start.isoformat(),

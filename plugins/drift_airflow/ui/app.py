@@ -1,7 +1,7 @@
 """The routes. Airflow leaves a plugin's routes public, so the whole application asks for its login."""
 
 import logging
-from datetime import datetime, timezone
+from datetime import UTC, datetime
 from mimetypes import guess_type
 from typing import Any
 from urllib.parse import urlencode
@@ -124,5 +124,5 @@ def _select(visible: Visible, name: str, request: Request) -> tuple[View, Select
 
 
 def _site(visible: Visible, monitors: list[Any], token: str | None = None) -> Site:
-    now = datetime.now(timezone.utc)
+    now = datetime.now(UTC)
     return Site(now, lambda view: f"?{view.query}", HOME, visible.fates(monitors), failure_links, token)

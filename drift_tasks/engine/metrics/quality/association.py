@@ -31,7 +31,7 @@ class Partnership(NamedTuple):
     usual_n: float
 
     @classmethod
-    def fitted(cls, grid: Grid, own: Side, partner: Side) -> "Partnership | None":
+    def fitted(cls, grid: Grid, own: Side, partner: Side) -> Partnership | None:
         """None unless most chunks show it clearly."""
         r, n = correlation(grid.of(own), grid.of(partner))
         known = ~np.isnan(r)
@@ -47,7 +47,7 @@ class Partnership(NamedTuple):
         return found if abs(usual) >= _WEAKEST and middle >= _DEPENDABLE * found.sd_of_loss(usual_n) else None
 
     @classmethod
-    def restored(cls, stored: Sequence[Any]) -> "Partnership":
+    def restored(cls, stored: Sequence[Any]) -> Partnership:
         return cls(Side(*stored[0]), Side(*stored[1]), *stored[2:])
 
     @property

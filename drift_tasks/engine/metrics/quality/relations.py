@@ -60,7 +60,8 @@ class Grid:
     def of(self, side: Side) -> np.ndarray:
         if side.keys is not None and side.numbers is not None:
             codes, _, keys = self.rows.columns.categories(side.column)
-            numbers = np.append(side.numbers, np.nan).astype(np.float32)[np.append(positions_in(keys, side.keys), -1)]
+            places = np.append(positions_in(keys, side.keys), [-1])
+            numbers = np.append(side.numbers, [np.nan]).astype(np.float32)[places]
             return np.where(self._is_filled, numbers[codes[self._places]], np.nan)
         if side.column not in self._ranks:
             self._ranks[side.column] = _centred_ranks(self._numbers(side.column))

@@ -59,7 +59,7 @@ def _areas(reference: NumericProfile, chunks: list[np.ndarray]) -> np.ndarray:
         return areas
     median = reference.quantiles[10]
     centred = reference.values - median
-    integral = np.append(0, np.cumsum(centred * reference.counts)) / reference.n
+    integral = np.cumulative_sum(centred * reference.counts, include_initial=True) / reference.n
 
     @lru_cache(maxsize=1)
     def slices(n: int, start: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
