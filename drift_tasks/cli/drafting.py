@@ -26,6 +26,7 @@ _COMMENTS = {
     "prediction": "The model's output.",
     "target": "What really happened.",
     "features": "The columns to watch, and how each is compared.",
+    "keys_and_dates": "Only their nulls and repeats are watched.",
 }
 
 
@@ -39,6 +40,8 @@ def complete(settings: dict[str, Any]) -> dict[str, str]:
     _add_partition(settings, [name for name in dates if name != settings["timestamp"]])
     rest = _add_calendar(settings)
     _add_features(settings, rest)
+    # A training set may have keys of its own, and a batch at the gate has no partition yet.
+    settings["keys_and_dates"] = [name for name in settings["keys_and_dates"] if name in own and name not in dates]
     return _bounds(rest, settings["timezone"])
 
 
@@ -57,8 +60,9 @@ def _sample_reference(monitor: Monitor, n_rows: int) -> pa.Table:
 
 
 def _add_roles(settings: dict[str, Any], first_rows: pa.Table, dates: list[str]) -> None:
-    names = _sample_reference(Monitor(**settings | {"timestamp": None}), 1000).column_names
-    given = {role: settings[role] for role in ("prediction", "score", "target") if role in settings}
+    sample = _sample_reference(Monitor(**settings | {"timestamp": None}), 1000)
+    names = sample.column_names
+    given: dict[str, str] = {role: settings[role] for role in ("prediction", "score", "target") if role in settings}
     problems = [
         f"--{role}: the data has no column {column!r}.{suggestion(column, names)}"
         for role, column in given.items()
@@ -69,7 +73,7 @@ def _add_roles(settings: dict[str, Any], first_rows: pa.Table, dates: list[str])
     settings["timestamp"] = settings.get("timestamp") or _guess_timestamp(
         first_rows, dates, settings.get("timestamp_format")
     )
-    settings |= guess_roles(name for name in names if name not in given.values()) | given
+    settings |= guess_roles(sample, given)
     roles = [role for role in ("timestamp", "prediction", "score", "target") if role in settings]
     say(f"Roles: {', '.join(f'{role} = {settings[role]}' for role in roles)}.")
 
@@ -133,7 +137,7 @@ def _add_features(settings: dict[str, Any], rest: Window) -> None:
     settings |= unstructured
     for key, names in unstructured.items():
         say(f"{key.capitalize()}: {', '.join(names)}.")
-    features, notes = infer_features(monitor := Monitor(**settings), sample)
+    features, keys_and_dates, notes = infer_features(monitor := Monitor(**settings), sample)
     features = {name: kind for name, kind in features.items() if name not in monitor.unstructured}
     categorical = sample.select([name for name, kind in features.items() if kind == "categorical"])
     for name in period_markers(categorical, lambda names: _read(monitor, names, rest)):
@@ -141,7 +145,7 @@ def _add_features(settings: dict[str, Any], rest: Window) -> None:
         notes.append(f"Column {name!r} is left out: its only value in the reference never occurs again.")
     if not (features or unstructured):
         raise DataError("no column can be a feature", *notes)
-    settings["features"] = list(features)
+    settings |= {"features": list(features), "keys_and_dates": keys_and_dates}
     for kind in ("continuous", "categorical"):
         settings[kind] = [name for name, inferred in features.items() if inferred == kind]
     say(f"Features: {len(settings['continuous'])} continuous, {len(settings['categorical'])} categorical.")
@@ -150,9 +154,8 @@ def _add_features(settings: dict[str, Any], rest: Window) -> None:
 
 
 def as_yaml(settings: dict[str, Any]) -> str:
-    order = [key for key in Monitor.model_fields if key not in ("features", "continuous", "categorical")]
-    lines = []
-    for key in [*order, "features", "continuous", "categorical"]:
+    last, lines = ("features", "continuous", "categorical", "keys_and_dates"), []
+    for key in [*(key for key in Monitor.model_fields if key not in last), *last]:
         if value := settings.get(key):
             lines += [f"\n# {_COMMENTS[key]}\n"] if key in _COMMENTS else []
             flow = None if isinstance(value, dict | list) else False

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
 from itertools import accumulate
@@ -52,9 +52,9 @@ def guess_timestamp(sample: pa.Table, format: str | None) -> str:
     raise DataError(f"no column holds dates or times; name one with --timestamp.{header}", *unreadable[:1])
 
 
-def guess_roles(names: Iterable[str]) -> dict[str, Any]:
-    """A model's columns, by their customary names."""
-    names = list(names)
+def guess_roles(sample: pa.Table, given: dict[str, str]) -> dict[str, Any]:
+    """A model's columns: the given ones, and others by their customary names."""
+    names = [name for name in sample.column_names if name not in given.values()]
     roles: dict[str, Any] = {}
     for role, pattern in _ROLE_NAMES.items():
         if found := [name for name in names if re.fullmatch(pattern, name, re.I)]:
@@ -62,7 +62,17 @@ def guess_roles(names: Iterable[str]) -> dict[str, Any]:
     matches = (re.fullmatch(rf"(?:{_ROLE_NAMES['score']})_(?P<label>.+)", name, re.I) for name in names)
     if len(classes := {match["label"]: match[0] for match in matches if match}) > 2:
         roles["score"] = classes
+    roles |= given
+    # Without a prediction beside them, these names are as likely a credit score and a coordinate.
+    if "prediction" in roles and "score" in names and _are_chances(sample["score"]):
+        roles.setdefault("score", "score")
+    if "prediction" in roles and "y" in names and "x" not in names:
+        roles.setdefault("target", "y")
     return roles
+
+
+def _are_chances(values: pa.ChunkedArray) -> bool:
+    return pa.types.is_floating(values.type) and all(0 <= value <= 1 for value in values.drop_null().to_pylist())
 
 
 def guess_unstructured(sample: pa.Table) -> dict[str, list[str]]:

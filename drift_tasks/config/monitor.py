@@ -63,6 +63,8 @@ class Monitor(Settings):
     """Default: every column with no other role."""
     ignore: Names = []
     """Columns that are not features."""
+    keys_and_dates: Names = []
+    """Columns of which only the nulls and repeats are watched. Without `features`, such columns are found too."""
     categorical: Names = []
     continuous: Names = []
     text: Names = []
@@ -151,6 +153,11 @@ class Monitor(Settings):
         others += [self.version, *self.segments, *self.categorical, *self.continuous, *self.ignore]
         for key, names, taken in (("text", self.text, self.embeddings), ("embeddings", self.embeddings, [])):
             problems += [f"{name!r} is under {key} and has another role" for name in names if name in others + taken]
+        compared = [self.timestamp, self.prediction, *self.score_columns, self.target, self.version, *self.segments]
+        compared += [*(self.features or []), *self.categorical, *self.continuous, *self.ignore, *self.unstructured]
+        problems += [
+            f"{name!r} is under keys_and_dates and has another role" for name in self.keys_and_dates if name in compared
+        ]
         if self.chunking.period and not self.timestamp:
             problems.append("chunks by period need a timestamp column")
         if self.reference and self.reference.exclude and not self.timestamp:
@@ -230,7 +237,7 @@ class Monitor(Settings):
         """The columns that are not features unless `features` lists them."""
         keys = self.labels.key if self.labels else []
         model = [self.prediction, *self.score_columns, self.target, self.group, self.weight, self.version]
-        named = [self.timestamp, *model, *self.segments, *keys, *self.unstructured]
+        named = [self.timestamp, *model, *self.segments, *keys, *self.keys_and_dates, *self.unstructured]
         return list(dict.fromkeys(name for name in named if name))
 
     @property

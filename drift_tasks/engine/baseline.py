@@ -320,7 +320,7 @@ class Baseline:
 
     def _cautions(self, layout: ChunkLayout, columns: Columns) -> list[str]:
         keys = self.monitor.labels.key if self.monitor.labels else []
-        excused = {*columns.types, self.monitor.target, *keys, *self.fit.roles.keys_and_dates}
+        excused = {*columns.types, self.monitor.target, *keys, *self.fit.roles.optional}
         absent = [name for name in self.columns if name not in excused]
         notes = [f"Missing from the data: {', '.join(map(repr, absent))}."] if absent and columns.n_rows else []
         notes += about_added(self.monitor, self.known_columns, columns.types)

@@ -85,7 +85,7 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
 @np.errstate(all="ignore")  # an empty chunk's 0/0 is its NaN
 def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check]) -> Findings:
     found, whole = Findings(), groups[0].rows
-    if name in whole.roles.keys_and_dates and name not in columns.types:
+    if name in whole.roles.optional and name not in columns.types:
         return found  # nobody asked for it, so it may be dropped
     able, is_of_the_whole = [], name in whole.roles.segments or name in whole.roles.keys_and_dates
     for group in (group for group in groups if not (group.segment and is_of_the_whole)):

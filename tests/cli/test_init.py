@@ -38,7 +38,23 @@ def test_roles_and_types_are_spelled_out(drift):
         "features": ["amount", "age", "region"],
         "continuous": ["amount", "age"],
         "categorical": ["region"],
+        "keys_and_dates": ["id"],
     }
+
+
+def test_plain_names_are_roles_only_beside_a_prediction(drift):
+    frame = loans().rename(columns={"y_score": "score", "repaid": "y"})
+    others = {"credit": frame.assign(score=frame.score * 850, x=frame.age), "alone": frame.drop(columns="y_pred")}
+    for name, rows in {"model": frame, **others}.items():
+        rows.to_parquet(f"{name}.parquet")
+        settings = guessed(drift, f"{name}.parquet")
+        assert (settings.get("score"), settings.get("target")) == (("score", "y") if name == "model" else (None, None))
+
+
+def test_a_key_that_only_the_training_set_has_is_not_watched(drift):
+    loans().to_parquet("loans.parquet")
+    loans().assign(row_key=lambda rows: rows.id.map("k{}".format)).to_parquet("training.parquet")
+    assert guessed(drift, "loans.parquet --reference training.parquet")["keys_and_dates"] == ["id"]
 
 
 def test_a_multiclass_model_with_a_reference_file(drift, shared):

@@ -248,6 +248,21 @@ def test_a_default_in_a_key_or_a_date_alerts_without_its_value(column, default, 
     assert found.note.str.fullmatch(rf"rows with one and the same value [\d.]+ % → {share}(\d %)?").all()
 
 
+def test_listed_keys_are_watched_beside_listed_features_and_must_stay():
+    old, new = (rows.assign(key=rows["at"].astype(str).radd("k")) for rows in (REFERENCE, NEW))
+    baseline = fit(old, features=["amount", "channel"], keys_and_dates=["key"])
+    assert "key" not in set(baseline.score(new).to_frame().feature)
+    for default, metric in [("none", "same_value_rate"), (None, "missing_rate")]:
+        results = baseline.score(new.assign(key=new.key.mask(new.channel == "shop", default)))
+        assert set(results.to_frame().query("status == 'alert'").metric) == {metric}
+        assert results.explain()["where"].tolist() == ["\"channel\" = 'shop'"] * 3
+    gone = baseline.score(NEW).to_frame().query("status == 'error'")
+    assert set(gone.feature) == {"key"}
+    assert "error" not in set(fit(old).score(NEW).to_frame().status)
+    with pytest.raises(ConfigError, match="'key' is under keys_and_dates and has another role"):
+        Monitor(features=["key"], keys_and_dates=["key"])
+
+
 def test_parts_of_the_date_in_another_zone_are_no_features():
     local = REFERENCE["at"] - pd.Timedelta("5h")
     baseline = fit(REFERENCE.assign(day=local.dt.day, dow=local.dt.day_of_week))

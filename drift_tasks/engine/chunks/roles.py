@@ -44,7 +44,9 @@ class Roles:
     unstructured: dict[str, Kind] = field(default_factory=dict)
     """Texts and embeddings. Only the metrics of their own kind look at them."""
     keys_and_dates: list[str] = field(default_factory=list)
-    """No features, but every row of the reference has them, so their nulls and repeats are watched."""
+    """No features, but their nulls and repeats are watched."""
+    optional: list[str] = field(default_factory=list)
+    """Those of them that the monitor does not list. New data may lack them."""
     known: list[str] | None = None
     """All the reference's columns, if the features are those that have no other role."""
 
@@ -72,12 +74,13 @@ def is_training_set(monitor: Monitor, columns: Columns) -> bool:
     return bool(monitor.reference and monitor.reference.source) and monitor.timestamp not in columns.types
 
 
-def infer_features(monitor: Monitor, data: Any) -> tuple[dict[str, Kind], list[str]]:
-    """Each feature's type, and a sentence for each column that is left out."""
+def infer_features(monitor: Monitor, data: Any) -> tuple[dict[str, Kind], list[str], list[str]]:
+    """Each feature's type, the keys and dates that are left out, and what a person should know of the columns."""
     columns = Columns(as_rows(data), wanted_columns(monitor))
     _require_named_columns(monitor, columns)
     features, left_out = find_features(monitor, columns)
-    return features, about_features(columns, features, left_out)
+    keys = [name for name in _keys_and_dates(monitor, columns, left_out) if name in left_out]
+    return features, keys, about_features(columns, features, left_out)
 
 
 def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
@@ -95,6 +98,7 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
     if personal:
         notes.append(f"The values of {', '.join(map(repr, personal))} look personal; they are counted, and not shown.")
     personal += [name for name in monitor.text if monitor.personal.get(name)]
+    found_keys = [name for name in _keys_and_dates(monitor, columns, left_out) if name not in families]
     roles = Roles(
         features=features,
         outputs=outputs,
@@ -112,16 +116,18 @@ def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:
         group=monitor.group,
         weight=monitor.weight,
         unstructured=monitor.unstructured,
-        keys_and_dates=[name for name in _keys_and_dates(monitor, columns, left_out) if name not in families],
+        keys_and_dates=[*monitor.keys_and_dates, *found_keys],
+        optional=found_keys,
         known=list(columns.types) if monitor.features is None else None,
     )
     return roles, notes
 
 
 def _keys_and_dates(monitor: Monitor, columns: Columns, left_out: dict[str, str]) -> list[str]:
+    """Those that the monitor does not list, and that every row has."""
     keys = [*(monitor.labels.key if monitor.labels else []), monitor.group, monitor.weight]
     names = [*keys, *(name for name, why in left_out.items() if why in (IDENTIFIER, DATES))]
-    taken = {monitor.timestamp, *monitor.ignore, *monitor.unstructured}
+    taken = {monitor.timestamp, *monitor.keys_and_dates, *monitor.ignore, *monitor.unstructured}
     return [
         name
         for name in dict.fromkeys(filter(None, names))
@@ -133,6 +139,7 @@ def _require_named_columns(monitor: Monitor, columns: Columns) -> None:
     named: dict[str, Sequence[str | None]] = {
         "timestamp": [None if is_training_set(monitor, columns) else monitor.timestamp],
         "features": monitor.features or [],
+        "keys_and_dates": monitor.keys_and_dates,
         "categorical": monitor.categorical,
         "continuous": monitor.continuous,
         "text": monitor.text,

@@ -66,8 +66,8 @@ class Inquiry:
     @cached_property
     def _metrics_of(self) -> dict[str, set[str]]:
         """The metrics that alert on each column."""
-        found = defaultdict(set)
-        names = self.profiles.keys() & {*self._columns, *self.sample.rows.roles.unstructured}
+        found, roles = defaultdict(set), self.sample.rows.roles
+        names = self.profiles.keys() & {*self._columns, *roles.unstructured, *roles.keys_and_dates}
         for row in self._alerts:
             if row["metric"] not in PERFORMANCE and row["feature"] in names:
                 found[row["feature"]].add(row["metric"])

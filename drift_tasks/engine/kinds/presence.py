@@ -1,6 +1,6 @@
 """A column such as a key or a date. Only its nulls and its repeats are counted, and none of its values is kept."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import end_to_end, family
-from drift_tasks.engine.chunks.rows import in_memory
-from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn
+from drift_tasks.engine.chunks.rows import Rows, in_memory
+from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn, Marked
 
 _COMPARED_ROWS = 500
 
@@ -45,6 +45,17 @@ class Presence(ColumnKind):
         nulls = (batch.is_null(nan_is_null=True).to_numpy(zero_copy_only=False) for batch in columns.batches(name))
         is_null = end_to_end(nulls, columns.n_rows, bool)
         return (PresenceChunks(name, part, is_null) for part in parts)
+
+    def marked(self, rows: Rows, name: str, profile: PresenceProfile, metrics: Collection[str]) -> Marked | None:
+        if family(rows.columns.types[name]) == "other":
+            return None
+        codes, levels, _ = in_memory(rows).categories(name)
+        everyone = np.ones(len(rows), bool)
+        if "missing_rate" in metrics or not len(levels):
+            return Marked(codes == len(levels), 1 - profile.n / profile.n_rows, everyone)
+        sizes = np.bincount(codes, minlength=len(levels))[: len(levels)]
+        # The runner-up tells how many rows a value has by nature.
+        return Marked(codes == sizes.argmax(), np.sort(sizes)[:-1].max(initial=0) / len(rows), everyone)
 
     def restore(self, stored: dict[str, Any]) -> PresenceProfile:
         return PresenceProfile(**stored)
