@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from datetime import timedelta
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo
 
 from pydantic import BeforeValidator, Field, PrivateAttr, ValidationError, field_validator, model_validator
@@ -147,7 +147,7 @@ class Monitor(Settings):
         return schedule
 
     @model_validator(mode="after")
-    def _check_together(self) -> Monitor:
+    def _check_together(self) -> Self:
         problems = [f"{name!r} is categorical and continuous" for name in self.categorical if name in self.continuous]
         others = [self.timestamp, self.prediction, *self.score_columns, self.target, self.group, self.weight]
         others += [self.version, *self.segments, *self.categorical, *self.continuous, *self.ignore]

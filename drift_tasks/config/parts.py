@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, field_serializer, model_validator
 
@@ -49,7 +49,7 @@ class Reference(Settings):
     source: Source | None = None
 
     @model_validator(mode="after")
-    def _check(self) -> Reference:
+    def _check(self) -> Self:
         if self.rolling and (self.start or self.end or self.source):
             raise ValueError("a rolling reference takes no start, end or source")
         if (self.start is None) != (self.end is None):
@@ -69,7 +69,7 @@ class Chunking(Settings):
     """What becomes of the rows left over after the last full chunk of `size`."""
 
     @model_validator(mode="after")
-    def _check(self) -> Chunking:
+    def _check(self) -> Self:
         if [self.period, self.size, self.count].count(None) != 2:
             raise ValueError("give exactly one of period, size and count")
         return self
@@ -103,7 +103,7 @@ class Limits(Settings):
     """For performance: the loss that matters, as a share of the usual value, such as 5%."""
 
     @model_validator(mode="after")
-    def _check(self) -> Limits:
+    def _check(self) -> Self:
         if (self.lower is None and self.upper is None) == (self.worse_by is None):
             raise ValueError("give lower, upper or both, or worse_by alone")
         if self.worse_by is not None and not 0 < self.worse_by <= 1:

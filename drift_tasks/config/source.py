@@ -2,7 +2,7 @@
 
 from datetime import timedelta
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal, NamedTuple, Self
 
 from pydantic import Field, PrivateAttr, SecretStr, ValidationInfo, model_validator
 
@@ -53,7 +53,7 @@ class Source(Settings):
     _folder: Path = PrivateAttr(default_factory=Path)
 
     @model_validator(mode="after")
-    def _check(self, info: ValidationInfo) -> Source:
+    def _check(self, info: ValidationInfo) -> Self:
         if [self.path, self.table, self.query].count(None) != 2:
             raise ValueError("give exactly one of path, table and query")
         if self.path is None and (self.conn_id is None) == (self.url is None):
