@@ -27,13 +27,15 @@ def harm_of(name: str, causes: Causes) -> float:
 
 def cause_lines(item: Sequence[Explained]) -> list[str]:
     """For the incidents of one item. Columns that changed in the same rows share a line."""
-    columns_of: dict[Slice, dict[str, None]] = defaultdict(dict)
+    rows_of: dict[str, Slice] = {}
     lines: list[str] = []
     for findings, causes in item:
         metrics = {finding.metric for finding in findings if finding.status == "alert"}
         names = {finding.feature for finding in findings if finding.metric in metrics - PERFORMANCE}
         for name in sorted(names & causes.slices.keys()):
-            columns_of[replace(causes.slices[name], feature="")][name] = None
+            # A column's other incidents may be of other chunks, whose rows would seem to contradict the first's.
+            if name not in rows_of or rows_of[name].scope == "unknown":
+                rows_of[name] = replace(causes.slices[name], feature="")
         if metrics & RELATIONS and not _follows_from_columns(item, causes):
             lines += map(sentence, causes.pairs)
         for split in [split for split in causes.splits if f"realized_{split.measure}" in metrics][:1]:
@@ -41,11 +43,14 @@ def cause_lines(item: Sequence[Explained]) -> list[str]:
                 f"in this chunk, {sentence(split)}",
                 *(_rows("rows with more errors", split.rows) if split.rows else []),
             ]
+    columns_of = defaultdict(list)
+    for name, rows in rows_of.items():
+        columns_of[rows].append(name)
     known = (rows for rows in columns_of if rows.scope != "unknown")
     shown = sorted(known, key=lambda rows: rows.scope != "slice")[:_MOST_SLICES]
     shown = [rows if len(columns_of[rows]) == 1 else replace(rows, medians=None) for rows in shown]
-    told = [line for rows in shown for line in _rows(f"rows affected in {listing(list(columns_of[rows]))}", rows)]
-    lines = [*told, *lines, *_harm(item, [name for names in columns_of.values() for name in names])]
+    told = [line for rows in shown for line in _rows(f"rows affected in {listing(columns_of[rows])}", rows)]
+    lines = [*told, *lines, *_harm(item, list(rows_of))]
     return [shorten(line[0].upper() + line[1:], _LINE_LENGTH) for line in dict.fromkeys(lines)]
 
 

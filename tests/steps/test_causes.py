@@ -1,13 +1,16 @@
 """Causes are the same however a window comes to be scored, and reach the message."""
 
+from types import SimpleNamespace
+
 import duckdb
 import pandas as pd
 import pytest
 
-from drift_tasks import steps
+from drift_tasks.alerts.causes import Explained, cause_lines
+from drift_tasks.engine.explain.causes import Causes, Slice
 from drift_tasks.history import causes, queries
 from drift_tasks.history.store import History
-from tests.support.pipeline import MODEL, STEPS, day, loans, on_days
+from tests.support.pipeline import MODEL, day, loans, on_days
 
 
 def stored(pipeline):
@@ -31,12 +34,21 @@ def test_the_message_names_the_rows_and_shares_store_the_same(make):
     )
     assert "SQL: \"region\" = 'south'" in digest["text"]
 
-    run = shared.plan(0, 1)
-    handover = shared.perform(run, STEPS[:3])
-    for part in range(3):
-        steps.compute_drift(run, handover, share=(part, 3))
-    steps.store_shares(run, handover, 3)
+    shared.fan_out(0, 1)
     assert stored(shared) == stored(whole)
+
+
+def test_an_item_names_a_columns_rows_once():
+    def incident(metric, scope, words):
+        finding = SimpleNamespace(metric=metric, feature="age", status="alert")
+        return Explained([finding], Causes({"age": Slice("age", scope, words)}, []))
+
+    item = [
+        incident("zero_rate", "unknown", "too few rows"),
+        incident("missing_rate", "everywhere", "everywhere"),
+        incident("kolmogorov_smirnov", "slice", 'region is "south"'),
+    ]
+    assert cause_lines(item) == ["Rows affected in age: everywhere"]
 
 
 def test_labels_that_come_late_bring_their_causes(make):

@@ -3,7 +3,6 @@ from datetime import timedelta
 import pandas as pd
 import pytest
 
-from drift_tasks import steps
 from drift_tasks.config import Window
 from tests.support.pipeline import MODEL, ROWS_A_DAY, STEPS, before_call, day, loans, on_days
 
@@ -71,11 +70,7 @@ def test_shares_of_a_backfill_see_the_labels_that_one_task_sees(labelled, db_url
     for pipeline in (single, fanned):
         pipeline.run(0)
     single.run(1, 6, notify=False)
-    run = fanned.plan(1, 6, notify=False)
-    handover = fanned.perform(run, STEPS[:3])
-    for index in (2, 0, 1):
-        steps.compute_drift(run, handover, share=(index, 3))
-    steps.store_shares(run, handover, 3)
+    fanned.fan_out(1, 6, notify=False)
     assert fanned.rows().equals(single.rows())
     assert accuracy(fanned, 0) == expected(0, 4)
 

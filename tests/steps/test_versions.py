@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from drift_tasks import Baseline, Monitor, steps
+from drift_tasks import Baseline, Monitor
 from drift_tasks.config import Window
 from drift_tasks.errors import ConfigError
-from tests.support.pipeline import MODEL, STEPS, assert_same_results, day, loans, on_days
+from tests.support.pipeline import MODEL, assert_same_results, day, loans, on_days
 
 SETTINGS = {"version": "model", **MODEL}
 
@@ -35,11 +35,7 @@ def test_shares_of_a_backfill_learn_the_normal_that_one_task_learns(make):
     single = make(rollout(), **SETTINGS)
     fanned = make(**single.settings)
     single.run(0, 11, notify=False)
-    run = fanned.plan(0, 11, notify=False)
-    handover = fanned.perform(run, STEPS[:3])
-    for index in (2, 1, 0):
-        steps.compute_drift(run, handover, share=(index, 3))
-    steps.store_shares(run, handover, 3)
+    fanned.fan_out(0, 11, notify=False)
     assert_same_results(fanned, single)
 
 

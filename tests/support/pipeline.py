@@ -90,6 +90,14 @@ class Pipeline:
         """As the scheduler runs that day."""
         return self.run(number, catch_up=True, **options)
 
+    def fan_out(self, first, last, **options):
+        """Score with three shares, the last one first."""
+        run = self.plan(first, last, **options)
+        handover = self.perform(run, STEPS[:3])
+        for index in (2, 0, 1):
+            steps.compute_drift(run, handover, share=(index, 3))
+        steps.store_shares(run, handover, 3)
+
     def fail(self, first, last=None, **options):
         steps.report_failure(self.plan(first, last, **options), "the source is down", {"inbox": self._receive})
 
