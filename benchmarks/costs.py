@@ -6,6 +6,7 @@ All have the default metrics. But for fan_out, each figure is of a new `drift` p
 """
 
 import argparse
+import logging
 import multiprocessing
 import os
 import subprocess
@@ -129,6 +130,7 @@ def time_shares(folder, reference, count):
         work()
         return time.process_time() - start
 
+    logging.disable(logging.WARNING)  # the reference is short on purpose
     monitor = Monitor(name="shared", source={"path": str(folder / "rows")}, timestamp="at", reference=reference)
     span = Window(*(datetime(2026, 1, day, tzinfo=UTC) for day in (4, 20)))
     with tempfile.TemporaryDirectory(dir=folder) as own:
