@@ -16,9 +16,8 @@ demo: $(READY)  ## Run the example DAGs through Airflow and print what drifted
 up: $(READY)  ## Start a local Airflow with the examples
 	$(BIN)/drift-airflow up $(ARGS)
 
-# Airflow's tests mostly wait, so they go first, beside a process for each core.
 test: $(READY)
-	$(PYTEST) -n 3 --dist loadfile --no-loadscope-reorder -m "not slow and not cluster and not install and not warehouses" $(ARGS)
+	$(PYTEST) -n 2 --dist loadfile -m "not slow and not cluster and not install and not warehouses" $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .
