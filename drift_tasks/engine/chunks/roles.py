@@ -75,12 +75,11 @@ def is_training_set(monitor: Monitor, columns: Columns) -> bool:
 
 
 def infer_features(monitor: Monitor, data: Any) -> tuple[dict[str, Kind], list[str], list[str]]:
-    """Each feature's type, the keys and dates that are left out, and what a person should know of the columns."""
+    """Each feature's type, the keys and dates, and what a person should know of the columns."""
     columns = Columns(as_rows(data), wanted_columns(monitor))
     _require_named_columns(monitor, columns)
     features, left_out = find_features(monitor, columns)
-    keys = [name for name in _keys_and_dates(monitor, columns, left_out) if name in left_out]
-    return features, keys, about_features(columns, features, left_out)
+    return features, _keys_and_dates(monitor, columns, left_out), about_features(columns, features, left_out)
 
 
 def infer_roles(monitor: Monitor, columns: Columns) -> tuple[Roles, list[str]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from drift_tasks.engine.chunks.columns import Columns
-from drift_tasks.engine.chunks.decoding import end_to_end, family
+from drift_tasks.engine.chunks.decoding import commonest_first, end_to_end, family
 from drift_tasks.engine.chunks.rows import Rows, in_memory
 from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn, Marked
 
@@ -49,13 +49,12 @@ class Presence(ColumnKind):
     def marked(self, rows: Rows, name: str, profile: PresenceProfile, metrics: Collection[str]) -> Marked | None:
         if family(rows.columns.types[name]) == "other":
             return None
-        codes, levels, _ = in_memory(rows).categories(name)
-        everyone = np.ones(len(rows), bool)
-        if "missing_rate" in metrics or not len(levels):
-            return Marked(codes == len(levels), 1 - profile.n / profile.n_rows, everyone)
-        sizes = np.bincount(codes, minlength=len(levels))[: len(levels)]
+        column, everyone = in_memory(rows).categories(name), np.ones(len(rows), bool)
+        order, counts = commonest_first(column)
+        if "missing_rate" in metrics or not len(order):
+            return Marked(column.codes == len(column.levels), 1 - profile.n / profile.n_rows, everyone)
         # The runner-up tells how many rows a value has by nature.
-        return Marked(codes == sizes.argmax(), np.sort(sizes)[:-1].max(initial=0) / len(rows), everyone)
+        return Marked(column.codes == order[0], counts[1:].max(initial=0) / len(rows), everyone)
 
     def restore(self, stored: dict[str, Any]) -> PresenceProfile:
         return PresenceProfile(**stored)
