@@ -184,10 +184,10 @@ def _score_column(found: Findings, group: Group, checks: list[Check], kind: Colu
         else:
             scores = metric.score(column)
 
-        explain = scores.explain or (sketch.what_changed if sketch and metric.is_drift else None)
+        scores.explain = scores.explain or (sketch.what_changed if sketch and metric.is_drift else None)
+        scores.notes, scores.min_rows = notes, 0 if metric.is_sign else UNIVARIATE_ROWS
         if always_answers and not metric.needs_values and isinstance(scores.noise, Level):
-            scores = replace(scores, noise=replace(scores.noise, effect=0))
-        scores = replace(scores, notes=notes, explain=explain, min_rows=0 if metric.is_sign else UNIVARIATE_ROWS)
+            scores.noise = replace(scores.noise, effect=0)
         found.measured.append(Measured(group, check, scores))
     if sketch and sketch.can_be_drawn:
         shown: list[tuple[int | None, dict[str, Any]]]

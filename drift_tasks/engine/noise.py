@@ -14,7 +14,7 @@ MOST_ODD = 0.1
 _SIDES: tuple[Literal["left", "right"], ...] = ("left", "right")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Distance:
     """A metric that is 0 when nothing differs. All fields are in terms of its square, which is what adds up."""
 
@@ -88,7 +88,7 @@ FISHER = Scale("fisher")  # for correlations
 COUNT = Scale("log", 10)  # volumes vary by factors, and the offset keeps small counts about normal
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Level:
     """A metric that has a usual value, which is learned from the reference chunks."""
 

@@ -15,7 +15,7 @@ _GRID = 16_384
 _BINS = 20
 _STUCK_ROWS, _RARELY = 10, 0.01
 _LARGEST = np.finfo(float).max
-_MANY_CHUNKS = 32
+_MANY_CHUNKS, _FEW_POINTS = 32, 30
 _SAMPLED = 250
 _COMMON = 0.005
 FLOAT32 = 2e-7
@@ -67,7 +67,10 @@ class NumericProfile:
         return float(np.square(self.counts, dtype=float).sum()) / self.n**2
 
     def below_and_up_to(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        places = np.searchsorted(self.values, points)
+        if _FEW_POINTS * len(points) < len(self.values):
+            places = self.values.searchsorted(points)
+        else:
+            places = _as_integers(self.values).searchsorted(_as_integers(points))
         return self.cdf[places], self.cdf[places + (self.values.take(places, mode="clip") == points)]
 
     @cached_property
@@ -112,6 +115,13 @@ class NumericProfile:
     def cells(self) -> np.ndarray:
         ranks = np.rint(self.cdf[np.searchsorted(self.values, self.bin_edges)] * self.n)
         return np.diff(ranks, prepend=0, append=self.n)
+
+
+def _as_integers(values: np.ndarray) -> np.ndarray:
+    """In the same order. numpy searches them three times as fast, since they have no NaN to look out for."""
+    bits = (values + 0.0).view(np.int64)  # −0 becomes 0
+    bits ^= (bits >> 63) & (2**63 - 1)  # IEEE 754 gives a negative number a sign and a size, which must be reversed
+    return bits
 
 
 @lru_cache(maxsize=64)
@@ -164,6 +174,15 @@ class EvenRanks(NamedTuple):
         return sums / self.n
 
 
+@lru_cache(maxsize=2)
+def _even_ranks(sizes: tuple[int, ...]) -> EvenRanks:
+    """The ranks themselves, which all columns without nulls share."""
+    n = np.minimum(sizes, _SAMPLED)
+    chunk = np.repeat(np.arange(len(n)), n)
+    place = np.arange(len(chunk)) - (np.cumsum(n) - n)[chunk]
+    return EvenRanks(((place + 0.5) * (sizes / n)[chunk]).astype(int), chunk, n)
+
+
 class NumericChunks:
     """The finite values of each chunk."""
 
@@ -213,10 +232,8 @@ class NumericChunks:
 
     @cached_property
     def sample(self) -> EvenRanks:
-        n = np.minimum(self.n, _SAMPLED)
-        chunk = np.repeat(np.arange(len(n)), n)
-        place = np.arange(len(chunk)) - (np.cumsum(n) - n)[chunk]
-        return EvenRanks(self.values[self.starts[chunk] + ((place + 0.5) * (self.n / n)[chunk]).astype(int)], chunk, n)
+        ranks, chunk, n = _even_ranks(tuple(self.n.tolist()))
+        return EvenRanks(self.values.take(self.starts.repeat(n) + ranks), chunk, n)
 
     @property
     def stuck(self) -> np.ndarray:

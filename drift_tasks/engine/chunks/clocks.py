@@ -31,7 +31,8 @@ class Clock:
         values = values[self._order]
         if len(values) < _FEWEST_ROWS or self._days < 3:
             return None
-        if any((values == part).any(axis=0).mean() >= _NEARLY_ALL for part in self._parts):
+        are_whole = (values == np.rint(values)).mean() >= _NEARLY_ALL
+        if are_whole and any((values == part).any(axis=0).mean() >= _NEARLY_ALL for part in self._parts):
             # A constant 1 in January is none.
             by_chance = len(np.unique(values)) < 3 and not _CALENDAR_NAME.search(name)
             return None if by_chance else "is a part of the date"

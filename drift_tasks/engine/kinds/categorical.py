@@ -1,6 +1,8 @@
 """Categories. Their profile and chunks are in `engine.categorical`."""
 
 from collections.abc import Iterator, Sequence
+from functools import cached_property
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -57,17 +59,20 @@ class CategoricalSketch:
         return {"shares": dict(zip(self._levels, self._before.round(_DECIMALS).tolist(), strict=True))}
 
     def of_chunk(self, chunk: int) -> dict[str, Any]:
-        row = self._chunks[chunk]
-        shown = np.arange(len(row))
-        if len(row) > _FEW_LEVELS:
-            shown = np.union1d(shown[:_COMMONEST], self._by_move(row)[:_MOST_MOVED])
-        shares = dict(
-            zip((self._levels[at] for at in shown.tolist()), row[shown].round(_DECIMALS).tolist(), strict=True)
-        )
+        shares = self._shown_shares[chunk]
         if not self._unseen_share[chunk]:
             return {"shares": shares}
         new = {name: round(float(share), _DECIMALS) for name, share in self._new.get(chunk, {}).items()}
         return {"shares": shares | new, "new": list(new), "unseen": round(float(self._unseen_share[chunk]), _DECIMALS)}
+
+    @cached_property
+    def _shown_shares(self) -> list[dict[str, float]]:
+        is_shown = np.ones(self._chunks.shape, bool)
+        if len(self._levels) > _FEW_LEVELS:
+            is_shown[:, _COMMONEST:] = False
+            np.put_along_axis(is_shown, self._by_move(self._chunks)[:, :_MOST_MOVED], True, axis=1)
+        rows = zip(self._chunks.round(_DECIMALS).tolist(), is_shown.tolist(), strict=True)
+        return [dict(compress(zip(self._levels, shares, strict=True), shown)) for shares, shown in rows]
 
     def _by_move(self, shares: np.ndarray) -> np.ndarray:
         return np.argsort(-abs(np.sqrt(shares) - np.sqrt(self._before)), kind="stable")

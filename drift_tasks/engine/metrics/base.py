@@ -29,7 +29,7 @@ class Unscored(NamedTuple):
     note: str
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Scores:
     """One metric of one feature, with an entry for each chunk. NaN is a value that cannot be computed."""
 

@@ -109,6 +109,9 @@ def _pool_leans(
     monitor: Monitor, n_columns: int, reference: Series, series: Series, settled: int, against_sampling: np.ndarray
 ) -> None:
     """A shift keeps its side from chunk to chunk, and the wobble of days does not."""
+    counts = (against_sampling > _WORTH_A_LOOK) & (SPANS[:, None] >= _LONGER_THAN_A_WEEK)
+    if not counts[:, settled:].any():
+        return
     normal = ReferenceLevel.of(reference.lean, reference.n_rows)
     if normal.sd**2 > _STEADY_WOBBLE**2 + _SAMPLING / normal.usual_n:
         return
@@ -123,7 +126,6 @@ def _pool_leans(
             f"a small lasting change: values are about {number(abs(shift), 2)} sd {'higher' if shift > 0 else 'lower'}"
         )
 
-    counts = (against_sampling > _WORTH_A_LOOK) & (SPANS[:, None] >= _LONGER_THAN_A_WEEK)
     pool(series, settled, PooledEvidence(whole * counts, last_third), told, _KEEPS)
 
 
@@ -137,13 +139,17 @@ def _pool_distances(
     against_sampling: np.ndarray,
 ) -> None:
     """They must be beyond sampling, and beyond the reference's own."""
+    alpha = _PART_OF_A_COLUMN * monitor.false_alarm_rate
+    beyond_sampling = against_sampling / _z(alpha)
+    if not (beyond_sampling[:, settled:] > _KEEPS).any():
+        return
     usual_n, n_chunks = np.median(reference.n_rows), len(reference.value) / (7 if monitor.by_weekday else 1)
     # A reference chunk is part of what it is held against, and a new one is not.
     held_out = _shifts(metric, reference, usual_n) * np.sqrt((n_chunks + 1) / (n_chunks - 1))
     normal, shifts = ReferenceLevel.of(held_out, reference.n_rows), _shifts(metric, series, usual_n)
     if normal.mean >= _STEADY_SHIFT and _capped_z(reference).mean() >= _STEADY_Z:
         return
-    alpha, weights = _PART_OF_A_COLUMN * monitor.false_alarm_rate, normal.weights(series)
+    weights = normal.weights(series)
     whole, last_third = normal.evidence(
         shifts - normal.mean, weights, alpha, np.hypot(normal.mean, least) - normal.mean
     )
@@ -152,7 +158,7 @@ def _pool_distances(
     def told(span: int, chunk: int) -> str:
         return f"a small lasting change: {number(times[span, chunk], 2)} times as far from the reference as usual"
 
-    pool(series, settled, PooledEvidence(np.minimum(whole, against_sampling / _z(alpha)), last_third), told, _KEEPS)
+    pool(series, settled, PooledEvidence(np.minimum(whole, beyond_sampling), last_third), told, _KEEPS)
 
 
 def _z(chance: Numbers) -> Numbers:

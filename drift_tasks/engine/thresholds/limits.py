@@ -74,13 +74,12 @@ def _describe(scores: Scores, sizes: np.ndarray) -> tuple[Tolerance, Observed | 
         return Tolerance(), None
     usual_n = _usual(scores.n[used])
     used &= (scores.n >= _TINY * usual_n) & (sizes >= _TINY * _usual(sizes[used]))
-    n = scores.n[used]
-    tolerance = Tolerance(float(values[used].mean()), float(values[used].std()), usual_n, float(n.sum()))
-    noise, everywhere = scores.noise, np.ones(len(used))
-    if (
-        isinstance(noise, Level) and noise.scale.name == "share" and noise.reading is None and not tolerance.mean
-    ):  # as most are
-        return replace(tolerance, centre=0.0), None
+    noise, total_n = scores.noise, float(scores.n[used].sum())
+    is_share = isinstance(noise, Level) and noise.scale.name == "share" and noise.reading is None
+    if is_share and not values[used].any():  # as most are
+        return Tolerance(0.0, 0.0, usual_n, total_n, centre=0.0), None
+    tolerance = Tolerance(float(values[used].mean()), float(values[used].std()), usual_n, total_n)
+    everywhere = np.ones(len(used))
 
     if isinstance(noise, Distance):
         evidence = _stretch(noise.evidence) if noise.at_most_one else noise.evidence

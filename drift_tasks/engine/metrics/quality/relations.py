@@ -150,8 +150,10 @@ def rough_correlations(grid: Grid, names: Sequence[str], partners: Sequence[Side
     def standardized(side: Side) -> np.ndarray:
         values = grid.of(side)
         known = ~np.isnan(values)
-        values = np.where(known, values - values.sum(axis=1, where=known)[:, None] / known.sum(axis=1)[:, None], 0)
-        return (values.ravel() / (np.linalg.norm(values) or 1)).astype(np.float32)
+        values = np.where(known, values, 0)
+        values -= values.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True, dtype=np.float32), 1)
+        values *= known
+        return values.ravel() / (np.linalg.norm(values) or 1)
 
     matrix = np.array([standardized(side) for side in partners])
     place_of = {side.column: place for place, side in enumerate(partners) if side.keys is None}
@@ -162,7 +164,7 @@ def rough_correlations(grid: Grid, names: Sequence[str], partners: Sequence[Side
             keys, places = grid.levels(name)
             order = np.argsort(places.ravel(), kind="stable")
             edges = places.ravel()[order].searchsorted(np.arange(len(keys) + 1))
-            sums = np.add.reduceat(matrix[:, order], edges[:-1], axis=1)
+            sums = np.add.reduceat(matrix.take(order, axis=1), edges[:-1], axis=1)
             row[:] = (sums**2 / np.diff(edges)).sum(axis=1) - (len(keys) - 1) / len(grid.rows)
         else:
             row[:] = (products[place_of[name]] if name in place_of else matrix @ standardized(Side(name))) ** 2

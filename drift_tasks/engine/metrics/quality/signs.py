@@ -91,7 +91,10 @@ class RepeatRate(ColumnSign):
 
     def read(self, state: State, column: NumericChunks) -> Scores:
         values, chunk, n = column.sample
-        starts = np.flatnonzero((np.diff(values, prepend=np.nan) != 0) | (np.diff(chunk, prepend=-1) != 0))
+        rate, is_repeat = np.where(n > 0, 0.0, np.nan), (values[1:] == values[:-1]) & (chunk[1:] == chunk[:-1])
+        if not is_repeat.any():
+            return Scores(rate, n, share_level(n, effect=1))
+        starts = np.flatnonzero(np.append([True], ~is_repeat))
         lengths = np.diff(starts, append=len(values))
         repeats = (lengths > 1) & (values[starts] != 0)  # zeros have a sign of their own, which knows the calendar
         starts, lengths = starts[repeats], lengths[repeats]
@@ -101,7 +104,6 @@ class RepeatRate(ColumnSign):
             column.reference.below_and_up_to(values + slack)[1] - column.reference.below_and_up_to(values - slack)[0]
         )
         gains = (lengths - 1) / n[chunk] - usual - 2 * np.sqrt(usual * (1 - usual) / n[chunk])
-        rate = np.where(n > 0, 0.0, np.nan)
         np.maximum.at(rate, chunk, gains)
         best = np.flatnonzero(gains == rate[chunk])
         found = {chunk[run]: (values[run], usual[run], lengths[run] / n[chunk[run]]) for run in best}
