@@ -94,7 +94,8 @@ class Unseen(NamedTuple):
 
 class CategoricalChunks:
     def __init__(self, column: Categories, rows: Rows, reference: CategoricalProfile | None, name: str) -> None:
-        self._column = column._replace(codes=column.codes[rows.positions])
+        """`column` has the codes of these rows only."""
+        self._column = column
         self.rows, self.name = rows, name
         self.is_reference = rows.is_reference
         self._is_personal = name in rows.roles.personal

@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.dealing import Hand, hands_of
 from drift_tasks.engine.chunks.decoding import family
 from drift_tasks.engine.chunks.groups import LATER, Group
 from drift_tasks.engine.chunks.rows import Rows, gathered
@@ -72,7 +73,7 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
         reads_labels = groups[0].rows.is_reference or any(check.needs_target for check in plan.checks)
         unlike = _unlike_labels(groups) if reads_labels else {}
         pa.default_memory_pool().release_unused()  # what cutting took; numpy cannot use it
-        found = thread_map(lambda job: _column(columns, groups, *job), jobs, columns.n_rows)
+        found = _columns(columns, groups, jobs)
         if part == 0:
             pa.default_memory_pool().release_unused()
             found.append(_whole_rows(plan, groups))
@@ -82,13 +83,20 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
     )
 
 
+def _columns(columns: Columns, groups: list[Group], jobs: list[tuple[str, list[Check]]]) -> list[Findings]:
+    hands = hands_of([group.rows for group in groups]) if jobs else []
+    return thread_map(lambda job: _column(columns, groups, hands, *job), jobs, columns.n_rows)
+
+
 @np.errstate(all="ignore")  # an empty chunk's 0/0 is its NaN
-def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check]) -> Findings:
+def _column(columns: Columns, groups: list[Group], hands: list[Hand], name: str, checks: list[Check]) -> Findings:
     found, whole = Findings(), groups[0].rows
     if name in whole.roles.optional and name not in columns.types:
         return found  # nobody asked for it, so it may be dropped
-    able, is_of_the_whole = [], name in whole.roles.segments or name in whole.roles.keys_and_dates
-    for group in (group for group in groups if not (group.segment and is_of_the_whole)):
+    able, parts, is_of_the_whole = [], [], name in whole.roles.segments or name in whole.roles.keys_and_dates
+    for group, hand in zip(groups, hands, strict=True):
+        if group.segment and is_of_the_whole:
+            continue
         is_unknown = name not in group.learned.profiles and not whole.is_reference
         if group.skipped:
             found.skip(group, checks, group.skipped)
@@ -100,8 +108,8 @@ def _column(columns: Columns, groups: list[Group], name: str, checks: list[Check
             found.skip(group, checks, Unscored("no_data", "the reference has no labels"))
         else:
             able.append(group)
+            parts.append(GroupColumn(group.rows, group.learned.profiles.get(name), group.kept_values, hand))
     kind = KINDS[whole.roles.watched[name]]
-    parts = [GroupColumn(group.rows, group.learned.profiles.get(name), group.kept_values) for group in able]
     summarized = _guarded(partial(kind.summarize, columns, name, parts), whole.is_reference) if able else iter(())
     for group in able:
         if isinstance(summarized, Unscored):

@@ -119,7 +119,7 @@ class NumericProfile:
 
 def _as_integers(values: np.ndarray) -> np.ndarray:
     """In the same order. numpy searches them three times as fast, since they have no NaN to look out for."""
-    bits = (values + 0.0).view(np.int64)  # −0 becomes 0
+    bits = np.add(values, 0.0, dtype=float).view(np.int64)  # −0 becomes 0
     bits ^= (bits >> 63) & (2**63 - 1)  # IEEE 754 gives a negative number a sign and a size, which must be reversed
     return bits
 
@@ -150,8 +150,7 @@ def _merged(chunks: list[np.ndarray]) -> np.ndarray:
     return values
 
 
-def _sorted_by_chunk(column: np.ndarray, rows: Rows) -> np.ndarray:
-    values = column[rows.positions].copy() if isinstance(rows.positions, slice) else column.take(rows.positions)
+def _sorted_by_chunk(values: np.ndarray, rows: Rows) -> np.ndarray:
     if len(values) and not np.ptp(rows.sizes):
         values.reshape(rows.n_chunks, -1).sort()
     else:
@@ -187,11 +186,11 @@ class NumericChunks:
     """The finite values of each chunk."""
 
     def __init__(
-        self, column: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int, name: str = ""
+        self, values: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int, name: str = ""
     ) -> None:
-        """Without a `reference`, the chunks are one, of which so many values are kept."""
+        """Sorts the rows' `values` in place. Without a `reference`, they are one, of which so many values are kept."""
         self.rows, self.name, self.is_reference, self.sizes = rows, name, rows.is_reference, rows.sizes
-        self.values = _sorted_by_chunk(column, rows)
+        self.values = _sorted_by_chunk(values, rows)
         """Each chunk in rising order, end to end. That leaves −∞ at its start, and ∞ and then NaN at its end."""
         self.starts, self.n, self.n_infinite = rows.offsets[:-1].copy(), rows.sizes.copy(), np.zeros_like(rows.sizes)
         filled = np.flatnonzero(rows.sizes)

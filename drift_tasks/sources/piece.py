@@ -22,7 +22,7 @@ from drift_tasks.sources.files.row_groups import RowGroup
 from drift_tasks.sources.strata import STRATUM, sample_from
 from drift_tasks.timestamps import is_text
 
-_PART_BYTES = 64 * 2**20
+_PART_BYTES = 32 * 2**20
 _TEXT_BYTES = 32
 
 KEPT = ""

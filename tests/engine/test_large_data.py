@@ -2,6 +2,7 @@
 
 from collections import Counter
 from itertools import pairwise
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,8 +14,9 @@ from hypothesis import strategies as st
 
 from drift_tasks import Monitor
 from drift_tasks.engine import parallel
-from drift_tasks.engine.chunks import columns, decoding
+from drift_tasks.engine.chunks import columns, dealing, decoding
 from drift_tasks.engine.chunks.rows import Rows, gathered
+from drift_tasks.engine.metrics import encoding
 from drift_tasks.engine.problems import calibration, curves
 from drift_tasks.engine.results import Results
 from tests.engine.samples import MODEL, MULTICLASS, REGRESSION, binary, by_day, features, multiclass, regression, scored
@@ -43,6 +45,9 @@ def lower_limits(monkeypatch, gathered):
         monkeypatch.setattr(columns, limit, value)
     monkeypatch.setattr(columns, "_GATHERED_VALUES", gathered)
     monkeypatch.setattr(decoding, "_CODED_AT_ONCE", 1000)
+    monkeypatch.setattr(dealing, "_LONG_COLUMN", 0)
+    monkeypatch.setattr(dealing, "_BLOCK", 300)
+    monkeypatch.setattr(encoding, "_FETCHED_VALUES", 500)
     monkeypatch.setattr(calibration, "_HELD_CHANCES", 0)
     monkeypatch.setattr(curves, "_BAND_ROWS", 100)
     monkeypatch.setattr(parallel, "_BLOCK", 300)
@@ -72,6 +77,19 @@ def test_any_batches_and_workers_give_the_same_results(cuts, workers):
         lower_limits(patch, gathered=0)
         shares = [baseline.score(OnDisk(new, cuts), share=(part, workers)) for part in range(workers)]
     pd.testing.assert_frame_equal(Results.combine(baseline, shares).table.to_pandas(), expected, rtol=1e-9)
+
+
+@given(st.lists(st.lists(st.integers(0, 11), unique=True) | st.just(slice(2, 9)), max_size=6))
+def test_each_group_is_dealt_its_own_values_however_groups_overlap(places):
+    column = np.arange(12.0) * 3
+    places = [one if isinstance(one, slice) else np.array(one, int) for one in places]
+    groups = [SimpleNamespace(positions=one, columns=SimpleNamespace(n_rows=12)) for one in places]
+    with pytest.MonkeyPatch.context() as patch:
+        lower_limits(patch, gathered=0)
+        patch.setattr(dealing, "_BLOCK", 5)
+        for values, own in zip(dealing.dealt(column, dealing.hands_of(groups)), places, strict=True):
+            np.testing.assert_array_equal(values, (np.arange(12.0) * 3)[own])
+            values[:] = -1  # as sorting changes them
 
 
 def test_small_segments_share_their_passes(monkeypatch):

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, NamedTuple, Protocol
 import numpy as np
 
 from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.dealing import Hand
 from drift_tasks.engine.chunks.rows import Rows
 
 
@@ -17,6 +18,7 @@ class GroupColumn(NamedTuple):
     """What the reference's rows of this group came to, or None if these are the reference's."""
     kept_values: int
     """How many distinct values a new profile may keep."""
+    hand: Hand
 
 
 class Chunks(Protocol):

@@ -9,6 +9,7 @@ import numpy as np
 
 from drift_tasks.engine.categorical import CategoricalChunks, CategoricalProfile
 from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.dealing import dealt
 from drift_tasks.engine.chunks.decoding import family, positions_in
 from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn
 from drift_tasks.engine.wording import change, label, percent
@@ -22,8 +23,9 @@ class Categorical(ColumnKind):
     metrics = ("chi2", "missing_rate", "unseen_rate")
 
     def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[CategoricalChunks]:
-        values = columns.categories(name)
-        return (CategoricalChunks(values, part.rows, part.profile, name) for part in parts)
+        column = columns.categories(name)
+        each = dealt(column.codes, [part.hand for part in parts])
+        return (CategoricalChunks(column._replace(codes=next(each)), part.rows, part.profile, name) for part in parts)
 
     def restore(self, stored: dict[str, Any]) -> CategoricalProfile:
         return CategoricalProfile(**stored)

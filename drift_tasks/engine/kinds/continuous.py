@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.dealing import dealt
 from drift_tasks.engine.chunks.decoding import family
 from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn
 from drift_tasks.engine.numeric import NumericChunks, NumericProfile
@@ -18,8 +19,8 @@ class Continuous(ColumnKind):
     metrics = ("kolmogorov_smirnov", "missing_rate")
 
     def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[NumericChunks]:
-        values = columns.numbers(name)
-        return (NumericChunks(values, *part, name) for part in parts)
+        each = dealt(columns.numbers(name), [part.hand for part in parts])
+        return (NumericChunks(next(each), part.rows, part.profile, part.kept_values, name) for part in parts)
 
     def restore(self, stored: dict[str, Any]) -> NumericProfile:
         return NumericProfile(**stored)

@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from drift_tasks.engine.chunks.columns import Columns
+from drift_tasks.engine.chunks.dealing import Hand, dealt
 from drift_tasks.engine.chunks.unstructured import texts_of
 from drift_tasks.engine.kinds.base import GroupColumn
 from drift_tasks.engine.kinds.continuous import Continuous, NumericSketch
@@ -88,7 +89,8 @@ class TextChunks:
     def __init__(self, name: str, part: GroupColumn, found: PassResult) -> None:
         _, lengths, model, readings = found
         self.name, self.rows, self.is_reference, self.sizes = name, part.rows, part.rows.is_reference, part.rows.sizes
-        self.lengths = NumericChunks(lengths, part.rows, part.profile and part.profile.lengths, part.kept_values, name)
+        [own] = dealt(lengths, [Hand(None, part.rows.positions)])
+        self.lengths = NumericChunks(own, part.rows, part.profile and part.profile.lengths, part.kept_values, name)
         self.n = self.lengths.n
         self.readings = readings
         self.words = {chunk: reading.words for chunk, reading in readings.items()}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import count
+from itertools import count, groupby
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,8 +21,18 @@ Encoding = dict[str, dict[str, Any]]
 Sums = tuple[np.ndarray, np.ndarray]
 """Some chunks, and for each the sums over its rows, which merge by adding."""
 
-_BLOCK_VALUES = 400_000
+_BLOCK_VALUES, _FETCHED_VALUES = 400_000, 2_000_000
 _MIN_BLOCK_ROWS = 2_048
+
+Decoded = tuple[np.ndarray, np.ndarray | None]
+"""A column's numbers; or its codes, and where each code's level is among the known ones."""
+
+
+class _Block(NamedTuple):
+    group: int
+    places: np.ndarray
+    """Of its rows in the piece, in the order of their chunks."""
+    chunk: np.ndarray
 
 
 class EncodedBlock(NamedTuple):
@@ -51,20 +61,19 @@ def map_blocks[Outcome](
     centres = [np.array([[how.get("centre", 0.0)] for how in encoding.values()]) for encoding in encodings]
     size = min(max(_BLOCK_VALUES // len(names), _MIN_BLOCK_ROWS), max(1, -(-len(groups[0]) // min_blocks)))
 
-    def decoded(columns: Columns, name: str) -> tuple[np.ndarray, np.ndarray | None]:
+    def decoded(columns: Columns, name: str) -> Decoded:
         if name not in known:
             return columns.numbers(name), None
         codes, _, keys = columns.categories(name)
         return codes, np.append(positions_in(keys, known[name]), [-1])
 
-    def run(columns: list[Any], number: int, group: int, positions: np.ndarray, chunk: np.ndarray) -> Outcome:
-        where, chunk = _in_chunk_order(positions, chunk)
+    def run(columns: list[Decoded], number: int, group: int, where: slice, chunk: np.ndarray) -> Outcome:
         values = np.empty((len(names), len(chunk)))
         for name, (column, places), centre, out in zip(names, columns, centres[group], values, strict=True):
             if places is None:
-                np.subtract(_at(column, where), centre, out=out)
+                np.subtract(column[where], centre, out=out)
             else:
-                tables[group][name].take(places.take(_at(column, where)), out=out, mode="wrap")
+                tables[group][name].take(places.take(column[where]), out=out, mode="wrap")
         return work(EncodedBlock(number, group, values, chunk))
 
     def jobs() -> Iterator[Callable[[], Outcome]]:
@@ -73,12 +82,9 @@ def map_blocks[Outcome](
         for piece in rows.columns.pieces(names):
             # Unless it is all the rows, the threads are busy with the piece before.
             columns = thread_map(partial(decoded, piece), names, piece.n_rows if piece is rows.columns else 0)
-            for group, (positions, chunk) in enumerate(stored):
-                first, last = positions.searchsorted(np.array([start, start + piece.n_rows], positions.dtype))
-                for at in range(first, last, size):
-                    block = slice(at, min(at + size, last))
-                    places = positions[block].astype(np.intp) - start
-                    yield partial(run, columns, next(numbers), group, places, chunk[block].astype(np.intp))
+            blocks = _blocks(stored, start, start + piece.n_rows, size)
+            for block, (own, where) in _as_runs(blocks, columns):
+                yield partial(run, own, next(numbers), block.group, where, block.chunk)
             start += piece.n_rows
 
     return thread_stream(lambda job: job(), jobs(), size * len(names) if len(groups[0]) > size else 0)
@@ -105,16 +111,44 @@ def _table(how: dict[str, Any], known: np.ndarray) -> np.ndarray:
     return table
 
 
-def _at(column: np.ndarray, where: slice | np.ndarray) -> np.ndarray:
-    return column[where] if isinstance(where, slice) else column.take(where)  # twice as quick as an index
+def _blocks(stored: list[tuple[np.ndarray, np.ndarray]], start: int, end: int, size: int) -> Iterator[_Block]:
+    """Of each group's rows from one position to another, given `Rows.in_stored_order`."""
+    for group, (positions, chunks) in enumerate(stored):
+        first, last = positions.searchsorted(np.array([start, end], positions.dtype))
+        for at in range(first, last, size):
+            block = slice(at, min(at + size, last))
+            places, chunk = positions[block].astype(np.intp) - start, chunks[block].astype(np.intp)
+            if (chunk[1:] < chunk[:-1]).any():
+                order = np.argsort(chunk, kind="stable")
+                places, chunk = places[order], chunk[order]
+            yield _Block(group, places, chunk)
 
 
-def _in_chunk_order(positions: np.ndarray, chunk: np.ndarray) -> tuple[slice | np.ndarray, np.ndarray]:
-    if (chunk[1:] < chunk[:-1]).any():
-        order = np.argsort(chunk, kind="stable")
-        return positions[order], chunk[order]
-    is_run = positions[-1] - positions[0] + 1 == len(positions)
-    return slice(positions[0], positions[-1] + 1) if is_run else positions, chunk
+def _as_runs(blocks: Iterator[_Block], columns: list[Decoded]) -> Iterator[tuple[_Block, tuple[list[Decoded], slice]]]:
+    """Each block, with columns in which its rows are one run.
+
+    Scattered rows are fetched for many blocks at once, while their column is in the cache.
+    """
+    for is_run, alike in groupby(blocks, lambda block: bool((np.diff(block.places) == 1).all())):
+        if is_run:
+            yield from ((block, (columns, slice(block.places[0], block.places[-1] + 1))) for block in alike)
+            continue
+        for batch in _batches(alike, _FETCHED_VALUES // len(columns)):
+            places = np.concatenate([block.places for block in batch])
+            fetched, start = [(column.take(places), levels) for column, levels in columns], 0
+            for block in batch:
+                yield block, (fetched, slice(start, start := start + len(block.places)))
+
+
+def _batches(blocks: Iterator[_Block], n_rows: int) -> Iterator[list[_Block]]:
+    batch, room = [], n_rows
+    for block in blocks:
+        batch.append(block)
+        if (room := room - len(block.places)) <= 0:
+            yield batch
+            batch, room = [], n_rows
+    if batch:
+        yield batch
 
 
 def matrix(rows: Rows, encoding: Encoding) -> np.ndarray:
