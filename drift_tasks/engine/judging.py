@@ -34,7 +34,8 @@ def judge(monitor: Monitor, alpha: float, layout: ChunkLayout, measured: list[Me
     segment = np.unique([each.group.segment for each in measured], return_inverse=True)[1][owner]
     order = np.argsort(segment * len(layout.offsets) + chunk, kind="stable")
     is_guard = np.array([each.check.is_guard for each in measured])[owner]
-    order = order[(~is_guard | (status == ALERT) | (status == ERROR) | (doubt == NEAR_LIMIT))[order]]
+    is_read_later = (doubt == NEAR_LIMIT) | np.isfinite(numbers[NUMBERS.index("checksum")])
+    order = order[(~is_guard | (status == ALERT) | (status == ERROR) | is_read_later)[order]]
     owner, chunk, numbers = owner[order], chunk[order], numbers[:, order]
     of_check = {
         "monitor": [monitor.name or ""] * len(measured),
@@ -61,4 +62,4 @@ def _is_silent(each: Measured) -> bool:
         return False
     if isinstance(each.scores, Unscored):
         return True
-    return not (each.scores.value > 0 if each.check.metric.upper_only else np.isfinite(each.scores.value)).any()
+    return not each.scores.can_alert(each.check.metric.upper_only).any()

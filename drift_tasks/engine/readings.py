@@ -23,7 +23,7 @@ from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores
 from drift_tasks.engine.noise import Distance, Level, Scale
-from drift_tasks.engine.records import MEASUREMENT, WILD_CHUNK
+from drift_tasks.engine.records import MEASUREMENT, SUMMED, WILD_CHUNK
 from drift_tasks.engine.thresholds.lasting import MEASURES, is_rolling
 
 if TYPE_CHECKING:
@@ -54,8 +54,7 @@ def readings_of(measured: Sequence[Measured]) -> dict[tuple[int, bool], list[Rea
     for group, check, scores in measured:
         if not isinstance(scores, Scores):
             continue
-        # Most signs of most columns are 0, which no threshold makes an alert.
-        can_alert = scores.value > 0 if check.is_guard and check.metric.upper_only else np.isfinite(scores.value)
+        can_alert = scores.can_alert(check.is_guard and check.metric.upper_only)
         if not can_alert.any():
             continue
         given = dict([*_given(scores), *_given(scores.noise)])
@@ -70,11 +69,11 @@ def readings_of(measured: Sequence[Measured]) -> dict[tuple[int, bool], list[Rea
 
 
 def tolerances_only(baseline: "Baseline") -> "Baseline":
-    """Only what judging needs, which is a small part. Of a rolling reference's chunks, their times and performance."""
+    """Only what judging needs, which is a small part. Of a rolling reference's chunks, what later ones look back at."""
     table = baseline.fit.table.filter(pc.field("segment") == "")
     if len(table) and is_rolling(baseline.monitor):
         is_first = (pc.field("metric") == table["metric"][0]) & (pc.field("feature") == table["feature"][0])
-        table = table.filter(is_first | pc.field("metric").isin(MEASURES))
+        table = table.filter(is_first | pc.field("metric").isin([*MEASURES, SUMMED]))
     learned = {group: GroupFit(tolerances=one.tolerances) for group, one in baseline.fit.learned.items()}
     return baseline.amended(
         learned=learned, table=table.combine_chunks(), summaries=[], notes=[], explainer=Explainer()

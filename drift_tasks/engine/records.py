@@ -32,6 +32,7 @@ MEASUREMENT = pa.schema(
         "doubt": pa.string(),  # see Doubt
         "span": pa.int64(),  # how many chunks the status rests on, if earlier ones have changed it
         "lean": pa.float64(),  # of a distance: how far the values lie above the reference's, as a normal's shift in sd
+        "checksum": pa.float64(),  # of the chunk's values, whatever their order and times
         "partner": pa.string(),  # the other column of a relation
     }
 )
@@ -42,6 +43,8 @@ ORDER = [(name, "ascending") for name in ("segment", "chunk_index", "metric", "f
 
 SEGMENT_ROWS = "segment_rows"
 """The metric of the row which says that a segment has appeared or stopped."""
+SUMMED = "duplicate_rate"
+"""The metric whose rows have a checksum, and alert if that is an earlier chunk's."""
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,9 @@ NEAR = 0.8
 """From this severity on, a value is near its limit."""
 CANNOT_TELL = "cannot tell"
 WILD_CHUNK = f"{CANNOT_TELL}: one chunk can be this far off by nature"
+DOUBLE_LOAD = "loading every row twice"
+SETTLED_DOUBTS = {"wild_chunk": WILD_CHUNK, "wide_limits": f"{CANNOT_TELL}: even {DOUBLE_LOAD} would pass"}
+"""How a note begins until earlier chunks give its row a verdict. Wide limits get one only as a stale copy."""
 
 
 SIGNS = (
@@ -107,6 +113,6 @@ class Verdict(NamedTuple):
 def alone(note: str, severity: float, doubt: Doubt | None) -> tuple[str, str]:
     """The status and note that a row had before earlier chunks changed them. Their words come first in its note."""
     own = note.partition("; ")[2]
-    if doubt == "wild_chunk":
-        return "no_data", "; ".join(filter(None, [WILD_CHUNK, own]))
+    if doubt in SETTLED_DOUBTS:
+        return "no_data", "; ".join(filter(None, [SETTLED_DOUBTS[doubt], own]))
     return "alert" if severity > 1 else "ok", own

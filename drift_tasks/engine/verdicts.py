@@ -18,7 +18,7 @@ STATUSES = ("ok", "alert", "no_data", "error")
 OK, ALERT, NO_DATA, ERROR = range(4)
 DOUBTS = (None, *get_args(Doubt))
 _WIDE_LIMITS, _OTHER_LABELS, _NO_REFERENCE, _WILD_CHUNK, NEAR_LIMIT = range(1, len(DOUBTS))
-NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "lean", "severity")
+NUMBERS = ("value", "lower_threshold", "upper_threshold", "sampling_error", "p_value", "lean", "checksum", "severity")
 _CLEAR = 2  # the severity from which nothing excuses a sign
 _MOST_SEVERE = 1_000
 _ROUNDING = 1e-12
@@ -62,11 +62,11 @@ class Verdicts:
     def _enter(self, each: Measured, scores: Scores, span: slice, is_doubled: np.ndarray) -> None:
         """Fills in one check's numbers, and the doubts that hold whatever its values are."""
         metric, rule, tolerance = each.check.metric, each.check.rule, each.group.learned.tolerances[each.check.key]
-        value, lower, upper, error, p_value, lean, _ = self.numbers[:, span]
+        value, lower, upper, error, p_value, lean, checksum, _ = self.numbers[:, span]
         lower[:], upper[:], self._usual[span] = self._band(each, scores, tolerance)
         value[:], error[:], p_value[:], lean[:] = scores.value, scores.sampling_error, scores.p_value, scores.lean
         self.n[span], self._min_rows[span], self._is_unjudged[span] = scores.n, scores.min_rows, scores.is_unjudged
-        self._least[span] = metric.bounds[0]
+        checksum[:], self._least[span] = scores.checksum, metric.bounds[0]
         if metric.counts_rows:
             upper[is_doubled] *= 2
         if rule == "std" and metric.std_p_value:
@@ -80,7 +80,7 @@ class Verdicts:
             self.doubt[span][np.isnan(lower) & np.isnan(upper)] = _NO_REFERENCE
 
     def _compare(self) -> None:
-        (value, lower, upper, _, p_value, _, severity), usual = self.numbers, self._usual
+        (value, lower, upper, _, p_value, *_, severity), usual = self.numbers, self._usual
         high, low = _beyond(value, lower, upper)
         alerts = high | low
         limit = np.where(high | ((value >= usual) & ~low), upper, lower)

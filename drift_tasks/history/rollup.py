@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.records import SEGMENT_ROWS, SIGNS, Summary
+from drift_tasks.engine.records import SEGMENT_ROWS, SIGNS, SUMMED, Summary
 
 MISSING_DATA = "missing_data:missing_data"
 BROKEN = "broken:monitor"
@@ -30,6 +30,7 @@ BREAK = "break"  # the kind of all signs of breakage in a column
 MULTIVARIATE = ("reconstruction_error", "domain_classifier")
 _MOSTLY = 2 / 3
 _HIGHEST_SEVERITY = 1e6  # JSON has no infinity
+_SEVERITY_OF_A_COPY = 10.0  # its value is within its limit, yet it is no close call
 
 
 def subject_of(metric: str, feature: str, status: str, segment: str = "") -> str:
@@ -81,7 +82,9 @@ def _partners_of(alerts: Sequence[Mapping[Any, Any]], mute: Collection[str]) -> 
 
 def severity_of(row: Mapping[Any, Any]) -> float:
     """The severity of an alert or error row: at least 1, and finite."""
-    return min(max(row["severity"] or 1.0, 1.0), _HIGHEST_SEVERITY)
+    severity = min(max(row["severity"] or 1.0, 1.0), _HIGHEST_SEVERITY)
+    is_stale = row["metric"] == SUMMED and row["status"] == "alert" and severity == 1
+    return _SEVERITY_OF_A_COPY if is_stale else severity
 
 
 def roll_up(rows: Iterable[Mapping[Any, Any]], excused: Collection[str] = ()) -> dict[str, Any]:

@@ -35,7 +35,8 @@ def _measurement_columns() -> list[Column[Any]]:
         *(Column(name, Double) for name in numbers),
         Column("n_rows", sa.BigInteger),
         _required("needs_target", Boolean),
-        *(Column("doubt", Text), Column("span", Integer), Column("lean", Double), Column("partner", Text)),
+        *(Column("doubt", Text), Column("span", Integer), Column("lean", Double)),
+        *(Column("checksum", Double), Column("partner", Text)),
     ]
 
 

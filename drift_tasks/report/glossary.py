@@ -67,7 +67,9 @@ _METRICS = {
     "malformed_rate": Entry("Malformed vectors", "The share of vectors with another length, or with missing items."),
     "vector_norm": Entry("Vector size", "The typical norm of the vectors."),
     "far_vector_rate": Entry("Foreign vectors", "The share outside the reference's space, as from another encoder."),
-    "duplicate_rate": Entry("Duplicate rows", "The share of rows that repeat another."),
+    "duplicate_rate": Entry(
+        "Duplicate rows", "The share of rows that repeat another. A copy of an earlier chunk alerts too."
+    ),
     "time_coverage": Entry("Time covered", "The share of the period between its first row and its last."),
 }
 _MEASURES = {

@@ -243,7 +243,7 @@ def test_a_day_without_rows_is_no_data():
     analysis = by_day(features(3000, 1), 1000, "2026-02-01")
     rows = scored(by_day(features(10_000), 1000), analysis[analysis.time != "2026-02-02"], timestamp="time")
     gap = rows[rows.chunk_index == 1]
-    assert len(gap) == len(rows) / 3
+    assert set(gap.metric) == set(rows.metric) - {"duplicate_rate"}  # a sign has no row where it has no value
     assert set(zip(gap.status, gap.note, gap.n_rows, strict=True)) == {("no_data", "no rows", 0)}
 
 
@@ -259,6 +259,6 @@ def test_a_day_without_rows_is_no_data():
 )
 def test_a_lost_or_retyped_column_is_an_error_and_the_others_are_scored(name, change):
     rows = scored(features(5000), change(features(1000, 1)))
-    broken = rows.feature.isin([name, ""])
+    broken = (rows.feature == name) | (rows.metric == "reconstruction_error")
     assert (rows[broken].status == "error").all() and rows[broken].note.str.contains(repr(name)).all()
     assert (rows[~broken].status == "ok").all()

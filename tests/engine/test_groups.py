@@ -13,7 +13,7 @@ def test_a_segment_is_scored_against_its_own_reference():
     rows = scored(old, new, timestamp="time", segments=["kind"], **MODEL)
     alone = scored(*(frame[frame.kind == "y"] for frame in (old, new)), timestamp="time", ignore=["kind"], **MODEL)
     assert set(rows.segment) == {"", "kind=x", "kind=y", "kind=z"}
-    np.testing.assert_allclose(rows[rows.segment == "kind=y"].value, alone.value)
+    np.testing.assert_allclose(rows[rows.segment == "kind=y"].value, alone[alone.metric != "duplicate_rate"].value)
 
 
 def test_many_large_segments_keep_coarser_grids(monkeypatch):

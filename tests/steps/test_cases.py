@@ -42,7 +42,7 @@ def test_a_day_with_no_rows_is_stored_and_reported(make):
     pipeline.run(0)
     assert pipeline.run(1)["faults"]
     full, empty = (rows for _, rows in pipeline.frame().groupby("chunk_start"))
-    assert list(empty.metric) == list(full.metric)
+    assert list(empty.metric) == [metric for metric in full.metric if metric != "duplicate_rate"]
     assert set(empty.query("metric != 'row_count'").status) == {"no_data"}
     assert len(pipeline.messages()) == 1
 

@@ -1,9 +1,10 @@
 """Verdicts that rest on earlier windows are the same in any order of runs, and reach people."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from tests.support.pipeline import MODEL, day, loans, on_days
+from tests.support.pipeline import MODEL, day, loans, on_days, with_stale_day
 
 LAST = 44
 
@@ -24,7 +25,7 @@ def growing_and_hurt():
 FRAME = growing_and_hurt()
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
 def test_any_order_leaves_the_verdicts_of_python(make, db_url, seed):
     pipeline = make(FRAME, db_url=db_url, **MODEL)
     pieces = [(30, LAST), (0, 3), (4, 4), (5, 19), (20, 20), (21, 29), (9, 9)]
@@ -97,6 +98,34 @@ def test_a_loss_is_pooled_under_a_rolling_reference(make):
     pipeline.run(5, 6)
     alerts = pipeline.frame().query("status == 'alert'")
     assert alerts.note.str.contains("realized.*pooled over").any()
+
+
+@pytest.mark.parametrize("settings", [{}, {"reference": {"rolling": 14}}])
+def test_a_stale_day_is_told_and_stops_a_gate(make, settings):
+    pipeline = make(with_stale_day(loans(), 1), **settings)
+    assert not pipeline.live(0)["drifting"]
+    outcome = pipeline.live(1)
+    assert outcome["drifting"] == ["duplicate_rate"] and outcome["blocks"]
+    [digest] = pipeline.digests()
+    assert "stale: the rows repeat those of the chunk before" in digest["text"] and "only just" not in digest["text"]
+
+
+def test_a_stale_day_is_found_in_any_order_and_withdrawn_with_the_day_that_it_copied(make, db_url):
+    frame = with_stale_day(loans(), 1)
+    frame = pd.concat([frame, frame[on_days(frame, -9, -6)]]).sample(frac=1, random_state=0)
+    pipeline = make(frame, db_url=db_url)
+
+    def verdict():
+        [row] = pipeline.frame().query("metric == 'duplicate_rate' and chunk_start == @day(1)").itertuples()
+        return row.status, row.note
+
+    pipeline.run(1)
+    alone = verdict()
+    assert alone == ("no_data", "cannot tell: even loading every row twice would pass")
+    pipeline.run(0)
+    assert verdict() == ("alert", "stale: the rows repeat those of the chunk before, but for their times")
+    pipeline.write(frame.assign(amount=frame.amount + on_days(frame, 0))).run(0)
+    assert verdict() == alone
 
 
 def test_drift_that_only_pooling_shows_is_told_and_stops_no_gate(make):

@@ -10,7 +10,7 @@ from drift_tasks.alerts import actions
 from drift_tasks.history import queries
 from drift_tasks.history.store import History
 from drift_tasks.steps.replaying import replay
-from tests.support.pipeline import MODEL, Pipeline, day, loans, on_days
+from tests.support.pipeline import MODEL, Pipeline, day, loans, on_days, with_stale_day
 
 LAST = 9
 SETTINGS = {**MODEL, "segments": ["region"], "features": ["amount", "age"]}
@@ -113,6 +113,16 @@ def test_a_rolling_reference_is_judged_again_too(tmp_path):
     assert (found.n_judged_again, from_source.n_read, from_source.told_by_history) == (4, 4, None)
     assert [gist(one.to_dict()) for one in found.digests] == [gist(one.to_dict()) for one in from_source.digests]
     assert found.told != found.told_by_history
+
+
+@pytest.mark.parametrize("settings", [{}, {"reference": {"rolling": 14}}])
+def test_a_stale_day_is_replayed_without_its_rows(tmp_path, settings):
+    pipeline = Pipeline(tmp_path, **settings).write(with_stale_day(loans(), 1))
+    pipeline.run(0, 1, notify=False)
+    (tmp_path / "loans.parquet").unlink()
+    found = replayed(pipeline.like(min_effect=3.0), 0, 1)
+    assert found.n_judged_again == 2
+    assert ["stale" in digest.text for digest in found.digests] == [True]
 
 
 def test_going_back_to_calibrated_thresholds_fits_the_signs(tmp_path):

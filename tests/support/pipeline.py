@@ -56,6 +56,11 @@ def on_days(frame, first, last=None):
     return (frame["at"] >= day(first)) & (frame["at"] < day((first if last is None else last) + 1))
 
 
+def with_stale_day(frame, number):
+    before = frame[on_days(frame, number - 1)]
+    return pd.concat([frame[~on_days(frame, number)], before.assign(at=before["at"] + timedelta(days=1))])
+
+
 class Pipeline:
     def __init__(self, folder, db_url=None, **settings):
         self.folder = folder

@@ -41,6 +41,8 @@ class Scores:
     p_value: Numbers = np.nan
     lean: Numbers = np.nan
     """Of a distance: how far the values lie above the reference's, as a normal column's shift in sd."""
+    checksum: Numbers = np.nan
+    """Of each chunk's values, whatever their order and times."""
     notes: dict[int, str] = field(default_factory=dict)
     explain: Callable[[int, float], str] | None = None
     """What changed in an alerting chunk, given the usual value. It must not hold on to the rows."""
@@ -52,6 +54,10 @@ class Scores:
     """The other column, if the value is of a relation."""
     min_rows: int = 0
     summaries: dict[int, dict[str, Any]] = field(default_factory=dict)
+
+    def can_alert(self, upper_only: bool) -> np.ndarray:
+        """For each chunk, under any threshold. Most signs of most columns are 0, which no upper limit is under."""
+        return (self.value > 0 if upper_only else np.isfinite(self.value)) | np.isfinite(self.checksum)
 
 
 class Metric(Settings):

@@ -12,11 +12,12 @@ import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import Limits, Threshold
-from drift_tasks.engine.records import MEASUREMENT, Verdict
+from drift_tasks.engine.records import MEASUREMENT, SUMMED, Verdict
 from drift_tasks.engine.thresholds.lasting import DISTANCES, MEASURES, is_rolling, lasting_drift, lasting_loss
 from drift_tasks.engine.thresholds.pooling import SPANS
 from drift_tasks.engine.thresholds.recent import LEARNED_FROM, confirm_drift, excuse_close_calls
 from drift_tasks.engine.thresholds.series import CHECK, Check, Series, by_check
+from drift_tasks.engine.thresholds.stale import tell_copies
 from drift_tasks.engine.thresholds.trend import RECENT, along_trend
 
 REACH = max(SPANS[-1], RECENT + 1, LEARNED_FROM) - 1
@@ -26,8 +27,8 @@ CLOSE_CALLS = ("wild_chunk", "near_limit")
 
 
 def followed_metrics(monitor: Monitor) -> list[str]:
-    """Those whose series of the whole data are pooled, or held against their trend."""
-    names = [*([] if is_rolling(monitor) else ["row_count", *DISTANCES]), *(MEASURES if monitor.target else ())]
+    """Those whose series of the whole data are pooled, held against their trend, or searched for copies."""
+    names = [SUMMED, *([] if is_rolling(monitor) else ["row_count", *DISTANCES]), *(MEASURES if monitor.target else ())]
     rules = {metric: _rule(monitor, metric) for metric in names}
     return [name for name, rule in rules.items() if rule == "calibrated" or (_worse_by(rule) and name in MEASURES)]
 
@@ -72,6 +73,8 @@ def _follow(
         lasting_drift(monitor, metric, usual, series, settled)
     elif metric in MEASURES:
         lasting_loss(monitor, metric, _worse_by(_rule(monitor, metric)), references().get(check), series, settled)
+    elif metric == SUMMED:
+        tell_copies(lambda: references().get(check), is_rolling(monitor), series, settled)
     else:
         along_trend(series, settled)
 

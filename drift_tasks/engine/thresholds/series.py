@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from drift_tasks.engine.records import Verdict, alone
+from drift_tasks.engine.records import SETTLED_DOUBTS, Verdict, alone
 
 CHECK = ("segment", "metric", "feature")
 Check = tuple[str, ...]
@@ -22,6 +22,7 @@ class Series(NamedTuple):
     sampling_error: np.ndarray
     p_value: np.ndarray
     lean: np.ndarray
+    checksum: np.ndarray
     severity: np.ndarray
     n_rows: np.ndarray
     doubt: np.ndarray
@@ -45,7 +46,7 @@ class Series(NamedTuple):
 
     def restate(self, place: int, status: str, why: str, span: int) -> None:
         """Gives a chunk the verdict that the last `span` chunks come to. `records.alone` undoes it."""
-        own = self.note[place].partition("; ")[2] if self.doubt[place] == "wild_chunk" else self.note[place]
+        own = self.note[place].partition("; ")[2] if self.doubt[place] in SETTLED_DOUBTS else self.note[place]
         self.status[place], self.note[place], self.span[place] = status, "; ".join(filter(None, [why, own])), span
 
     def last(self, count: int, place: int) -> slice:

@@ -49,14 +49,16 @@ class _Cell(NamedTuple):
 
 
 def heat_map(track: Track, features: Sequence[str]) -> tuple[Figure, list[tuple[str, str]]]:
-    """The checks of whole chunks and then these features, each by its worst metric.
+    """The checks of whole chunks, those in trouble first, and then these features, each by its worst metric.
 
     Also returns what each row is: (check, "") or ("", feature).
     """
     size = math.ceil(len(track.slots) / _MOST_COLUMNS)
     columns = [track.slots[place : place + size] for place in range(0, len(track.slots), size)]
     worst = _worst_cells(track, size)
-    rows = [*sorted(row for row in worst if row[0]), *(("", name) for name in features)]
+    troubled = {row for row, cells in worst.items() if any(cell.urgency >= 1 for cell in cells.values())}
+    of_chunks = sorted((row for row in worst if row[0]), key=lambda row: (row not in troubled, row))
+    rows = [*of_chunks, *(("", name) for name in features)]
     names = _row_names(rows, 120)
     blanks = [_Cell(None, column[0], None) for column in columns]
     grid = [[worst[row].get(place, blank) for place, blank in enumerate(blanks)] for row in rows]

@@ -20,7 +20,7 @@ revision = "0002"
 down_revision = "0001"
 
 MOMENT = sa.DateTime(timezone=True)
-VERDICT_COLUMNS = {"doubt": Text, "span": Integer, "lean": sa.Double, "partner": Text}
+VERDICT_COLUMNS = {"doubt": Text, "span": Integer, "lean": sa.Double, "checksum": sa.Double, "partner": Text}
 NEW_COLUMNS: dict[str, dict[str, Any]] = {
     "drift_monitors": {
         **dict.fromkeys(["failed_window_end", "live_since", "told_until"], MOMENT),
