@@ -210,6 +210,7 @@ def test_the_readmes_dag_file_leaves_the_examples_alone(stack):
     assert (files["drift_flights"], query(stack.database, "select * from import_error")) == ("drift_examples.py", [])
 
 
+@pytest.mark.slow
 def test_edited_files_show_as_broken_removed_or_refused(stack):
     airflow, folder = stack.airflow, stack.airflow.dags_folder
     for dag_id in ("drift_sales", "drift_old"):  # their scheduled runs find no rows

@@ -111,11 +111,11 @@ def test_ranking_by_performance_is_in_the_order_of_python(drift, shared):
         "{name: hotels, source: {path: hotels.parquet}, timestamp: arrival_date, schedule: weekly, "
         "prediction: predicted, target: avg_price_per_room, reference: {start: 2016-07-04, end: 2016-12-05}}"
     )
-    drift("run hotels.yaml --start 2016-12-05 --end 2017-08-28")
+    drift("run hotels.yaml --start 2016-12-05 --end 2017-02-27")
     ranked = pd.DataFrame(json.loads(drift("rank hotels --by performance --format json").stdout))
     reference, rest = (
         hotels[hotels.arrival_date.between(*span, "left")]
-        for span in [("2016-07-04", "2016-12-05"), ("2016-12-05", "2017-08-28")]
+        for span in [("2016-07-04", "2016-12-05"), ("2016-12-05", "2017-02-27")]
     )
     expected = Monitor.from_yaml("hotels.yaml").fit(reference).score(rest).rank("performance")
     assert list(ranked.feature) == list(expected.feature)

@@ -6,6 +6,7 @@ from tests.deploy.running import check_demo, up
 
 
 @pytest.mark.airflow
+@pytest.mark.slow
 def test_the_demo_finds_the_known_drift_and_up_shows_it(user_env):
     check_demo(user_env)
     with up("drift-airflow up", user_env) as airflow:

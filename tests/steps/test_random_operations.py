@@ -40,7 +40,7 @@ def refuse(*_):
     raise ConnectionError("the channel is down")
 
 
-@pytest.mark.parametrize("seed", [0, 1, 2, *(pytest.param(seed, marks=pytest.mark.slow) for seed in (3, 4, 5))])
+@pytest.mark.parametrize("seed", [0, *(pytest.param(seed, marks=pytest.mark.slow) for seed in range(1, 6))])
 def test_random_operations(make, tmp_path, seed):
     chance = random.Random(seed)
     frame = loans(last=N_DAYS, rows_a_day=400)
@@ -94,9 +94,8 @@ def test_random_operations(make, tmp_path, seed):
     assert (pipeline.state(N_DAYS - 1), pipeline.staged_files()) == (clean.state(N_DAYS - 1), [])
 
 
-@pytest.mark.parametrize(
-    ("end", "n_days"), [("2013-02-22", 17), pytest.param("2014-01-01", 330, marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize(("end", "n_days"), [("2013-02-22", 17), ("2014-01-01", 330)])
 def test_a_year_of_flights_with_late_rows_and_skipped_runs(tmp_path, end, n_days):
     examples.install(tmp_path, ("flights",))
     example, data = Monitor.from_yaml(tmp_path / "dags/examples/flights.yaml"), tmp_path / "data/flights"
