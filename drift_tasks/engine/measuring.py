@@ -13,7 +13,7 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.dealing import Hand, hands_of
 from drift_tasks.engine.chunks.decoding import family
 from drift_tasks.engine.chunks.groups import LATER, Group
-from drift_tasks.engine.chunks.rows import Rows, gathered
+from drift_tasks.engine.chunks.rows import Rows, gather_on_the_way, gathered
 from drift_tasks.engine.kinds import KINDS
 from drift_tasks.engine.kinds.base import Chunks, ColumnKind, GroupColumn
 from drift_tasks.engine.metrics.base import (
@@ -72,6 +72,8 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
     with single_threaded_blas():
         reads_labels = groups[0].rows.is_reference or any(check.needs_target for check in plan.checks)
         unlike = _unlike_labels(groups) if reads_labels else {}
+        if part == 0 and columns.rows_to_gather:
+            _keep_samples(plan, groups)
         pa.default_memory_pool().release_unused()  # what cutting took; numpy cannot use it
         found = _columns(columns, groups, jobs)
         if part == 0:
@@ -81,6 +83,13 @@ def measure(plan: Plan, columns: Columns, groups: list[Group], share: tuple[int,
         [_unjudged(measured, unlike) for each in found for measured in each.measured],
         [summary for each in found for summary in each.summaries],
     )
+
+
+def _keep_samples(plan: Plan, groups: list[Group]) -> None:
+    for group in (group for group in groups if not (group.segment or group.skipped)):
+        for metric, _ in plan.by_row_metric():
+            for sample in metric.samples(group.rows):
+                gather_on_the_way(sample)
 
 
 def _columns(columns: Columns, groups: list[Group], jobs: list[tuple[str, list[Check]]]) -> list[Findings]:
@@ -211,7 +220,8 @@ def _score_column(found: Findings, group: Group, checks: list[Check], kind: Colu
 def _whole_rows(plan: Plan, groups: list[Group]) -> Findings:
     found, metrics, is_reference = Findings(), plan.by_row_metric(), groups[0].rows.is_reference
     by_rows = any(not isinstance(metric, SummedMetric) for metric, _ in metrics)
-    each: Iterable[Rows] = gathered([group.rows for group in groups]) if by_rows or is_reference else ()
+    own = [replace(group.rows, profiles=group.learned.profiles) if is_reference else group.rows for group in groups]
+    each: Iterable[Rows] = gathered(own) if by_rows or is_reference else ()
     for group, rows in zip(groups, each, strict=False):
         watching = [(metric, checks) for metric, checks in metrics if checks[0].watches(group.segment)]
         for metric, _ in watching if is_reference else ():

@@ -88,6 +88,13 @@ class NumericProfile:
     def quantiles(self) -> np.ndarray:
         return self.quantile(STEPS)
 
+    @property
+    def mean(self) -> float:
+        """Taken around the median, so that a constant column gives exactly its value. NaN without values."""
+        if not self.n:
+            return np.nan
+        return float(self.quantiles[10] + (self.values - self.quantiles[10]) @ self.counts / self.n)
+
     @cached_property
     def deviations(self) -> np.ndarray:
         centred = self.values - self.quantiles[10]
@@ -146,7 +153,8 @@ def _rank_grid(ordered: np.ndarray, is_new: np.ndarray, runs: int) -> tuple[np.n
 
 def _merged(chunks: list[np.ndarray]) -> np.ndarray:
     values = np.concatenate(chunks)
-    values.sort()
+    if len(chunks) > 1:
+        values.sort()
     return values
 
 

@@ -98,7 +98,14 @@ def test_small_segments_share_their_passes(monkeypatch):
     lower_limits(monkeypatch, gathered=3 * 4000)
     data = OnDisk(new)
     assert len(set(baseline.score(data).table["segment"].to_pylist())) == 41
-    assert data.reads["a"] == 4  # alone, for duplicates, for relations, and with the others for all segments at once
+    assert data.reads["a"] == 3  # alone, for duplicates, and with the others for all segments at once
+
+
+def test_a_fit_reads_a_column_alone_and_twice_with_the_others(monkeypatch):
+    lower_limits(monkeypatch, gathered=4 * 6000)
+    data = OnDisk(features(8000).assign(**{name: np.random.default_rng(9).random(8000) for name in "xy"}))
+    Monitor(chunk={"size": 4000}, features=["x", "y", "a", "b"]).fit(data)
+    assert data.reads["b"] == 4  # and its first values, to see whether they are personal
 
 
 @given(st.lists(st.lists(st.sampled_from([None, np.nan, 0.0, 1.0, 2.5]), max_size=6), max_size=6), st.integers(1, 9))

@@ -37,7 +37,7 @@ class Columns:
         self._data = data
         self._positions: np.ndarray | None = None
         self._decoded: dict[tuple[Callable[..., Any], str], Any] = {}
-        self._filled: Columns | None = None
+        self._filled: list[Columns] = []
         used = [name for name in wanted or names if name in self.types]
         self._keeps = self.n_rows * len(used) <= (
             _KEPT_VALUES_OF_A_TABLE if isinstance(data, pa.Table) else _KEPT_VALUES
@@ -57,15 +57,19 @@ class Columns:
 
     def only(self, positions: np.ndarray) -> Columns:
         """These rows, which are in rising order. Each column is read once, and kept."""
+        for sample in self._filled:
+            if np.array_equal(sample._positions, positions):
+                return sample
         some = copy.copy(self)
         some._positions = positions if self._positions is None else self._positions[positions]
         some.n_rows, some._keeps, some._decoded = len(positions), True, {}
-        some._filled = None
+        some._filled = []
         return some
 
     def fill(self, sample: Columns) -> None:
         """From now on, hand this result of `only` its rows of each column that is decoded. It need not read those."""
-        self._filled = sample
+        if sample not in self._filled:
+            self._filled.append(sample)
 
     def parts(self, name: str) -> Iterator[pa.ChunkedArray]:
         """A table's column in one part, and that of any other data set in many."""
@@ -139,9 +143,9 @@ class Columns:
         if (decode, name) in self._decoded:
             return self._decoded[decode, name]
         decoded = decode(self.parts(name), self.n_rows, name, *options)
-        if self._filled is not None and decode in (numbers_of, categories_of):
-            at, is_coded = self._filled._positions, decode is categories_of
-            self._filled._decoded[decode, name] = decoded._replace(codes=decoded.codes[at]) if is_coded else decoded[at]
+        for sample in self._filled:
+            at, is_coded = sample._positions, decode is categories_of
+            sample._decoded[decode, name] = decoded._replace(codes=decoded.codes[at]) if is_coded else decoded[at]
         if self._keeps:
             self._decoded[decode, name] = decoded
         elif decode is categories_of:  # Arrow would hold on to what decoding took, and numpy cannot use that

@@ -1,6 +1,6 @@
 """Rows cut into chunks: what a metric is given. They point into the columns and copy nothing until asked."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import pairwise
@@ -12,6 +12,8 @@ from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import Categories
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.samples import ALL_ROWS, Totals
+
+_FEW = 8  # all columns are kept of such rows, though a metric may need only some
 
 
 class Periods(NamedTuple):
@@ -46,6 +48,8 @@ class Rows:
     periods: Periods | None = None
     totals: Totals | None = None
     """If the rows are a sample: the source's exact counts, by the chunks' numbers."""
+    profiles: Mapping[str, Any] = field(default_factory=dict)
+    """While whole rows are fitted: those that the pass over the columns has made of the reference."""
 
     _shared: dict[Any, Any] = field(default_factory=dict, init=False)
 
@@ -170,6 +174,12 @@ def narrowed(positions: np.ndarray, n_rows: int) -> np.ndarray:
 def in_memory(rows: Rows) -> Rows:
     """The same rows in the same order, in columns that hold no others."""
     return next(_gather([rows]))
+
+
+def gather_on_the_way(rows: Rows) -> None:
+    """Has the pass over the columns keep these rows, if they are few. `gathered` then reads nothing for them."""
+    if 0 < _FEW * len(rows) < rows.columns.rows_to_gather:
+        rows.columns.fill(in_memory(rows).columns)
 
 
 def gathered(several: Sequence[Rows]) -> Iterator[Rows]:

@@ -183,6 +183,10 @@ class RowMetric(Metric):
         """The columns that it looks at, for a metric that lets users choose them."""
         return []
 
+    def samples(self, rows: Rows) -> list[Rows]:
+        """The few rows that it will gather, which the pass over the columns can then keep for it."""
+        return []
+
     def fit(self, reference: Rows) -> State:
         """All metrics' state is merged into one dict, so that those which learn the same thing store it once."""
         return {}

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
-from drift_tasks.engine.chunks.decoding import commonest_first
+from drift_tasks.engine.chunks.decoding import Categories, commonest_first
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.engine.chunks.rows import Rows
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
@@ -125,20 +125,27 @@ class ReconstructionError(SummedMetric):
 
 def _coding(reference: Rows, name: str) -> dict[str, Any]:
     """Centred values; a category is its share of the reference. Missing is the mean, or the commonest category."""
+    profile, n_rows = reference.profiles.get(name), len(reference)  # which spares reading the column again
     if reference.roles.kinds[name] == "continuous":
-        values = reference.numbers(name)
-        if not np.isfinite(values.sum()):
-            values = values[np.isfinite(values)]
-        if not len(values):
-            return {"centre": np.nan}  # makes every value missing
-        return {"centre": float(np.clip(values.mean(), values.min(), values.max()))}
-    column, n_rows = reference.categories(name), len(reference)
-    order, counts = commonest_first(column)
+        return {"centre": profile.mean if profile else _mean(reference.numbers(name))}
+    keys, counts = (profile.keys, profile.counts.copy()) if profile else _levels(reference.categories(name))
     if not len(counts):
-        return {"keys": column.keys[order], "numbers": np.zeros(2), "counts": counts}
+        return {"keys": keys, "numbers": np.zeros(2), "counts": counts}
     counts[0] += n_rows - counts.sum()
     numbers = (np.append(counts, [0, counts[0]]) - counts @ counts / n_rows) / n_rows
-    return {"keys": column.keys[order], "numbers": numbers, "counts": counts}
+    return {"keys": keys, "numbers": numbers, "counts": counts}
+
+
+def _mean(values: np.ndarray) -> float:
+    """NaN if there are no values, which makes every value missing."""
+    if not np.isfinite(values.sum()):
+        values = values[np.isfinite(values)]
+    return float(np.clip(values.mean(), values.min(), values.max())) if len(values) else np.nan
+
+
+def _levels(column: Categories) -> tuple[np.ndarray, np.ndarray]:
+    order, counts = commonest_first(column)
+    return column.keys[order], counts
 
 
 def _shift_if_new(how: dict[str, Any], n_rows: int) -> float:

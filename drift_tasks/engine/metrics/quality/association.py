@@ -106,9 +106,13 @@ class Association(SummedMetric):
         names = [*roles.features, *([] if roles.version else roles.model_outputs)]
         return [name for name in dict.fromkeys(names) if name not in roles.personal]
 
+    def samples(self, rows: Rows) -> list[Rows]:
+        """For scoring and, of a reference, for fitting."""
+        thinned = rows.thinned(_ROWS_OF_A_CHUNK)
+        return [thinned, _some_chunks(thinned, _FITTED_CHUNKS)] if rows.is_reference else [thinned]
+
     def fit(self, reference: Rows) -> State:
-        rows = _some_chunks(reference.thinned(_ROWS_OF_A_CHUNK), _FITTED_CHUNKS)
-        [rows] = gathered([rows])
+        [rows] = gathered(self.samples(reference)[1:])
         grid, found = Grid(rows), {}
         few = _some_chunks(rows, int(_SCREENED_ROWS / rows.sizes.mean()) + 1)
         for name, pairs in _candidates(Grid(few), grid, self.features(rows.roles)):
@@ -123,7 +127,7 @@ class Association(SummedMetric):
         for state, rows in zip(states, groups, strict=True):
             relations = [Partnership.restored(one) for each in state[self.name].values() for one in each]
             found = [np.empty((0, rows.n_chunks))]
-            for grid in map(Grid, gathered([rows.thinned(_ROWS_OF_A_CHUNK)] if relations else [])):
+            for grid in map(Grid, gathered(self.samples(rows)[:1] if relations else [])):
                 found += [_measured(grid, relation) for relation in relations]
             sums.append(np.concatenate(found))
         return sums
