@@ -255,7 +255,8 @@ class Baseline:
         of_versions = versions.groups_to_score(self.monitor, layout, rows, self.plan, self.learned)
         found = versions.measure_all(Plan(checks), rows, groups, of_versions, share)
         table = judge(self.monitor, self.check_alpha, layout, found.measured)
-        if of_segments and self.monitor.segments:
+        # The reference's results tell which segments it has.
+        if of_segments and self.monitor.segments and any(check.is_of_segments for check in self.plan.checks):
             changes = segment_changes(self.monitor, layout, groups, fit.table, fit.small_segments, self.check_alpha)
             table = pa.concat_tables([table, changes]).sort_by(ORDER) if len(changes) else table
         return table, found.summaries + (more_summaries(found.measured) if more_summaries else [])

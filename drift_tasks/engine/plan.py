@@ -32,8 +32,13 @@ class Check(NamedTuple):
     def is_default_sign(self) -> bool:
         return self.is_guard and self.metric.is_sign
 
+    @property
+    def is_of_segments(self) -> bool:
+        """Whether it leaves a row for each segment."""
+        return self.metric.suits_segments and not self.is_guard
+
     def watches(self, segment: str) -> bool:
-        return not (segment and self.is_default_sign)
+        return not segment or (self.metric.suits_segments and not self.is_default_sign)
 
 
 @dataclass(frozen=True)

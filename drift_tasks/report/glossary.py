@@ -70,6 +70,7 @@ _METRICS = {
     "duplicate_rate": Entry(
         "Duplicate rows", "The share of rows that repeat another. A copy of an earlier chunk alerts too."
     ),
+    "time_gap": Entry("Gap in time", "The usual share of rows in a stretch of the period that has none."),
     "time_coverage": Entry("Time covered", "The share of the period between its first row and its last."),
 }
 _MEASURES = {

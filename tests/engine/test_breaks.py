@@ -56,6 +56,7 @@ BREAKS = {
     "a rare level": (NEW.replace("phone", "web"), "lost_rate", "channel", 'no rows of "phone"'),
     "a quarter twice": (pd.concat([NEW, NEW[every(NEW, 4)]]), "duplicate_rate", "", " → 20 %"),
     "stops early": (NEW[NEW["at"].dt.hour < 18], "time_coverage", "", "100 % → 75 %"),
+    "an outage": (NEW[~NEW["at"].dt.hour.between(9, 11)], "time_gap", "", "no rows for 3 h, from 9 h into the period"),
 }
 
 
@@ -300,3 +301,34 @@ def test_a_sign_follows_the_weekday(filler, metric):
     ).to_frame()
     [note] = rows.query("status == 'alert' and metric == @metric").set_index("chunk_index").note.items()
     assert note[0] == 22 and re.match(r"(nulls|zeros) [12](\.\d)? % → [23]\d %", note[1])
+
+
+def closed(frame, first_hour, last_hour, weekdays=range(7)):
+    return frame[~(frame["at"].dt.hour.between(first_hour, last_hour) & frame["at"].dt.day_of_week.isin(weekdays))]
+
+
+@pytest.mark.parametrize(
+    ("reference", "new", "is_told"),
+    [
+        pytest.param(closed(REFERENCE, 4, 12), closed(NEW, 3, 11), False, id="a night that summer time moves"),
+        pytest.param(closed(REFERENCE, 4, 12), closed(NEW, 4, 16), True, id="a far longer night"),
+        pytest.param(closed(REFERENCE, 9, 14, [0]), closed(NEW, 9, 14, [0]), False, id="every Monday"),
+        pytest.param(REFERENCE.drop(REFERENCE.index[700:1100]), closed(NEW, 9, 11), True, id="an earlier outage"),
+        pytest.param(REFERENCE[::50], closed(NEW[::50], 9, 11), False, id="too few rows to tell"),
+    ],
+)
+def test_a_gap_is_held_against_the_usual_hours(reference, new, is_told):
+    assert ("time_gap" in set(alerts(fit(reference), new).metric)) == is_told
+
+
+def test_rows_that_come_by_the_clock_are_missed_from_the_second_on():
+    rows = days(0, [24] * 30).assign(at=pd.date_range(START, periods=24 * 30, freq="h"))
+    new = rows[24 * 28 :].drop([24 * 28 + 2, *range(24 * 29 + 8, 24 * 29 + 11)])  # an hour, as summer time skips one
+    assert list(alerts(fit(rows[: 24 * 28]), new).query("metric == 'time_gap'").chunk_index) == [1]
+
+
+@pytest.mark.parametrize("metric", ["time_coverage", "time_gap"])
+def test_times_are_not_called_ok_where_nothing_was_checked(metric):
+    by_size = fit(REFERENCE, metrics=[metric], chunk={"size": 2000}).score(NEW).to_frame()
+    assert set(zip(by_size.status, by_size.note, strict=True)) == {("no_data", "the chunks are no periods of time")}
+    assert set(fit(REFERENCE, metrics=[metric], segments=["channel"]).score(NEW).to_frame().segment) == {""}

@@ -1,5 +1,6 @@
 """What every metric promises. A new metric is tested here just by being registered."""
 
+from datetime import UTC, datetime
 from functools import cache
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 import pytest
 
 from drift_tasks import Baseline, Monitor
+from drift_tasks.config import Window
 from drift_tasks.engine.metrics import NAMES, REGISTRY
 from drift_tasks.engine.metrics.performance.forecasts import Forecast
 from drift_tasks.engine.metrics.performance.ranking import Ranked
@@ -40,6 +42,11 @@ def monitor_and_data(name):
     make, roles = sample_for(REGISTRY[name])
     options = {key: value for key, value in OPTIONS.items() if key in REGISTRY[name].model_fields}
     others = ["missing_rate"] if make is keyed else []  # a degenerate reference has no key
+    if not REGISTRY[name].suits_segments:  # it needs periods
+        frames = (
+            make(n, seed).assign(at=pd.date_range("2026", periods=n, freq="288s")) for seed, n in enumerate([1800, 600])
+        )
+        return Monitor(timestamp="at", metrics=[name], **roles), *frames
     return Monitor(chunk={"size": 300}, metrics=[{name: options}, *others], **roles), make(1200), make(600, 1)
 
 
@@ -77,7 +84,8 @@ def test_a_chunk_scores_the_same_alone(name):
 
 def test_no_rows_give_no_data(name):
     baseline, results = fitted(name)
-    rows = baseline.score(monitor_and_data(name)[2][:0]).to_frame()
+    day = Window(datetime(2026, 1, 1, tzinfo=UTC), datetime(2026, 1, 2, tzinfo=UTC))
+    rows = baseline.score(monitor_and_data(name)[2][:0], day if baseline.monitor.timestamp else None).to_frame()
     assert len(rows) == results.table.num_rows / 2 and (rows.status == "no_data").all()
 
 
@@ -88,7 +96,7 @@ def test_degenerate_columns_give_a_value_or_a_reason(name, spoil, side):
     frame = reference if side == "reference" else analysis
     spoiled = {
         "constant": frame.iloc[np.zeros(len(frame), int)],
-        "null": frame.mask(np.ones(frame.shape, bool)),
+        "null": frame.mask(np.ones(frame.shape, bool) & (frame.columns != "at")),
         "one row": frame[:1],
     }[spoil]
     monitor = monitor.model_copy(update={"problem": fitted(name)[0].problem})

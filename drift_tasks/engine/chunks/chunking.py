@@ -17,12 +17,13 @@ from drift_tasks.config.schedule import in_repeated_hour, next_edge, scored_span
 from drift_tasks.engine.chunks.columns import Columns
 from drift_tasks.engine.chunks.decoding import end_to_end
 from drift_tasks.engine.chunks.roles import is_training_set
-from drift_tasks.engine.chunks.rows import Periods, narrowed
+from drift_tasks.engine.chunks.rows import SLOTS, Periods, narrowed
 from drift_tasks.engine.parallel import by_blocks
 from drift_tasks.errors import DataError
 from drift_tasks.timestamps import parse_timestamps
 
 MAX_CHUNKS = 50_000
+_BLOCK = 65_536
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _HOUR = timedelta(hours=1) // _MICROSECOND
@@ -151,15 +152,25 @@ def _cut(monitor: Monitor, times: np.ndarray, span: Window) -> ChunkLayout:
 
     if not _is_sorted(times):
         # Order inside a period does not matter, and small integers sort in linear time.
-        periods = by_blocks(partial(edges.searchsorted, side="right"), times, dtype=np.uint16)
-        positions, offsets = _order(periods, np.arange(1, len(edges) + 1, dtype=np.uint16))
+        numbers = by_blocks(partial(edges.searchsorted, side="right"), times, dtype=np.uint16)
+        positions, offsets = _order(numbers, np.arange(1, len(edges) + 1, dtype=np.uint16))
     else:
         positions, offsets = _order(times, edges)
     local = (moment.astimezone(monitor.zone) for moment in moments[:-1])
     calendar = np.array([(start.day, start.weekday(), start.hour) for start in local], int).reshape(-1, 3)
     calendar *= USUAL_LENGTH[period] <= timedelta(days=1)
-    covered = _between_first_and_last(times[positions], offsets) / np.diff(edges)
-    return ChunkLayout(positions, offsets, edges[:-1], edges[1:], periods=Periods(calendar, covered))
+    times, lengths = times[positions], np.diff(edges)
+    covered = _between_first_and_last(times, offsets) / lengths
+    periods = Periods(calendar, lengths / _HOUR, covered, _by_slot(times, offsets, edges))
+    return ChunkLayout(positions, offsets, edges[:-1], edges[1:], periods=periods)
+
+
+def _by_slot(times: np.ndarray, offsets: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    counts = np.zeros((len(offsets) - 1, SLOTS), np.int64)
+    for own, (first, last), (start, end) in zip(counts, pairwise(offsets), pairwise(edges.tolist()), strict=True):
+        for at in range(first, last, _BLOCK):
+            own += np.bincount((times[at : min(at + _BLOCK, last)] - start) * SLOTS // (end - start), minlength=SLOTS)
+    return counts
 
 
 def _between_first_and_last(times: np.ndarray, offsets: np.ndarray) -> np.ndarray:

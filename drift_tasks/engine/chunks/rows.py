@@ -13,6 +13,7 @@ from drift_tasks.engine.chunks.decoding import Categories
 from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.samples import ALL_ROWS, Totals
 
+SLOTS = 48
 _FEW = 8  # all columns are kept of such rows, though a metric may need only some
 
 
@@ -21,8 +22,12 @@ class Periods(NamedTuple):
 
     calendar: np.ndarray
     """The day of the month, weekday and hour at which each starts; 0 for what is finer than the period."""
+    hours: np.ndarray
+    """How long each is."""
     covered: np.ndarray
     """The share of each that lies between its first row and its last."""
+    rows_by_slot: np.ndarray
+    """The rows in each of its SLOTS equal parts."""
 
 
 class Sizes(NamedTuple):

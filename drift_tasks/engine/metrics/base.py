@@ -70,6 +70,7 @@ class Metric(Settings):
     counts_rows: ClassVar[bool] = False
     reads_times: ClassVar[bool] = False
     """It means nothing for a batch that is not a whole window."""
+    suits_segments: ClassVar[bool] = True
     is_sign: ClassVar[bool] = False
     """A sign of breakage. Unless a monitor lists it, it watches the whole data, and leaves a row only if it alerts."""
 

@@ -7,5 +7,5 @@ _OF_NUMBERS = ("far_rate", "zero_rate", "repeat_rate", "round_rate", "extra_digi
 
 def defaults(monitor: Monitor) -> list[str]:
     """Those that run without being asked for."""
-    of_periods = ["row_count", "time_coverage"] if monitor.chunking.period else []
+    of_periods = ["row_count", "time_coverage", "time_gap"] if monitor.chunking.period else []
     return [*_OF_NUMBERS, "lost_rate", "level_share", "association", "duplicate_rate", *of_periods]

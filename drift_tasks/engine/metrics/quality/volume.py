@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from drift_tasks.engine.chunks.rows import Rows
-from drift_tasks.engine.metrics.base import Scores, State, SummedMetric
+from drift_tasks.engine.chunks.rows import Periods, Rows
+from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
 from drift_tasks.engine.noise import COUNT, Level, Numbers
 from drift_tasks.engine.thresholds.seasons import Season
 from drift_tasks.engine.wording import change
@@ -47,11 +47,18 @@ class RowCount(SummedMetric):
         ]
 
 
+def periods_of(rows: Rows) -> Periods:
+    if rows.periods is None:
+        raise NothingToLearn("the chunks are no periods of time")
+    return Periods(*(part[rows.index] for part in rows.periods))
+
+
 class TimeCoverage(SummedMetric):
     """The share of a chunk's period that lies between its first row and its last. It falls when a load stops early."""
 
     names = ("time_coverage",)
     counts_rows = is_sign = reads_times = True
+    suits_segments = False
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -65,9 +72,7 @@ class TimeCoverage(SummedMetric):
         return {self.name: {"spread": spread, "due_rows": 0.0 if spread else float(np.median(reference.sizes))}}
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
-        return [
-            (rows.periods.covered[rows.index] if rows.periods else rows.sizes / rows.sizes)[None] for rows in groups
-        ]
+        return [periods_of(rows).covered[None] for rows in groups]
 
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
         share, fitted = sums[0], state[self.name]
