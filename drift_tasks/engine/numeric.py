@@ -181,12 +181,17 @@ class EvenRanks(NamedTuple):
         return sums / self.n
 
 
+def runs_of(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For runs of these lengths laid end to end: the run of each element, and its place in that run."""
+    run = np.repeat(np.arange(len(lengths)), lengths)
+    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
+
+
 @lru_cache(maxsize=2)
 def _even_ranks(sizes: tuple[int, ...]) -> EvenRanks:
     """The ranks themselves, which all columns without nulls share."""
     n = np.minimum(sizes, _SAMPLED)
-    chunk = np.repeat(np.arange(len(n)), n)
-    place = np.arange(len(chunk)) - (np.cumsum(n) - n)[chunk]
+    chunk, place = runs_of(n)
     return EvenRanks(((place + 0.5) * (sizes / n)[chunk]).astype(int), chunk, n)
 
 

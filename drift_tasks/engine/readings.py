@@ -23,7 +23,7 @@ from drift_tasks.engine.judging import judge
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores
 from drift_tasks.engine.noise import Distance, Level, Scale
-from drift_tasks.engine.records import MEASUREMENT, SUMMED, WILD_CHUNK
+from drift_tasks.engine.records import CHECKSUMMED, MEASUREMENT, WILD_CHUNK
 from drift_tasks.engine.thresholds.lasting import MEASURES, is_rolling
 
 if TYPE_CHECKING:
@@ -73,7 +73,7 @@ def tolerances_only(baseline: "Baseline") -> "Baseline":
     table = baseline.fit.table.filter(pc.field("segment") == "")
     if len(table) and is_rolling(baseline.monitor):
         is_first = (pc.field("metric") == table["metric"][0]) & (pc.field("feature") == table["feature"][0])
-        table = table.filter(is_first | pc.field("metric").isin([*MEASURES, SUMMED]))
+        table = table.filter(is_first | pc.field("metric").isin([*MEASURES, CHECKSUMMED]))
     learned = {group: GroupFit(tolerances=one.tolerances) for group, one in baseline.fit.learned.items()}
     return baseline.amended(
         learned=learned, table=table.combine_chunks(), summaries=[], notes=[], explainer=Explainer()

@@ -43,7 +43,7 @@ ORDER = [(name, "ascending") for name in ("segment", "chunk_index", "metric", "f
 
 SEGMENT_ROWS = "segment_rows"
 """The metric of the row which says that a segment has appeared or stopped."""
-SUMMED = "duplicate_rate"
+CHECKSUMMED = "duplicate_rate"
 """The metric whose rows have a checksum, and alert if that is an earlier chunk's."""
 
 
@@ -73,8 +73,9 @@ NEAR = 0.8
 """From this severity on, a value is near its limit."""
 CANNOT_TELL = "cannot tell"
 WILD_CHUNK = f"{CANNOT_TELL}: one chunk can be this far off by nature"
+WIDE_LIMITS = CANNOT_TELL + ": even {} would pass"
 DOUBLE_LOAD = "loading every row twice"
-SETTLED_DOUBTS = {"wild_chunk": WILD_CHUNK, "wide_limits": f"{CANNOT_TELL}: even {DOUBLE_LOAD} would pass"}
+SETTLED_DOUBTS = {"wild_chunk": WILD_CHUNK, "wide_limits": WIDE_LIMITS.format(DOUBLE_LOAD)}
 """How a note begins until earlier chunks give its row a verdict. Wide limits get one only as a stale copy."""
 
 

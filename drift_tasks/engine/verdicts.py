@@ -9,7 +9,7 @@ from drift_tasks.config import Monitor
 from drift_tasks.engine.measuring import Measured
 from drift_tasks.engine.metrics.base import Scores, Unscored
 from drift_tasks.engine.noise import Level
-from drift_tasks.engine.records import CANNOT_TELL, NEAR, WILD_CHUNK, Doubt
+from drift_tasks.engine.records import CANNOT_TELL, NEAR, WIDE_LIMITS, WILD_CHUNK, Doubt
 from drift_tasks.engine.thresholds.lasting import is_rolling
 from drift_tasks.engine.thresholds.limits import Band, Tolerance, band, on_wild_days
 from drift_tasks.engine.wording import change
@@ -136,7 +136,7 @@ class Verdicts:
             lower, upper = self.numbers[1:3, span]
             _, gross_change = each.check.metric.blind_to(lower, upper, self._usual[span])
             reasons = {
-                _WIDE_LIMITS: f"{CANNOT_TELL}: even {gross_change} would pass",
+                _WIDE_LIMITS: WIDE_LIMITS.format(gross_change),
                 _NO_REFERENCE: f"{CANNOT_TELL}: the reference has no value to compare with",
                 _WILD_CHUNK: WILD_CHUNK,
             }

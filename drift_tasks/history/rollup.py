@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from drift_tasks.config.parts import PERFORMANCE
-from drift_tasks.engine.records import SEGMENT_ROWS, SIGNS, SUMMED, Summary
+from drift_tasks.engine.records import CHECKSUMMED, SEGMENT_ROWS, SIGNS, Summary
 
 MISSING_DATA = "missing_data:missing_data"
 BROKEN = "broken:monitor"
@@ -83,7 +83,7 @@ def _partners_of(alerts: Sequence[Mapping[Any, Any]], mute: Collection[str]) -> 
 def severity_of(row: Mapping[Any, Any]) -> float:
     """The severity of an alert or error row: at least 1, and finite."""
     severity = min(max(row["severity"] or 1.0, 1.0), _HIGHEST_SEVERITY)
-    is_stale = row["metric"] == SUMMED and row["status"] == "alert" and severity == 1
+    is_stale = row["metric"] == CHECKSUMMED and row["status"] == "alert" and severity == 1
     return _SEVERITY_OF_A_COPY if is_stale else severity
 
 

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from drift_tasks.config import Monitor
 from drift_tasks.config.parts import Limits, Threshold
-from drift_tasks.engine.records import MEASUREMENT, SUMMED, Verdict
+from drift_tasks.engine.records import CHECKSUMMED, MEASUREMENT, Verdict
 from drift_tasks.engine.thresholds.lasting import DISTANCES, MEASURES, is_rolling, lasting_drift, lasting_loss
 from drift_tasks.engine.thresholds.pooling import SPANS
 from drift_tasks.engine.thresholds.recent import LEARNED_FROM, confirm_drift, excuse_close_calls
@@ -28,7 +28,11 @@ CLOSE_CALLS = ("wild_chunk", "near_limit")
 
 def followed_metrics(monitor: Monitor) -> list[str]:
     """Those whose series of the whole data are pooled, held against their trend, or searched for copies."""
-    names = [SUMMED, *([] if is_rolling(monitor) else ["row_count", *DISTANCES]), *(MEASURES if monitor.target else ())]
+    names = [
+        CHECKSUMMED,
+        *([] if is_rolling(monitor) else ["row_count", *DISTANCES]),
+        *(MEASURES if monitor.target else ()),
+    ]
     rules = {metric: _rule(monitor, metric) for metric in names}
     return [name for name, rule in rules.items() if rule == "calibrated" or (_worse_by(rule) and name in MEASURES)]
 
@@ -73,7 +77,7 @@ def _follow(
         lasting_drift(monitor, metric, usual, series, settled)
     elif metric in MEASURES:
         lasting_loss(monitor, metric, _worse_by(_rule(monitor, metric)), references().get(check), series, settled)
-    elif metric == SUMMED:
+    elif metric == CHECKSUMMED:
         tell_copies(lambda: references().get(check), is_rolling(monitor), series, settled)
     else:
         along_trend(series, settled)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from drift_tasks.engine.chunks.rows import SLOTS, Rows
-from drift_tasks.engine.metrics.base import Scores, State, SummedMetric
-from drift_tasks.engine.metrics.quality.volume import periods_of
+from drift_tasks.engine.metrics.base import Scores, State
+from drift_tasks.engine.metrics.quality.volume import PeriodSign, periods_of
 from drift_tasks.engine.noise import MOST_ODD, share_level
 from drift_tasks.engine.wording import number, percent
 
@@ -16,19 +16,14 @@ _MISSED_TICKS = 2  # of rows that come by the clock
 _SHIFTS = np.arange(-2, 3)  # of up to an hour in a day, since the rows may keep another zone's summer time
 
 
-class TimeGap(SummedMetric):
+class TimeGap(PeriodSign):
     """The share of rows that nine reference chunks in ten have in a stretch where this chunk has none.
 
     A late start and an early end are for `time_coverage`.
     """
 
     names = ("time_gap",)
-    upper_only = is_sign = reads_times = True
-    suits_segments = False
-
-    @property
-    def bounds(self) -> tuple[float, float]:
-        return 0, 1
+    upper_only = True
 
     def fit(self, reference: Rows) -> State:
         counts = periods_of(reference).rows_by_slot[-_KEPT_CHUNKS:]

@@ -53,16 +53,22 @@ def periods_of(rows: Rows) -> Periods:
     return Periods(*(part[rows.index] for part in rows.periods))
 
 
-class TimeCoverage(SummedMetric):
-    """The share of a chunk's period that lies between its first row and its last. It falls when a load stops early."""
+class PeriodSign(SummedMetric):
+    """A share that is read from when in its period a chunk's rows came. That is known of the whole data only."""
 
-    names = ("time_coverage",)
-    counts_rows = is_sign = reads_times = True
+    is_sign = reads_times = True
     suits_segments = False
 
     @property
     def bounds(self) -> tuple[float, float]:
         return 0, 1
+
+
+class TimeCoverage(PeriodSign):
+    """The share of a chunk's period that lies between its first row and its last. It falls when a load stops early."""
+
+    names = ("time_coverage",)
+    counts_rows = True
 
     def fit(self, reference: Rows) -> State:
         """The rows that its spread is worth: about 1.4 where they come at random, and 0 where they come on the hour."""

@@ -5,7 +5,7 @@ from scipy.special import kolmogorov
 
 from drift_tasks.engine.metrics.base import DriftMetric, Scores
 from drift_tasks.engine.noise import Distance, Numbers, held_out
-from drift_tasks.engine.numeric import NumericChunks, NumericProfile
+from drift_tasks.engine.numeric import NumericChunks, NumericProfile, runs_of
 
 
 class KolmogorovSmirnov(DriftMetric):
@@ -62,7 +62,7 @@ def _probed(column: NumericChunks, filled: np.ndarray) -> tuple[np.ndarray, np.n
 
     stride = np.maximum(np.sqrt(n).astype(int) // 6, 1)
     probes = (n + stride - 2) // stride + 1
-    chunk, place = _runs(probes)
+    chunk, place = runs_of(probes)
     rank = np.minimum(place * stride[chunk], n[chunk] - 1)
     above, under = gaps(chunk, rank)
     best = np.maximum.reduceat(np.maximum(above, under), np.cumsum(probes) - probes)
@@ -72,13 +72,7 @@ def _probed(column: NumericChunks, filled: np.ndarray) -> tuple[np.ndarray, np.n
     skipped = np.maximum(np.diff(rank) - 1, 0)
     bound = np.maximum(above[:-1], under[1:]) + skipped / n[chunk[:-1]]
     open_blocks = np.flatnonzero((bound > best[chunk[:-1]] + 1e-15) & (skipped > 0))
-    block, place = _runs(skipped[open_blocks])
+    block, place = runs_of(skipped[open_blocks])
     chunk = chunk[open_blocks][block]
     np.maximum.at(best, chunk, np.maximum(*gaps(chunk, rank[open_blocks][block] + 1 + place)))
     return best, mean
-
-
-def _runs(lengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For runs of these lengths laid end to end: the run of each element, and its place in that run."""
-    run = np.repeat(np.arange(len(lengths)), lengths)
-    return run, np.arange(len(run)) - (np.cumsum(lengths) - lengths)[run]
