@@ -103,6 +103,7 @@ def _column(columns: Columns, groups: list[Group], hands: list[Hand], name: str,
     if name in whole.roles.optional and name not in columns.types:
         return found  # nobody asked for it, so it may be dropped
     able, parts, is_of_the_whole = [], [], name in whole.roles.segments or name in whole.roles.keys_and_dates
+    only_counted = all(check.metric.only_counts for check in checks)
     for group, hand in zip(groups, hands, strict=True):
         if group.segment and is_of_the_whole:
             continue
@@ -117,7 +118,8 @@ def _column(columns: Columns, groups: list[Group], hands: list[Hand], name: str,
             found.skip(group, checks, Unscored("no_data", "the reference has no labels"))
         else:
             able.append(group)
-            parts.append(GroupColumn(group.rows, group.learned.profiles.get(name), group.kept_values, hand))
+            profile = group.learned.profiles.get(name)
+            parts.append(GroupColumn(group.rows, profile, group.kept_values, hand, only_counted))
     kind = KINDS[whole.roles.watched[name]]
     summarized = _guarded(partial(kind.summarize, columns, name, parts), whole.is_reference) if able else iter(())
     for group in able:

@@ -14,7 +14,6 @@ EXACT_VALUES = 100_000
 _GRID = 16_384
 _BINS = 20
 _STUCK_ROWS, _RARELY = 10, 0.01
-_LARGEST = np.finfo(float).max
 _MANY_CHUNKS, _FEW_POINTS = 32, 30
 _SAMPLED = 250
 _COMMON = 0.005
@@ -61,9 +60,11 @@ class NumericProfile:
             return _even_shares(self.n)
         return np.cumulative_sum(self.counts, include_initial=True) / self.n
 
-    @property
+    @cached_property
     def tie_chance(self) -> float:
         """That two of the reference's rows have the same value."""
+        if len(self.values) == self.n:
+            return 1 / self.n
         return float(np.square(self.counts, dtype=float).sum()) / self.n**2
 
     def below_and_up_to(self, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -159,6 +160,7 @@ def _merged(chunks: list[np.ndarray]) -> np.ndarray:
 
 
 def _sorted_by_chunk(values: np.ndarray, rows: Rows) -> np.ndarray:
+    values = np.require(values, requirements="W")
     if len(values) and not np.ptp(rows.sizes):
         values.reshape(rows.n_chunks, -1).sort()
     else:
@@ -201,15 +203,16 @@ class NumericChunks:
     def __init__(
         self, values: np.ndarray, rows: Rows, reference: NumericProfile | None, kept_values: int, name: str = ""
     ) -> None:
-        """Sorts the rows' `values` in place. Without a `reference`, they are one, of which so many values are kept."""
+        """It may sort `values` in place. Without a `reference`, they are one, of which so many values are kept."""
         self.rows, self.name, self.is_reference, self.sizes = rows, name, rows.is_reference, rows.sizes
         self.values = _sorted_by_chunk(values, rows)
         """Each chunk in rising order, end to end. That leaves −∞ at its start, and ∞ and then NaN at its end."""
         self.starts, self.n, self.n_infinite = rows.offsets[:-1].copy(), rows.sizes.copy(), np.zeros_like(rows.sizes)
         filled = np.flatnonzero(rows.sizes)
         ends = self.values[[rows.offsets[filled], rows.offsets[filled + 1] - 1]]
+        bounds = np.array([np.finfo(values.dtype).min, np.inf, np.nan], values.dtype)
         for chunk in filled[~np.isfinite(ends).all(axis=0)]:
-            first, last, numbers = self.values[rows.spans[chunk]].searchsorted([-_LARGEST, np.inf, np.nan])
+            first, last, numbers = self.values[rows.spans[chunk]].searchsorted(bounds)
             self.starts[chunk] += first
             self.n[chunk], self.n_infinite[chunk] = last - first, first + numbers - last
         self.each = [
@@ -260,12 +263,12 @@ class NumericChunks:
         """For each chunk and point. All chunks are bisected in step: a call for each would fight over the GIL."""
         if len(self.n) < _MANY_CHUNKS:
             return np.array([values.searchsorted(points) for values in self.each])
-        starts, n = self.starts[:, None], self.n[:, None]
-        below = np.zeros((len(self.n), len(points)), np.int64)
+        before = self.starts[:, None] - 1
+        last, last_below = before + self.n[:, None], before.repeat(len(points), axis=1)
         for power in reversed(range(int(self.n.max()).bit_length())):
-            tried = below + (1 << power)
-            below = np.where((tried <= n) & (self.values.take(starts + tried - 1, mode="clip") < points), tried, below)
-        return below
+            tried = np.minimum(last_below + (1 << power), last)
+            np.copyto(last_below, tried, where=self.values.take(tried, mode="clip") < points)
+        return last_below - before
 
     @cached_property
     def mean_and_sd(self) -> tuple[np.ndarray, np.ndarray]:

@@ -9,6 +9,7 @@ from scipy import stats
 from scipy.spatial.distance import jensenshannon
 from scipy.special import rel_entr
 
+from drift_tasks import Monitor
 from tests.engine.samples import CATEGORY_DRIFT, NUMERIC_DRIFT, one, scored
 
 SHAPES = {
@@ -78,6 +79,30 @@ def test_binned_distances_use_the_documented_bins(shape):
     p, q = (pd.cut(values, edges).value_counts().to_numpy() / len(values) for values in (old, new))
     rows = distances(old, new, NUMERIC_DRIFT[2:])
     assert dict(zip(rows.metric, rows.value, strict=True)) == pytest.approx(of_shares(p, q))
+
+
+def hairs_from(edges, random):
+    """Values that are an edge once they are rounded to float32."""
+    return random.choice(edges, 4000) * (1 + random.integers(-3, 4, 4000) * 1e-12)
+
+
+@pytest.mark.parametrize("size", [100, 4000])
+@pytest.mark.parametrize("stray", [np.nan, -np.inf, 1e300, 1e-300])
+@pytest.mark.parametrize("shape", ["normal", "skewed", "far from zero"])
+def test_binned_distances_do_not_depend_on_what_else_is_measured(shape, stray, size):
+    random = np.random.default_rng(3)
+    old = SHAPES[shape](random, 20_001)
+    new = hairs_from(np.quantile(old, np.linspace(0, 1, 21), method="inverted_cdf"), random)
+    new[::7], new[:100] = stray, np.nan
+    frames = [pd.DataFrame({"x": values}) for values in (old, new)]
+    alone, beside = (
+        Monitor(metrics=["psi", "missing_rate", *more], chunk={"size": size}).fit(frames[0]).score(frames[1])
+        for more in ([], ["kolmogorov_smirnov"])
+    )
+    expected = beside.to_frame().query("metric != 'kolmogorov_smirnov'")
+    np.testing.assert_array_equal(alone.to_frame().value, expected.value)
+    drawn = [[one.data["quantiles"] for one in each.summaries if one.feature == "x"] for each in (alone, beside)]
+    np.testing.assert_allclose(np.subtract(*drawn) / np.maximum(abs(np.subtract(drawn[1], old.min())), 1), 0, atol=1e-6)
 
 
 @given(

@@ -89,7 +89,7 @@ def test_each_group_is_dealt_its_own_values_however_groups_overlap(places):
         patch.setattr(dealing, "_BLOCK", 5)
         for values, own in zip(dealing.dealt(column, dealing.hands_of(groups)), places, strict=True):
             np.testing.assert_array_equal(values, (np.arange(12.0) * 3)[own])
-            values[:] = -1  # as sorting changes them
+            np.require(values, requirements="W")[:] = -1  # as sorting changes them
 
 
 def test_small_segments_share_their_passes(monkeypatch):

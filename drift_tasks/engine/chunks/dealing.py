@@ -61,10 +61,12 @@ def hands_of(groups: Sequence[Rows]) -> list[Hand]:
 
 
 def dealt(column: np.ndarray, hands: Sequence[Hand]) -> Iterator[np.ndarray]:
-    """Each group's values, which it may change."""
+    """Each group's values: its own copy, or a part of the column that cannot be written to."""
+    column = column.view()
+    column.flags.writeable = False
     for deal, alike in groupby(hands, lambda hand: hand.deal):
         spans = [hand.places for hand in alike]
         if deal:
             yield from map(deal.of(column).__getitem__, spans)
         else:
-            yield from (column[span].copy() if isinstance(span, slice) else column.take(span) for span in spans)
+            yield from (column[span] if isinstance(span, slice) else column.take(span) for span in spans)

@@ -19,6 +19,8 @@ class GroupColumn(NamedTuple):
     kept_values: int
     """How many distinct values a new profile may keep."""
     hand: Hand
+    only_counted: bool
+    """Whether all the column's metrics need only how many values fall where."""
 
 
 class Chunks(Protocol):

@@ -10,6 +10,7 @@ from drift_tasks.engine.chunks.dealing import dealt
 from drift_tasks.engine.chunks.decoding import family
 from drift_tasks.engine.kinds.base import ColumnKind, GroupColumn
 from drift_tasks.engine.numeric import NumericChunks, NumericProfile
+from drift_tasks.engine.rounded import RoundedChunks
 from drift_tasks.engine.wording import change, counted, number
 
 _LANDMARKS = {"5th percentile": 1, "lower quartile": 5, "upper quartile": 15, "95th percentile": 19}
@@ -20,7 +21,7 @@ class Continuous(ColumnKind):
 
     def summarize(self, columns: Columns, name: str, parts: Sequence[GroupColumn]) -> Iterator[NumericChunks]:
         each = dealt(columns.numbers(name), [part.hand for part in parts])
-        return (NumericChunks(next(each), part.rows, part.profile, part.kept_values, name) for part in parts)
+        return (_chunks(next(each), part, name) for part in parts)
 
     def restore(self, stored: dict[str, Any]) -> NumericProfile:
         return NumericProfile(**stored)
@@ -36,6 +37,14 @@ class Continuous(ColumnKind):
 
     def is_another_column(self, columns: Columns, name: str, profile: NumericProfile | None) -> bool:
         return family(columns.types[name]) != "number"
+
+
+def _chunks(values: np.ndarray, part: GroupColumn, name: str) -> NumericChunks:
+    if part.only_counted and part.profile and len(values) and RoundedChunks.suits(part.profile):
+        rounded = RoundedChunks(values, part.rows, part.profile, part.kept_values, name)
+        if not rounded.n_infinite.any():  # which may be finite values that are too large for it
+            return rounded
+    return NumericChunks(values, part.rows, part.profile, part.kept_values, name)
 
 
 class NumericSketch:
