@@ -144,6 +144,8 @@ class CategoricalChunks:
 
     def rows_of_own_levels(self) -> np.ndarray:
         """For each chunk, the rows whose level no other chunk has."""
+        if not self.reference.is_pooled:
+            return self.cells[:, np.count_nonzero(self.cells, axis=0) == 1].sum(axis=1)
         codes, chunk = self._column.codes, self.rows.chunk
         first, last = np.zeros((2, len(self._column.levels) + 1), np.int32)
         last[codes], first[codes[::-1]] = chunk, chunk[::-1]

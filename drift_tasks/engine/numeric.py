@@ -8,10 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.rank_grid import counted_values
 
 EXACT_VALUES = 100_000
 """A reference with more distinct values is kept as a grid of ranks."""
-_GRID = 16_384
 _BINS = 20
 _STUCK_ROWS, _RARELY = 10, 0.01
 _MANY_CHUNKS, _FEW_POINTS = 32, 30
@@ -36,17 +36,8 @@ class NumericProfile:
     """Whether it is usual for a chunk to hold one value only."""
 
     @classmethod
-    def of(cls, ordered: np.ndarray, n_rows: int, kept_values: int) -> NumericProfile:
-        is_new = np.ones(len(ordered), bool)
-        np.not_equal(ordered[1:], ordered[:-1], out=is_new[1:])
-        n_distinct = np.count_nonzero(is_new)
-        if n_distinct > kept_values:
-            values, counts = _rank_grid(ordered, is_new, min(_GRID, kept_values))
-        elif n_distinct == len(ordered):
-            values, counts = ordered, is_new.view(np.uint8)
-        else:
-            starts = np.flatnonzero(is_new)
-            values, counts = ordered[starts], np.diff(starts, append=len(ordered))
+    def of(cls, sorted_chunks: list[np.ndarray], n_rows: int, kept_values: int) -> NumericProfile:
+        values, counts = counted_values(sorted_chunks, kept_values)
         return cls(values, counts.astype(np.min_scalar_type(counts.max(initial=0)), copy=False), n_rows)
 
     @cached_property
@@ -138,27 +129,6 @@ def _even_shares(n: int) -> np.ndarray:
     return np.arange(n + 1) / n
 
 
-def _rank_grid(ordered: np.ndarray, is_new: np.ndarray, runs: int) -> tuple[np.ndarray, np.ndarray]:
-    """Runs of neighbouring values, each replaced by its mean. Ties stay whole, and the tails stay fine."""
-    n = len(ordered)
-    tail = np.geomspace(1, n / 256, 256).astype(np.int64)
-    ranks = np.concatenate([np.arange(runs) * n // runs, tail, n - tail])
-    tied = ~(is_new[ranks] & is_new.take(ranks + 1, mode="clip"))
-    around_ties = [np.searchsorted(ordered, ordered[ranks[tied]], side) for side in ("left", "right")]
-    edges = np.sort(np.concatenate([ranks[~tied], *around_ties, [n]]))
-    edges = edges[np.diff(edges, prepend=-1) > 0]
-    counts = np.diff(edges)
-    means = np.add.reduceat(ordered, edges[:-1]) / counts
-    return np.clip(means, ordered[edges[:-1]], ordered[edges[1:] - 1]), counts
-
-
-def _merged(chunks: list[np.ndarray]) -> np.ndarray:
-    values = np.concatenate(chunks)
-    if len(chunks) > 1:
-        values.sort()
-    return values
-
-
 def _sorted_by_chunk(values: np.ndarray, rows: Rows) -> np.ndarray:
     values = np.require(values, requirements="W")
     if len(values) and not np.ptp(rows.sizes):
@@ -218,7 +188,7 @@ class NumericChunks:
         self.each = [
             self.values[start : start + n] for start, n in zip(self.starts.tolist(), self.n.tolist(), strict=True)
         ]
-        self.reference = reference or NumericProfile.of(_merged(self.each), len(rows), kept_values)
+        self.reference = reference or NumericProfile.of(self.each, len(rows), kept_values)
         if reference is None and self.stuck.mean() > _RARELY:
             self.reference = replace(self.reference, gets_stuck=True)
         if reference is not None and len(self.values):

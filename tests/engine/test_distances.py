@@ -10,6 +10,7 @@ from scipy.spatial.distance import jensenshannon
 from scipy.special import rel_entr
 
 from drift_tasks import Monitor
+from drift_tasks.engine.rank_grid import counted_values
 from tests.engine.samples import CATEGORY_DRIFT, NUMERIC_DRIFT, one, scored
 
 SHAPES = {
@@ -51,6 +52,19 @@ def test_large_chunks_and_references_stay_within_the_stated_error(shape, n_old):
     assert ks == pytest.approx(stats.ks_2samp(old, new, method="asymp").statistic, abs=1e-12 if exact else 1e-4)
     area = one(distances(old, new, ["wasserstein"]), "wasserstein", "x").value
     assert area == pytest.approx(stats.wasserstein_distance(old, new), abs=old.std() * (1e-7 if exact else 1e-3))
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_a_grid_that_is_merged_from_long_chunks_stays_within_the_stated_error(shape):
+    random = np.random.default_rng(4)
+    chunks = [np.sort(SHAPES[shape](random, 130_000)) + shift for shift in (0, 0, 0, 0.5, 40)]
+    chunks[1][:] = chunks[1][70_000]  # a stuck day
+    whole = np.sort(np.concatenate(chunks))
+    values, counts = counted_values([*chunks, whole[:0]], 100_000)
+    assert (values[[0, -1]] == whole[[0, -1]]).all() and (np.diff(values) > 0).all()
+    assert counts[values == chunks[1][0]] == np.count_nonzero(whole == chunks[1][0])
+    assert stats.ks_2samp(whole, values.repeat(counts), method="asymp").statistic < 1e-4
+    assert stats.wasserstein_distance(whole, values, v_weights=counts) < 1e-3 * whole.std()
 
 
 @pytest.mark.parametrize(("n", "shift"), [(60, 0.3), (1000, 0), (1000, 0.1), (5000, 0.06)])

@@ -43,7 +43,7 @@ class Bins:
         if isinstance(column, Categories):
             return cls(column.keys[commonest_first(column)[0][:_LEVELS]])
         values = np.sort(column[np.isfinite(column)])
-        return cls.of_profile(NumericProfile.of(values, len(values), len(values)), ranks)
+        return cls.of_profile(NumericProfile.of([values], len(values), len(values)), ranks)
 
     @classmethod
     def of_profile(cls, profile: Profile, ranks: np.ndarray = _RANKS) -> Bins:

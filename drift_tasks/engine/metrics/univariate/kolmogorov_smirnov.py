@@ -7,6 +7,8 @@ from drift_tasks.engine.metrics.base import DriftMetric, Scores
 from drift_tasks.engine.noise import Distance, Numbers, held_out
 from drift_tasks.engine.numeric import NumericChunks, NumericProfile, runs_of
 
+_FINER = 8
+
 
 class KolmogorovSmirnov(DriftMetric):
     names = ("kolmogorov_smirnov",)
@@ -54,25 +56,26 @@ def _gaps(reference: NumericProfile, values: np.ndarray, ranks: np.ndarray, n: N
 
 
 def _probed(column: NumericChunks, filled: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Exact, but searches the reference only for every so many values, and between those where the maximum can be."""
+    """Exact, but searches the reference only for every so many values, and more finely where the maximum can be."""
     n, first = column.n[filled], column.starts[filled]
+    best, mean, stride = np.zeros(len(n)), None, np.maximum(np.sqrt(n).astype(int) // 6, 1)
+    chunk, low, high = np.arange(len(n)), np.zeros_like(n), n - 1
+    while len(chunk):
+        span, place = runs_of((high - low + stride[chunk] - 1) // stride[chunk] + 1)
+        chunk = chunk[span]
+        rank = np.minimum(low[span] + place * stride[chunk], high[span])
+        above, under = _gaps(column.reference, column.values[first[chunk] + rank], rank, n[chunk])
+        np.maximum.at(best, chunk, np.maximum(above, under))
+        if mean is None:
+            mean = np.bincount(chunk, under - above) / (2 * np.bincount(chunk))
+        if stride.max() == 1:
+            break
 
-    def gaps(chunk: np.ndarray, rank: np.ndarray) -> tuple[np.ndarray, ...]:
-        return _gaps(column.reference, column.values[first[chunk] + rank], rank, n[chunk])
-
-    stride = np.maximum(np.sqrt(n).astype(int) // 6, 1)
-    probes = (n + stride - 2) // stride + 1
-    chunk, place = runs_of(probes)
-    rank = np.minimum(place * stride[chunk], n[chunk] - 1)
-    above, under = gaps(chunk, rank)
-    best = np.maximum.reduceat(np.maximum(above, under), np.cumsum(probes) - probes)
-    mean = np.bincount(chunk, under - above) / (2 * probes)
-
-    # Both distributions only rise, so between two probes a gap can grow by no more than the values skipped.
-    skipped = np.maximum(np.diff(rank) - 1, 0)
-    bound = np.maximum(above[:-1], under[1:]) + skipped / n[chunk[:-1]]
-    open_blocks = np.flatnonzero((bound > best[chunk[:-1]] + 1e-15) & (skipped > 0))
-    block, place = runs_of(skipped[open_blocks])
-    chunk = chunk[open_blocks][block]
-    np.maximum.at(best, chunk, np.maximum(*gaps(chunk, rank[open_blocks][block] + 1 + place)))
+        # Both distributions only rise, so between two probes a gap can grow by no more than the values skipped.
+        skipped = (np.diff(rank) - 1) * (place[1:] > 0)
+        bound = np.maximum(above[:-1], under[1:]) + skipped / n[chunk[:-1]]
+        may_be_larger = np.flatnonzero((bound > best[chunk[:-1]] + 1e-15) & (skipped > 0))
+        chunk, low, high = chunk[may_be_larger], rank[may_be_larger] + 1, rank[may_be_larger + 1] - 1
+        stride = np.where(stride < _FINER**2 / 2, 1, stride // _FINER)
+    assert mean is not None
     return best, mean
