@@ -17,6 +17,7 @@ from drift_tasks.engine import parallel
 from drift_tasks.engine.chunks import columns, dealing, decoding
 from drift_tasks.engine.chunks.rows import Rows, gathered
 from drift_tasks.engine.metrics import encoding
+from drift_tasks.engine.metrics.multivariate import reconstruction
 from drift_tasks.engine.problems import calibration, curves
 from drift_tasks.engine.results import Results
 from tests.engine.samples import MODEL, MULTICLASS, REGRESSION, binary, by_day, features, multiclass, regression, scored
@@ -30,14 +31,16 @@ class OnDisk:
 
         self._table = pa.table(frame)
         self.schema, self.num_rows = self._table.schema, len(frame)
-        self.reads = Counter()
+        self.reads, self.rows_read = Counter(), Counter()
 
     def arrays(self, name):
         return (part.column(0).combine_chunks() for part in self.parts([name]))
 
     def parts(self, names):
         self.reads.update(names)
-        return (self._table.select(names)[start:end] for start, end in pairwise(self._cuts))
+        for start, end in pairwise(self._cuts):
+            self.rows_read.update(dict.fromkeys(names, end - start))
+            yield self._table.select(names)[start:end]
 
 
 def lower_limits(monkeypatch, gathered):
@@ -106,6 +109,25 @@ def test_a_fit_reads_a_column_alone_and_twice_with_the_others(monkeypatch):
     data = OnDisk(features(8000).assign(**{name: np.random.default_rng(9).random(8000) for name in "xy"}))
     Monitor(chunk={"size": 4000}, features=["x", "y", "a", "b"]).fit(data)
     assert data.reads["b"] == 4  # and its first values, to see whether they are personal
+
+
+def test_a_large_fit_reads_a_column_once_and_judges_as_a_fit_on_all_rows_does(monkeypatch):
+    def rows(n, seed):
+        frame = features(n, seed).assign(c=lambda rows: rows.a + np.random.default_rng(9).random(n))
+        return by_day(frame.assign(d=frame.b**0.5), 10_000)
+
+    monitor, old, new = Monitor(timestamp="time"), rows(100_000, 0), rows(20_000, 1)
+    new.loc[10_000:, "c"] = new["c"].to_numpy()[:10_000]
+    expected = monitor.fit(old).score(new).to_frame().query("metric == 'reconstruction_error'")
+    lower_limits(monkeypatch, gathered=6 * 70_000)
+    for limit, value in {"_MOST_ROWS": 50_000, "_SAMPLED_ROWS": 0, "_SAMPLED_OF_A_CHUNK": 3_000}.items():
+        monkeypatch.setattr(reconstruction, limit, value)
+    data = OnDisk(old)
+    baseline = monitor.fit(data)
+    assert 1 <= data.rows_read["d"] / len(old) < 1.25  # its first days tell that it is no counter
+    found = baseline.score(new).to_frame().query("metric == 'reconstruction_error'")
+    assert list(found.status) == list(expected.status) == ["ok", "alert"]
+    np.testing.assert_allclose(found.value, expected.value, rtol=0.02)
 
 
 @given(st.lists(st.lists(st.sampled_from([None, np.nan, 0.0, 1.0, 2.5]), max_size=6), max_size=6), st.integers(1, 9))

@@ -95,6 +95,8 @@ class Columns:
                 first, last = self._positions.searchsorted([start, start + len(part)])
                 part, start = part.take(self._positions[first:last] - start), start + len(part)
             yield part if isinstance(part, pa.ChunkedArray) else pa.chunked_array([part])
+            if self._positions is not None and last == len(self._positions):
+                return
 
     def raw(self, name: str) -> pa.ChunkedArray:
         chunks = [chunk for part in self.parts(name) for chunk in part.chunks]

@@ -41,17 +41,17 @@ def find_features(monitor: Monitor, columns: Columns) -> tuple[dict[str, Kind], 
     declared |= {name: "categorical" for name, is_set in monitor.personal.items() if is_set}
     listed = monitor.features is not None
 
-    clock, few = None, columns.only(np.linspace(0, columns.n_rows - 1, min(columns.n_rows, _SPACED_ROWS)).astype(int))
+    clock = None
     if monitor.timestamp and monitor.timestamp in columns.types and not listed and columns.n_rows:
-        times = few.raw(monitor.timestamp)
-        clock = Clock(
-            parse_timestamps(times, monitor.timestamp, monitor.timezone, monitor.timestamp_format), monitor.timezone
-        )
+        few = columns.only(np.linspace(0, columns.n_rows - 1, min(columns.n_rows, _SPACED_ROWS)).astype(int))
+        stored = few.raw(monitor.timestamp)
+        times = parse_timestamps(stored, monitor.timestamp, monitor.timezone, monitor.timestamp_format)
+        clock = Clock(few, times, monitor.timezone)
 
     def kind_of(name: str) -> str:
         kind = declared.get(name) or _kind(columns, name, listed)
         if clock and name not in declared and family(columns.types[name]) == "number" and kind in _TABULAR:
-            kind = clock.told_by(name, few.numbers(name)) or kind
+            kind = clock.told_by(name) or kind
 
         # A continuous column's values are stored, and a categorical one's need not be.
         is_guessed = kind == "continuous" and name not in monitor.personal

@@ -14,7 +14,7 @@ from drift_tasks.engine.chunks.roles import Roles
 from drift_tasks.samples import ALL_ROWS, Totals
 
 SLOTS = 48
-_FEW = 8  # all columns are kept of such rows, though a metric may need only some
+_FEW = 2  # all columns are kept of such rows, though a metric may need only some
 
 
 class Periods(NamedTuple):

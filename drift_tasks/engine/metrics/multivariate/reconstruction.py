@@ -9,7 +9,7 @@ from pydantic import Field
 
 from drift_tasks.engine.chunks.decoding import Categories, commonest_first
 from drift_tasks.engine.chunks.roles import Roles
-from drift_tasks.engine.chunks.rows import Rows
+from drift_tasks.engine.chunks.rows import Rows, gathered
 from drift_tasks.engine.metrics.base import NothingToLearn, Scores, State, SummedMetric
 from drift_tasks.engine.metrics.encoding import EncodedBlock, Sums, map_blocks, sum_blocks
 from drift_tasks.engine.noise import Level, Numbers, allowing_for_skew
@@ -17,6 +17,8 @@ from drift_tasks.engine.parallel import thread_map
 from drift_tasks.engine.wording import change, percent
 
 _FOLDS = 5
+# A reference with more rows is fitted on a sample. A chunk's mean error is then good to a hundredth of a row's sd.
+_MOST_ROWS, _SAMPLED_ROWS, _SAMPLED_OF_A_CHUNK = 1_000_000, 250_000, 10_000
 _SHOWN_FEATURES = 10
 
 
@@ -38,17 +40,24 @@ class ReconstructionError(SummedMetric):
     def columns(self, roles: Roles) -> list[str]:
         return self.chosen or list(roles.features)
 
+    def samples(self, rows: Rows) -> list[Rows]:
+        if not rows.is_reference or len(rows) <= _MOST_ROWS:
+            return []
+        return [rows.thinned(max(_SAMPLED_ROWS // np.count_nonzero(rows.sizes), _SAMPLED_OF_A_CHUNK))]
+
     def fit(self, reference: Rows) -> State:
         if len(reference) < 2 * _FOLDS:
             raise NothingToLearn("the reference has too few rows")
         names = self.columns(reference.roles)
         codings = thread_map(lambda name: _coding(reference, name), names, len(reference))
         encoding = dict(zip(names, codings, strict=True))
+        as_new = np.array([[_shift_if_new(how, len(reference))] for how in encoding.values()])
+        rows = next(gathered(self.samples(reference)), reference)
         scatter = np.zeros((_FOLDS, len(names), len(names)))
-        for fold, product in map_blocks([reference], [encoding], _scatter, _FOLDS):
+        for fold, product in map_blocks([rows], [encoding], _scatter, _FOLDS):
             scatter[fold] += product
         total = scatter.sum(axis=0)
-        sd = np.sqrt(total.diagonal() / len(reference))
+        sd = np.sqrt(total.diagonal() / len(rows))
         varying = np.count_nonzero(sd)
         sd[sd == 0] = 1
 
@@ -62,16 +71,15 @@ class ReconstructionError(SummedMetric):
 
         # Axes fit the rows they were found from better than new rows, so each fold is also scored by the others' axes.
         others = [found[:, :dropped].T / sd for _, found in without_a_fold]
-        as_new = np.array([[_shift_if_new(how, len(reference))] for how in encoding.values()])
         both = partial(_held_out_and_errors, others=others, shift=as_new, residual=residual)
-        [sums] = sum_blocks([reference], [encoding], both, 4 + len(names), _FOLDS)
+        [sums] = sum_blocks([rows], [encoding], both, 5 + len(names), _FOLDS)
         held_out = sums[:3]
-        mean, square, cube = held_out.sum(axis=1) / len(reference)
+        mean, square, cube = held_out.sum(axis=1) / len(rows)
         variance = max(square - mean**2, 0)
 
-        state = {"encoding": encoding, "residual": residual, "held_out": held_out[0] / reference.sizes}
+        state = {"encoding": encoding, "residual": residual, "held_out": held_out[0] / rows.sizes}
         state |= {"variance": variance, "skewness": (cube - 3 * mean * variance - mean**3) / (variance**1.5 or 1)}
-        state |= {"squares": (residual * (total / len(reference) + as_new @ as_new.T)).sum(axis=1), "sums": sums[3:]}
+        state |= {"squares": (residual * (total / len(rows) + as_new @ as_new.T)).sum(axis=1), "sums": sums[3:]}
         return {self.name: state}
 
     def summarize(self, states: Sequence[State], groups: Sequence[Rows]) -> list[np.ndarray]:
@@ -79,13 +87,13 @@ class ReconstructionError(SummedMetric):
             return [state[self.name].pop("sums") for state in states]
         encodings, residuals = ([state[self.name][key] for state in states] for key in ("encoding", "residual"))
         return sum_blocks(
-            groups, encodings, lambda block: _errors(block, residuals[block.group]), 1 + len(encodings[0])
+            groups, encodings, lambda block: _errors(block, residuals[block.group]), 2 + len(encodings[0])
         )
 
     def from_sums(self, state: State, rows: Rows, sums: np.ndarray) -> list[Scores]:
-        fitted, n = state[self.name], rows.sizes
+        fitted, n = state[self.name], sums[0].astype(int)
         names = list(fitted["encoding"])
-        mean, squares = sums[0] / n, sums[1:].T / n[:, None]
+        mean, squares = sums[1] / n, sums[2:].T / n[:, None]
         mean[mean < 1e-6] = 0  # rounding noise, when some features are exact copies
         variance = np.where(n > 1, np.maximum(squares.sum(axis=1) - mean**2, 0) * n / (n - 1), np.nan)
 
@@ -183,7 +191,7 @@ def _held_out_and_errors(
 
 
 def _errors(block: EncodedBlock, residual: np.ndarray) -> Sums:
-    """For each chunk, the sum of the rows' errors and then each feature's part of their squares.
+    """For each chunk its rows, the sum of their errors, and then each feature's part of their squares.
 
     A part is the feature's value times its residual. The squared residual alone would spread one feature's jump over
     those that it usually moves with.
@@ -191,7 +199,7 @@ def _errors(block: EncodedBlock, residual: np.ndarray) -> Sums:
     values = _filled(block)
     residuals = residual @ values
     errors = np.sqrt(np.maximum(np.einsum("ij,ij->j", residuals, values), 0))
-    chunks, sums = block.sum_by_chunk(errors)
+    chunks, sums = block.sum_by_chunk(np.stack([np.ones_like(errors), errors]))
     if len(chunks) == 1:  # as in nearly every block of a large chunk; it spares two passes
         return chunks, np.vstack([sums, np.einsum("ij,ij->i", residuals, values)[:, None]])
     return chunks, np.vstack([sums, block.sum_by_chunk(residuals * values)[1]])
