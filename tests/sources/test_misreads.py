@@ -146,6 +146,17 @@ def test_where_picks_the_same_rows_from_files_and_databases(tmp_path, request, k
         values(source | {"where": "nothing > 1"})
 
 
+@pytest.mark.parametrize(
+    ("where", "expected"),
+    [("amount > 97", [98, 99]), ("amount = 7", [7]), ("amount * 2 < 3", [0, 1]), ("amount = 'unknown'", [50])],
+)
+@pytest.mark.parametrize("spelling", ["{}", "{},00 €"])
+def test_where_takes_a_stray_word_among_numbers_as_missing_unless_it_names_it(tmp_path, where, expected, spelling):
+    lines = [f"2026-01-01 10:00;{row};{'unknown' if row == 50 else spelling.format(row)}" for row in range(100)]
+    (tmp_path / "a.csv").write_text("\n".join(["at;id;amount", *lines]))
+    assert values({"path": str(tmp_path / "a.csv"), "where": where}, columns=["id"])["id"] == expected
+
+
 def test_a_locked_table_is_given_up_and_is_worth_a_retry(postgres_url):
     execute(postgres_url, "create table loans (at timestamptz)")
     with sa.create_engine(postgres_url, poolclass=sa.NullPool).begin() as holder:

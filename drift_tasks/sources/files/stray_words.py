@@ -13,14 +13,14 @@ def unsettled(name: str, kind: str) -> pa.Field:
     return pa.field(name, pa.string(), metadata={_KIND: kind})
 
 
-def settled(batch: pa.RecordBatch) -> pa.RecordBatch:
-    """Such columns as numbers. If these rows have a word, as text in which the numbers are spelled plainly."""
+def settled(batch: pa.RecordBatch, keep_words: bool = True) -> pa.RecordBatch:
+    """Such columns as numbers. If these rows have a word to keep, as text with the numbers spelled plainly."""
     for place, field in enumerate(batch.schema):
         if kind := (field.metadata or {}).get(_KIND):
             text = batch.column(place)
             is_word = are_words(text)
             values = convert(pc.if_else(is_word, pa.nulls(len(text), text.type), text), kind.decode())
-            if is_word.true_count:
+            if is_word.true_count and keep_words:
                 values = pc.if_else(is_word, text, values.cast(pa.string()))
             batch = batch.set_column(place, field.name, values)
     return batch
