@@ -1,4 +1,4 @@
-"""How often a stale day and an outage are caught in real tables, with either in every fourth day.
+"""How often faults that have a sign of their own are named in real tables, with one in every fourth day.
 
 python -m benchmarks.arrivals --data FOLDER [--tables NAME ...]
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks import real_tables
+from benchmarks import faults, real_tables
 from benchmarks.detection import DAY, REFERENCE_DAYS
 from drift_tasks import Monitor
 
@@ -26,12 +26,27 @@ def outage(rows, before, random):
     return rows[~rows["at"].between(start, start + pd.Timedelta(hours=3))]
 
 
-TOLD_AS = {stale: "stale", outage: "no rows for"}
+def minus_one(rows, before, random):
+    """In a tenth of a column that is not negative."""
+    numbers = rows.select_dtypes(float)
+    names = numbers.columns[numbers.min() >= 0]
+    if not len(names):
+        return rows
+    return faults.put(rows, random.choice(names), faults.some(rows, random, [0.1]), -1)
+
+
+def minus_lost(rows, before, random):
+    numbers = rows.select_dtypes(float)
+    names = numbers.columns[(numbers < 0).mean().between(0.1, 0.9)]
+    return rows.assign(**{name: rows[name].abs() for name in random.permutation(names)[:1]})
+
+
+TOLD_AS = {stale: "stale", outage: "no rows for", minus_one: ".*such as -1(;|$)", minus_lost: "no negative"}
 
 
 def told(baseline, frame, words):
     rows = baseline.score(frame).to_frame().query("status == 'alert'")
-    return set(rows[rows.note.str.startswith(words)].chunk_start.dt.tz_localize(None))
+    return set(rows[rows.note.str.match(words)].chunk_start.dt.tz_localize(None))
 
 
 def main():
@@ -52,7 +67,7 @@ def main():
             planted = {day for day, rows in broken.items() if not rows.equals(days[day])}
             caught = told(baseline, pd.concat((days | broken).values()), words) & planted
             untouched = f"untouched days: {len(told(baseline, table[is_new], words))} of {len(days)}"
-            print(f"{name:12} {fault.__name__:7} caught {len(caught)} of {len(planted)}; {untouched}", flush=True)
+            print(f"{name:12} {fault.__name__:10} caught {len(caught)} of {len(planted)}; {untouched}", flush=True)
 
 
 if __name__ == "__main__":

@@ -88,6 +88,7 @@ SIGNS = (
     "extra_digits_rate",
     "new_code_rate",
     "magnitude",
+    "lost_negatives_rate",
     "lost_rate",
     "association",
     "level_share",

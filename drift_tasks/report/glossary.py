@@ -54,6 +54,7 @@ _METRICS = {
     "association": Entry(
         "Tie to another column", "The rank correlation with the column that it follows most steadily."
     ),
+    "lost_negatives_rate": Entry("Lost negatives", "The usual share of negative values, if none has come."),
     "lost_rate": Entry("Lost categories", "The reference's share of the categories that no longer come."),
     "word_shift": Entry("Words", "The strongest sign that some word or phrase is in more or fewer rows."),
     "text_length": Entry("Text length", "How far the distribution of lengths is from the reference's, from 0 to 1."),

@@ -71,6 +71,31 @@ def test_a_break_alerts_every_day_and_is_named(name):
     assert set(rows.feature) <= {feature, ""}
 
 
+def weather(first, count):
+    """Each day has a level of its own, so that no distance can tell much."""
+    rows, random = days(first, [500] * count)[["at"]], np.random.default_rng(first)
+    level = random.uniform(-1, 1, count).repeat(500)
+    noise = random.normal(size=(2, len(rows)))
+    return rows.assign(humidity=(60 + 30 * level + 3 * noise[0]).round(), delay=(5 * level + 10 * noise[1]).round())
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "metric", "note"),
+    [
+        ("humidity", lambda values: values.mask(every(values, 10), -1), "far_rate", "10 % of values .* such as -1"),
+        ("humidity", lambda values: values - values.min() - 4, "far_rate", None),  # it has only sunk below 0
+        ("delay", abs, "lost_negatives_rate", "no negative values, usually 4. %"),
+        ("delay", lambda values: values.where(values >= 0), "lost_negatives_rate", "no negative values"),
+        ("delay", lambda values: values + 60, "lost_negatives_rate", None),
+        ("delay", lambda values: values, "lost_negatives_rate", None),
+    ],
+)
+def test_negative_values_that_come_or_go_are_told_from_drift(name, change, metric, note):
+    new = weather(28, 1)
+    found = alerts(fit(weather(0, 28)), new.assign(**{name: change(new[name])})).query("metric == @metric")
+    assert list(found.note.str.match(note or "")) == [True] * bool(note)
+
+
 def test_zeros_are_told_once():
     found = alerts(BASELINE, NEW.assign(age=NEW.age.mask(every(NEW, 5), 0)))
     assert {"zero_rate", "repeat_rate"} & set(found.metric) == {"zero_rate"}

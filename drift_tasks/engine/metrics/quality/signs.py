@@ -43,7 +43,7 @@ class FarRate(ColumnSign):
 
     def read(self, state: State, column: NumericChunks) -> Scores:
         under = column.count_below(np.concatenate([state["far"], state["absurd"]]))
-        low, high = under[:, 0], column.n - under[:, 1]
+        low, high = np.maximum(under[:, 0], _negative_codes(column, state["usual"][0])), column.n - under[:, 1]
         rate, furthest = (low + high) / column.n, np.where(low > high, column.quantiles[:, 0], column.quantiles[:, -1])
         usual = " to ".join(map(number, state["usual"]))
         return Scores(
@@ -54,6 +54,16 @@ class FarRate(ColumnSign):
                 f"{percent(rate[chunk])} of values are far outside {usual}, such as {number(furthest[chunk])}"
             ),
         )
+
+
+def _negative_codes(column: NumericChunks, usual_low: float) -> np.ndarray | int:
+    """The rows of a code such as −1, in a column that is never negative. No other value may be below the usual ones."""
+    is_negative = column.quantiles[:, 0] < 0
+    if usual_low < 0 or not is_negative.any():
+        return 0
+    below = column.count_below(np.array([usual_low]))[:, 0]
+    is_one_value = column.values.take(column.starts + below - 1, mode="clip") == column.quantiles[:, 0]
+    return below * (is_negative & is_one_value & (below > 1))
 
 
 def _usual_range(lows: np.ndarray, highs: np.ndarray) -> tuple[float, float]:

@@ -61,13 +61,14 @@ def _probed(column: NumericChunks, filled: np.ndarray) -> tuple[np.ndarray, np.n
     best, mean, stride = np.zeros(len(n)), None, np.maximum(np.sqrt(n).astype(int) // 6, 1)
     chunk, low, high = np.arange(len(n)), np.zeros_like(n), n - 1
     while len(chunk):
-        span, place = runs_of((high - low + stride[chunk] - 1) // stride[chunk] + 1)
+        probes = (high - low + stride[chunk] - 1) // stride[chunk] + 1
+        (span, place), starts = runs_of(probes), np.cumsum(probes) - probes
         chunk = chunk[span]
         rank = np.minimum(low[span] + place * stride[chunk], high[span])
         above, under = _gaps(column.reference, column.values[first[chunk] + rank], rank, n[chunk])
-        np.maximum.at(best, chunk, np.maximum(above, under))
+        np.maximum.at(best, chunk[starts], np.maximum.reduceat(np.maximum(above, under), starts))
         if mean is None:
-            mean = np.bincount(chunk, under - above) / (2 * np.bincount(chunk))
+            mean = np.add.reduceat(under - above, starts) / (2 * probes)
         if stride.max() == 1:
             break
 
