@@ -103,7 +103,7 @@ def _column(columns: Columns, groups: list[Group], hands: list[Hand], name: str,
     if name in whole.roles.optional and name not in columns.types:
         return found  # nobody asked for it, so it may be dropped
     able, parts, is_of_the_whole = [], [], name in whole.roles.segments or name in whole.roles.keys_and_dates
-    only_counted = all(check.metric.only_counts for check in checks)
+    reads_only_bins = all(check.metric.reads_only_bins for check in checks)
     for group, hand in zip(groups, hands, strict=True):
         if group.segment and is_of_the_whole:
             continue
@@ -119,7 +119,7 @@ def _column(columns: Columns, groups: list[Group], hands: list[Hand], name: str,
         else:
             able.append(group)
             profile = group.learned.profiles.get(name)
-            parts.append(GroupColumn(group.rows, profile, group.kept_values, hand, only_counted))
+            parts.append(GroupColumn(group.rows, profile, group.kept_values, hand, reads_only_bins))
     kind = KINDS[whole.roles.watched[name]]
     summarized = _guarded(partial(kind.summarize, columns, name, parts), whole.is_reference) if able else iter(())
     for group in able:

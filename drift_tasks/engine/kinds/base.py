@@ -19,7 +19,7 @@ class GroupColumn(NamedTuple):
     kept_values: int
     """How many distinct values a new profile may keep."""
     hand: Hand
-    only_counted: bool
+    reads_only_bins: bool
     """Whether all the column's metrics need only how many values fall where."""
 
 

@@ -40,7 +40,7 @@ class Continuous(ColumnKind):
 
 
 def _chunks(values: np.ndarray, part: GroupColumn, name: str) -> NumericChunks:
-    if part.only_counted and part.profile and len(values) and RoundedChunks.suits(part.profile):
+    if part.reads_only_bins and part.profile and len(values) and RoundedChunks.suits(part.profile):
         rounded = RoundedChunks(values, part.rows, part.profile, part.kept_values, name)
         if not rounded.n_infinite.any():  # which may be finite values that are too large for it
             return rounded

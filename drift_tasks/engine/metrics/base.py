@@ -68,7 +68,7 @@ class Metric(Settings):
     names: ClassVar[tuple[str, ...]] = ()
     upper_only: ClassVar[bool] = False
     counts_rows: ClassVar[bool] = False
-    only_counts: ClassVar[bool] = False
+    reads_only_bins: ClassVar[bool] = False
     """Of a continuous column it reads `n` and `cells`, and no value."""
     reads_times: ClassVar[bool] = False
     """It means nothing for a batch that is not a whole window."""

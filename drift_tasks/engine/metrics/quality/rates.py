@@ -29,7 +29,7 @@ class MissingRate(SeasonalSign):
     names = ("missing_rate",)
     kinds = get_args(Kind)
     needs_values = is_sign = upper_only = False
-    only_counts = True
+    reads_only_bins = True
 
     def blind_to(self, lower: np.ndarray, upper: np.ndarray, usual: Numbers) -> tuple[np.ndarray, str]:
         return (upper > 0.9) & (usual < 0.5), "nulls in nine rows of ten"

@@ -19,7 +19,7 @@ _PSI_FLOOR = 1e-4
 class Divergence(DriftMetric):
     """For small differences all of these are a multiple of Σ(q − p)²/p, so they share one account of their noise."""
 
-    only_counts = True
+    reads_only_bins = True
     multiple: ClassVar[float] = 1.0
     is_root: ClassVar[bool] = False
 
